@@ -93,6 +93,7 @@ def search_precision(model, catalog, aspects=None, count=None):
         order = np.random.default_rng(0).permutation(tasks.num_episodes)
         tasks = tasks.episodes(order[: count // tasks.per_episode])
     embeddings = embed_features(model, features)
+    parts = model.parts(embeddings)[None]
     plain = F.normalize(model.head.means(torch.from_numpy(features)))
     values = {name: torch.from_numpy(gallery.codes([name])[:, 0]) for name in set(tasks.aspect)}
     everything = torch.arange(len(gallery))[None]
@@ -105,7 +106,7 @@ def search_precision(model, catalog, aspects=None, count=None):
     ):
         kept = ~torch.isin(everything[0], torch.cat([query[None], examples]))
         hits = (values[aspect] == values[aspect][query])[kept].float()
-        told = model.compare(embeddings, query[None], everything, examples[None]).distances[0]
+        told = model.read(embeddings, examples[None]).distances(parts[:, query[None]], parts)[0]
         for key, distances in {
             "search": told,
             "search_context_free": -plain @ plain[query],

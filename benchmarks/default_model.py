@@ -14,11 +14,11 @@ from aspect_fsl.data.splits import split_images
 
 def ablations(model):
     """The model, and each of the two terms of its distance alone."""
-    mask, aligned = deepcopy(model), deepcopy(model)
+    mask, free = deepcopy(model), deepcopy(model)
     mask.config.alignment_weight = 0.0
     with torch.no_grad():
-        aligned.head.mlp[-1].weight.zero_()
-    return {"default": model, "mask_alone": mask, "alignment_alone": aligned}
+        free.head.mlp[-1].weight.zero_()
+    return {"default": model, "mask_alone": mask, "weight_free_alone": free}
 
 
 def matching(model, catalog, aspects):

@@ -6,7 +6,7 @@ from omniglot import background, by_model, data_folder, score_runs, train
 import aspect_fsl
 from aspect_fsl.evaluation.classifiers import CLASSIFIERS
 from aspect_fsl.losses.mining import MINERS
-from aspect_fsl.training.settings import CLASS_LOSSES
+from aspect_fsl.training.recipes.labels import FromLabels
 
 BUDGET = {
     "max_steps": 400,
@@ -16,7 +16,7 @@ BUDGET = {
     "views": 1,
 }
 METHODS = {
-    **{loss: {"loss": loss} for loss in CLASS_LOSSES if loss != "triplet"},
+    **{loss: {"loss": loss} for loss in FromLabels.losses if loss != "triplet"},
     **{f"triplet, {miner}": {"loss": "triplet", "mining": miner} for miner in MINERS},
 }
 

@@ -22,7 +22,7 @@ from aspect_fsl import AspectCTMConfig, AspectCTMModel, Index, build_index, trai
 
 def training(folder, count):
     """ResNet-18 at 32 px has as many features as at 224. There are 1.25 episodes for each image."""
-    with patch("aspect_fsl.training.supervision.TRAINING_TASKS", 3 * count * 5 // 4):
+    with patch("aspect_fsl.training.recipes.base.TRAINING_TASKS", 3 * count * 5 // 4):
         train(folder / "pictures", output_dir=folder / "run", image_size=32, max_steps=count // 80)
 
 

@@ -29,6 +29,7 @@ from aspect_fsl.evaluation.few_shot import episode_scores
 from aspect_fsl.features.devices import autocast, keep_freed_memory
 from aspect_fsl.features.encoding import encode
 from aspect_fsl.model.backbones import TimmStages
+from aspect_fsl.model.reading import from_examples
 from aspect_fsl.search.scan import nearest
 
 BACKBONE = "resnet18.a1_in1k"
@@ -165,9 +166,8 @@ def searches(model, rows, width):
 
     def ours():
         for _ in range(5):
-            found, _ = nearest(
-                model, torch.cat([gallery[:1], torch.randn(4, width)]), gallery.numpy(), None, 10
-            )
+            aspect = from_examples(model, torch.randn(4, width))
+            found, _ = nearest(model, aspect, gallery[:1], gallery.numpy(), 10)
             assert all(row % (rows // 100) == 0 for row in found)
         return 5
 

@@ -11,6 +11,7 @@ from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from aspect_fsl.data.forms import auxiliary_of
 from aspect_fsl.evaluation.figures import episode_figure
 from aspect_fsl.features.encoding import embed_features, encode
+from aspect_fsl.model.reading import from_examples
 
 # Few-shot and pairwise accuracy from Tables 7.1 and 7.2 of Trinh (2022).
 PUBLISHED = {
@@ -123,10 +124,8 @@ def aspect_spaces(model, catalog, count=60):
         examples = auxiliary_of(tasks)[tasks.aspect == aspect][:1].ravel()
         ids = np.concatenate([shown, examples])
         embeddings = embed_features(model, encode(model, catalog.subset(ids)))
-        rows = torch.arange(len(ids), device=embeddings.device)[None]
-        points = (
-            model.compare(embeddings, rows[:, 0], rows[:, 1:count], rows[:, count:]).points[0].cpu()
-        )
+        mask = from_examples(model, embeddings[count:]).mask
+        points = mask.points(model.parts(embeddings[:count])[None])[0].cpu()
         left, lengths, _ = torch.linalg.svd(points - points.mean(dim=0), full_matrices=False)
         places = (left * lengths)[:, :2].numpy()
         for id, place in zip(shown, places, strict=True):

@@ -1,10 +1,15 @@
 import os
+import shutil
+import subprocess
+import sys
 import tempfile
+from pathlib import Path
 
 from hub_stand_in import HubStandIn
 
-# Before any Hugging Face library is imported: the only Hub that tests reach is on the loopback, and
-# they leave no cache behind.
+# Before any Hugging Face library is imported: the only Hub that the package reaches is on the
+# loopback, and it leaves no cache behind.
+_outside = dict(os.environ)
 _home, _hub = tempfile.TemporaryDirectory(prefix="aspect-fsl-tests-"), HubStandIn()
 os.environ.update(HF_HOME=_home.name, ASPECT_FSL_CACHE=_home.name, HF_ENDPOINT=_hub.url)
 os.environ.update(
@@ -27,6 +32,45 @@ from aspect_fsl_cli.main import app, run  # noqa: E402
 datasets.config.USE_PARQUET_EXPORT = False
 settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def few_tasks():
+    """Sampling as many tasks as a real run does would take most of each test's time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("aspect_fsl.training.recipes.base.TRAINING_TASKS", 3000)
+        patch.setattr("aspect_fsl.training.recipes.base.VALIDATION_TASKS", 600)
+        patch.setattr("aspect_fsl.evaluation.held_out.TEST_TASKS", 600)
+        patch.setattr("aspect_fsl.generator.collections.HELD_COLLECTIONS", 6)
+        yield
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"shapes", "published"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture
+def published():
+    """Fetches a real model into the tests' cache, for the length of one test."""
+    links = []
+
+    def fetch(name, *files, revision="main"):
+        code = "import sys, huggingface_hub as hub; name, revision, *files = sys.argv[1:]; "
+        code += "print([hub.hf_hub_download(name, each, revision=revision) for each in files][0])"
+        words = [sys.executable, "-c", code, name, revision, "model.safetensors", *files]
+        repository = Path(subprocess.check_output(words, env=_outside, text=True).strip()).parents[
+            2
+        ]
+        links.append(Path(_home.name, "hub", repository.name))
+        links[-1].parent.mkdir(exist_ok=True)
+        shutil.rmtree(links[-1], ignore_errors=True)
+        links[-1].symlink_to(repository)
+
+    yield fetch
+    for link in links:
+        link.unlink()
 
 
 @pytest.fixture(scope="session")

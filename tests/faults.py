@@ -41,7 +41,7 @@ def job(words, folder, cache, stop, size_limit):
     if size_limit:
         resource.setrlimit(resource.RLIMIT_FSIZE, (size_limit, size_limit))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("aspect_fsl.training.supervision.TRAINING_TASKS", 600)
+        patch.setattr("aspect_fsl.training.recipes.base.TRAINING_TASKS", 600)
         patch.setattr("aspect_fsl.shapes.builder._images", lambda _: [ONE_SHAPE])
         patch.setattr("aspect_fsl.shapes.dataset.write_shapes.__defaults__", ("", 0, 5))
         status = run(app, words)

@@ -13,6 +13,8 @@ from toys import QUICK_FLAGS, toy
 from aspect_fsl import AspectCTMModel, Index, build_index
 from aspect_fsl.shapes.dataset import stored_files
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def start(tmp_path):

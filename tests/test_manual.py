@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from toys import toy
 
+from aspect_fsl.model.traversals import TRAVERSALS
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "model_card.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -38,6 +40,13 @@ def test_the_readme_and_the_search_page_run(workplace, command, capsys):
     exec("".join(blocks("docs/search.md", "python")), {})
     assert "\ncolour\n" in capsys.readouterr().out
     assert all(Path(name).exists() for name in ("hits.png", "episode.png"))
+
+
+def test_the_page_for_researchers_runs(workplace, capsys, monkeypatch):
+    monkeypatch.setattr("aspect_fsl.model.traversals.TRAVERSALS", dict(TRAVERSALS))
+    exec("".join(blocks("docs/extending.md", "python")), {"__name__": "my_module"})
+    assert "'deviation':" in capsys.readouterr().out
+    assert "| loss | MultiSimilarityLoss |" in Path("runs/multi/README.md").read_text()
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -15,6 +15,7 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.image_processing_aspect_ctm import AspectCTMImageProcessor
 from aspect_fsl.model.loading import register as _register
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.model.traversals import Traversal, register_traversal
 
 if TYPE_CHECKING:
     from aspect_fsl.evaluation.classifying import classify
@@ -35,11 +36,13 @@ __all__ = [
     "AspectCTMModel",
     "Index",
     "InputError",
+    "Traversal",
     "build_index",
     "classify",
     "default_model",
     "evaluate_model",
     "find_shapes",
+    "register_traversal",
     "show_episode",
     "train",
     "write_shapes",

@@ -63,7 +63,7 @@ def train(
     pretrained: Annotated[bool, Option(help="Start from the backbone's published weights.")] = True,
     fine_tune: Annotated[bool, Option(help="Train the backbone too.")] = False,
     traversal: Annotated[
-        str | None, Option(help="spread (the default), deepset or the thesis's ctm.")
+        str | None, Option(help="spread (the default), deepset, the thesis's ctm, or a plug-in's.")
     ] = None,
     pooling: Annotated[
         str | None, Option(help="detailed (the default), moments, mean, or none for the last map.")
@@ -114,6 +114,15 @@ def train(
     backbone_lr_scale: Annotated[
         float | None, Option(min=0, help="A pretrained backbone's share of the learning rate.")
     ] = None,
+    model: Annotated[
+        str | None, Option(help="A checkpoint to start from. Default: a new model.")
+    ] = None,
+    weight_free: Annotated[
+        bool, Option(help="Add the weight-free term after training, if it validates better.")
+    ] = True,
+    seeds: Annotated[
+        int, Option(min=1, help="Train with so many seeds, and report mean and deviation.")
+    ] = 1,
     precision: options.Precision = "auto",
     overwrite: options.Overwrite = False,
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
@@ -126,9 +135,9 @@ def train(
     import aspect_fsl
     from aspect_fsl.features.devices import is_main_process
 
-    model = aspect_fsl.train(**_training_options(context))
+    trained = aspect_fsl.train(**_training_options(context))
     if is_main_process():
-        print_report((model.config.provenance or {})["results"])
+        print_report((trained.config.provenance or {})["results"])
         say(f"The model is in {output_dir}.")
 
 

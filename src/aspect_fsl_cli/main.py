@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated
 
@@ -47,7 +48,19 @@ app.command()(cache.cache)
 def _root(
     context: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    modules: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--import", metavar="MODULE", help="Import a module that registers a traversal."
+        ),
+    ] = None,
 ) -> None:
+    for module in modules or ():
+        sys.path.append(os.getcwd())
+        try:
+            import_module(module.removesuffix(".py"))
+        except ModuleNotFoundError as error:
+            raise typer.BadParameter(f"cannot import {module} ({error}).") from None
     if show_version:
         print(f"aspect-fsl {version('aspect-fsl')}")
         raise typer.Exit

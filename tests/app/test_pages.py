@@ -18,10 +18,13 @@ from aspect_fsl.data.answer_store import AnswerStore
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 )
-pytestmark = pytest.mark.skipif(
+needs_browser = pytest.mark.skipif(
     not CHROMIUM and not os.environ.get("CI"), reason="needs Chromium on PATH"
 )
 expect.set_options(timeout=60_000)
+
+
+pytestmark = [needs_browser, pytest.mark.slow]
 
 
 @pytest.fixture

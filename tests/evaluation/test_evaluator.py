@@ -10,7 +10,8 @@ from aspect_fsl.data.folders import read_folder
 from aspect_fsl.evaluation.held_out import unseen_images
 
 
-def test_a_small_run_reads_the_aspect_and_the_controls_do_not(trained):
+def test_a_small_run_reads_the_aspect_and_the_controls_do_not(trained, monkeypatch):
+    monkeypatch.setattr("aspect_fsl.evaluation.held_out.TEST_TASKS", 6000)
     report = evaluate_model(trained)
     assert report["fsl_accuracy"] > 0.9
     assert report["flip_accuracy"] > 0.8

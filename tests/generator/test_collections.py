@@ -68,7 +68,7 @@ def test_self_supervision_needs_no_table_and_learns_the_folders_aspects(toys, tm
     assert report["fsl_accuracy"] > max(
         each["fsl_accuracy"] for each in report["controls"].values()
     )
-    # The alignment would pass that untrained, so the learned mask is tested alone too.
+    # The weight-free term would pass that untrained, so the learned mask is tested alone too.
     model.config.alignment_weight = 0.0
     alone = evaluate_model(model, toys, aspects=["colour", "size", "side"])["fsl_accuracy"]
     assert alone > report["controls"]["context_free"]["fsl_accuracy"]

@@ -6,7 +6,9 @@ import torch
 
 from aspect_fsl.data.sampling import sample_tasks
 from aspect_fsl.evaluation.scoring import Distances
-from aspect_fsl.losses.aspect import gallery_loss
+from aspect_fsl.losses.aspect import all_pairs_loss, gallery_loss
+from aspect_fsl.losses.classic import lifted_structure_loss, matching_loss
+from aspect_fsl.model.aspect import Aspect, Mask, Parts
 from aspect_fsl.training.batches import TaskBatches
 from aspect_fsl.training.objectives import AspectObjective
 
@@ -36,8 +38,9 @@ def test_a_loss_is_its_formula_summed_over_an_episode(loss):
 @pytest.mark.parametrize("loss", ["tuplet", "triplet", "triangle"])
 @pytest.mark.parametrize("scale", [0, 1e4])
 def test_gradients_are_finite_for_identical_and_for_distant_points(loss, scale):
-    points = (scale * torch.randn(12, 3, 4)).requires_grad_()
-    AspectObjective(loss, 0.1).of_distances(Distances.between(points, TASKS), TASKS).backward()
+    points = (scale * torch.randn(27, 4, 1, 1)).requires_grad_()
+    aspect, parts = Aspect.of(Mask(torch.ones(1, 4, 1, 1))), Parts(points, torch.zeros(27, 0))
+    AspectObjective(loss, 0.1).of_distances(Distances.of(aspect, parts, TASKS), TASKS).backward()
     assert points.grad.isfinite().all()
 
 
@@ -59,3 +62,17 @@ def test_verdicts_follow_the_table_and_leave_empty_cells_open():
         for image, verdict in zip(batch["inputs"].tolist(), row, strict=True):
             value, wanted = codes[aspect][[image, query]]
             assert verdict == (0 if image == query or value < 0 else 1 if value == wanted else -1)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda points: gallery_loss(points, torch.tensor([[1, -1, 0, 0]] * 4)).sum(),
+        lambda points: all_pairs_loss(points, torch.eye(4).bool(), torch.eye(4).flip(0).bool()),
+        lambda points: matching_loss(points, torch.tensor([0, 0, 1, 1]), 10),
+        lambda points: lifted_structure_loss(points, torch.tensor([0, 0, 1, 1]), 1),
+    ],
+)
+def test_half_precision_gives_the_loss_of_full_precision(loss):
+    points = torch.rand(4, 4, generator=torch.Generator().manual_seed(0))
+    assert float(loss(points.half())) == pytest.approx(float(loss(points)), rel=0.01)

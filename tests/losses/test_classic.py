@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from aspect_fsl.losses import classic
 from aspect_fsl.losses.mining import MINERS, mine, squared_distances
-from aspect_fsl.training.objectives import ClassObjective
-from aspect_fsl.training.settings import CLASS_LOSSES, Settings
+from aspect_fsl.training.recipes.labels import ClassObjective, FromLabels
+from aspect_fsl.training.settings import Settings
 
 LABELS = torch.tensor([0, 0, 0, 1, 1, 2, 2, 2, 3, 3])
 POINTS = F.normalize(torch.randn(10, 4, generator=torch.Generator().manual_seed(0)))
@@ -160,7 +160,7 @@ def test_matching_loss():
 
 @pytest.mark.parametrize(
     "options",
-    [{"loss": loss} for loss in CLASS_LOSSES if loss != "prototype"]
+    [{"loss": loss} for loss in FromLabels.losses if loss != "prototype"]
     + [{"loss": "triplet", "mining": miner} for miner in MINERS[1:]],
     ids=str,
 )

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 
@@ -5,7 +6,7 @@ import pytest
 import torch
 from toys import COLOURS, pixels, toy
 
-from aspect_fsl import AspectCTMModel, default_model
+from aspect_fsl import AspectCTMModel, default_model, evaluate_model
 from aspect_fsl.model.default import HEAD
 
 
@@ -38,3 +39,17 @@ def test_the_commands_need_no_model(random_backbone, toys, tmp_path, command):
 @pytest.mark.usefixtures("hub")
 def test_without_its_backbone_it_says_so_in_a_line(toys, refusal):
     assert "needs the backbone resnet18.a1_in1k" in refusal("match", toy(toys), toy(toys))
+
+
+def test_the_shipped_head_reads_aspects_of_new_drawings(published, monkeypatch):
+    """Without the weight-free term, which would pass with any head. Chance is 0.5."""
+    published("timm/resnet18.a1_in1k")
+    monkeypatch.setattr("aspect_fsl.generator.collections.HELD_COLLECTIONS", 20)
+    model = default_model()
+    model.config.alignment_weight = 0.0
+    assert evaluate_model(model, "generated")["fsl_accuracy"] > 0.62
+
+
+def test_the_shipped_head_is_the_released_one():
+    """Every index that names the light model depends on it."""
+    assert hashlib.sha256(HEAD.read_bytes()).hexdigest()[:16] == "b38030e79d0fac37"

@@ -29,6 +29,7 @@ def test_pretrained_weights_survive_construction_and_reloading(monkeypatch, tmp_
         assert all(torch.equal(weights, published[name]) for name, weights in kept.items())
 
 
+@pytest.mark.slow
 def test_a_saved_model_gives_the_same_outputs_in_a_fresh_process(tmp_path):
     inputs = pixels(2), pixels(2, 6)
     for traversal in ("spread", "ctm"):

@@ -18,8 +18,8 @@ from aspect_fsl.losses.aspect import dual_triplet_loss
 from aspect_fsl.shapes.dataset import read_shapes
 from aspect_fsl.study.questions import make_questions
 from aspect_fsl.study.virtual import simulate
-from aspect_fsl.training.from_answers import _batches
 from aspect_fsl.training.objectives import AspectObjective
+from aspect_fsl.training.recipes.answers import vote_batches
 
 ASPECTS = ["colour", "size", "side"]
 
@@ -137,6 +137,7 @@ def test_exports_keep_names_as_text(store, toys, tmp_path, command, refusal):
 @pytest.mark.parametrize(
     ("form", "loss", "least"), [("match", "tuplet", 0.8), ("odd-one-out", "dual-triplet", 0.8)]
 )
+@pytest.mark.slow
 def test_simulated_answers_train_a_model_without_a_table(
     toys, tmp_path, command, form, loss, least
 ):
@@ -165,7 +166,7 @@ def test_votes_are_added_up_and_weigh_the_loss(catalog, tmp_path):
         table(tmp_path / "a.csv", catalog, (0, 1, 2, 3, 1), (0, 2, 1, 1, 0)), catalog
     )
     assert votes.counts.tolist() == [[3, 2]]
-    batches = _batches(votes)
+    batches = vote_batches(votes)
     distances = Distances(torch.tensor([[1.0, 2.0]] * 2), torch.zeros(2))
     first = 1 / (1 + math.exp(-1))
     found = AspectObjective("tuplet", 0).of_distances(distances, batches.tasks, batches.weights)

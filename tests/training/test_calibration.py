@@ -6,8 +6,9 @@ from toys import QUICK
 
 from aspect_fsl import AspectCTMModel, train
 from aspect_fsl.data.sampling import sample_tasks
-from aspect_fsl.evaluation.projection import project
+from aspect_fsl.evaluation.projection import Projection
 from aspect_fsl.evaluation.scoring import Distances, calibration_error
+from aspect_fsl.model.aspect import Parts
 from aspect_fsl.training.calibration import fit_temperature
 
 
@@ -23,6 +24,10 @@ def test_the_fitted_temperature_is_the_one_that_made_the_answers():
     assert temperature == pytest.approx(3, rel=0.1)
     assert calibration_error(distances, tasks, temperature) < 0.02
     assert calibration_error(distances, tasks, 0.1) > 0.15
+
+
+def project(points, examples, present):
+    return Projection(examples, present).points(Parts(None, points))
 
 
 def test_projection_sees_only_the_directions_in_which_examples_differ():

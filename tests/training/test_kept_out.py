@@ -7,16 +7,19 @@ from toys import QUICK
 from aspect_fsl import AspectCTMConfig, AspectCTMModel, InputError, train
 from aspect_fsl.losses.aspect import shared_loss
 from aspect_fsl.shapes.dataset import read_shapes
+from aspect_fsl.training.recipes.table import FromTable
 from aspect_fsl.training.settings import Settings
-from aspect_fsl.training.supervision import supervise
 
 ASPECTS = ["shape", "stretch", "thickness", "pattern"]
 
 
 def test_the_attribute_varies_but_decides_no_answer(shapes):
     catalog = read_shapes(shapes)
-    supervision, colour = supervise(catalog, Settings(ASPECTS), 0), catalog.codes(["color"])[:, 0]
-    for tasks in (supervision.train.tasks, supervision.validation):
+    recipe, colour = (
+        FromTable.for_catalog(catalog, Settings(ASPECTS), 0),
+        catalog.codes(["color"])[:, 0],
+    )
+    for tasks in (recipe.batches.tasks, recipe.validation):
         assert set(tasks.aspect) == set(ASPECTS)
         shared = colour[tasks.query] == colour[tasks.candidate(tasks.answer)]
         assert shared.mean() == pytest.approx(0.5, abs=0.05)

@@ -8,8 +8,7 @@ from toys import COLOURS, QUICK, QUICK_FLAGS, toy
 from aspect_fsl import InputError, classify, evaluate_model, train
 from aspect_fsl.data.classes import Classes
 from aspect_fsl.data.folders import read_folder
-from aspect_fsl.training.batches import ClassBatches
-from aspect_fsl.training.settings import CLASS_LOSSES
+from aspect_fsl.training.recipes.labels import ClassBatches, FromLabels
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +21,7 @@ def by_class(toys, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("loss", CLASS_LOSSES)
+@pytest.mark.parametrize("loss", FromLabels.losses)
 def test_each_loss_learns_the_label_it_is_given(toys, tmp_path, loss):
     model = train(
         toys,

@@ -14,6 +14,7 @@ from toys import QUICK, toy
 from aspect_fsl import AspectCTMModel, Index, build_index, evaluate_model, train
 from aspect_fsl.model.backbones import TimmStages
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 
 
@@ -68,6 +69,10 @@ def test_two_ranks_match_one_process(toys, tmp_path, monkeypatch):
         *[f"--{name}={value}" for name, value in options.items()],
     )
     monkeypatch.setattr("aspect_fsl.model.modeling_aspect_ctm.pretrained_weights", lambda *_: start)
+    # As many tasks as the two ranks had.
+    monkeypatch.setattr("aspect_fsl.training.recipes.base.TRAINING_TASKS", 90_000)
+    monkeypatch.setattr("aspect_fsl.training.recipes.base.VALIDATION_TASKS", 6000)
+    monkeypatch.setattr("aspect_fsl.evaluation.held_out.TEST_TASKS", 6000)
     one = train(
         toys, output_dir=tmp_path / "one", fine_tune=True, per_device_train_batch_size=6, **options
     )
@@ -89,7 +94,8 @@ def test_two_ranks_match_one_process(toys, tmp_path, monkeypatch):
 JOBS = """
 import json, os, sys, torch, aspect_fsl
 from aspect_fsl.model.backbones import TimmStages
-from aspect_fsl.training import batches, supervision
+from aspect_fsl.training import batches
+from aspect_fsl.training.recipes import base
 toys, trained, out, options = *sys.argv[1:4], json.loads(sys.argv[4])
 os.environ["ASPECT_FSL_CACHE"] = out
 met, steps, forward, collate = [], [], TimmStages.forward, batches.TaskBatches.collate
@@ -98,7 +104,7 @@ def counting(self, pixels):
     return forward(self, pixels)
 TimmStages.forward = counting
 batches.TaskBatches.collate = lambda *given: steps.append(given[2]) or collate(*given)
-supervision.TRAINING_TASKS = 21
+base.TRAINING_TASKS = 21
 met.append(0)
 aspect_fsl.build_index(toys, out + "/index", model=trained)
 met.append(0)
@@ -111,7 +117,9 @@ json.dump([met, steps, report], open(f"{out}/{os.environ['RANK']}.json", "w"))
 """
 
 
-def test_two_ranks_share_indexing_evaluation_an_uneven_epoch_and_mining(toys, trained, tmp_path):
+def test_two_ranks_share_indexing_evaluation_an_uneven_epoch_and_mining(
+    toys, trained, tmp_path, monkeypatch
+):
     toys = shutil.copytree(toys, tmp_path / "toys")
     shutil.copy(toy(toys), toys / "images/copy.png")
     plain = QUICK | {"dropout": 0, "precision": "fp32", "optim": "sgd", "eval_strategy": "no"}
@@ -133,6 +141,7 @@ def test_two_ranks_share_indexing_evaluation_an_uneven_epoch_and_mining(toys, tr
     ]
     assert len(two) == 181
     assert found[0] == pytest.approx(found[1], abs=1e-4)
+    monkeypatch.setattr("aspect_fsl.evaluation.held_out.TEST_TASKS", 6000)
     alone = evaluate_model(trained, toys, precision="fp32")["fsl_accuracy"]
     assert [each["fsl_accuracy"] for each in reports] == pytest.approx([alone] * 2, abs=1e-3)
 

@@ -28,7 +28,7 @@ class Samples:
 
 def samples_for(config: AspectCTMConfig, catalog: Catalog | None) -> Samples:
     """From a catalog's table if it has the model's aspects, else any of its images, else shapes."""
-    count = config.num_members if config.traversal == "ctm" else 4
+    count = config.fixed_members or 4
     if catalog is None or catalog.episodes:
         return _drawn(count)
     aspects = [

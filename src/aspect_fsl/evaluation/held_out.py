@@ -45,7 +45,7 @@ def held_out_tasks(
     """The catalog's stored test episodes if they are unseen, or else tasks sampled from its table."""
     ids = unseen_images(model, catalog)
     stored = None if aspects or num_examples else catalog.episodes.get("test")
-    fixed = model.config.num_members if model.config.traversal == "ctm" else None
+    fixed = model.config.fixed_members
     if stored and np.isin(stored.images(), ids).all() and fixed in (None, stored.examples.shape[1]):
         return stored
     trained_on = (model.config.provenance or {}).get("aspects", [])

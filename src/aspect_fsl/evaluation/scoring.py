@@ -1,6 +1,6 @@
 """Run tasks through a model, and score what comes out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from torch.nn import functional as F
 
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.evaluation.aspect_accuracy.aspect_accuracy import judge, summarise
-from aspect_fsl.evaluation.projection import project
-from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel, AspectCTMOutput
+from aspect_fsl.evaluation.projection import Projection
+from aspect_fsl.model.aspect import Aspect, Mask, Parts
+from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 VALUES_PER_BATCH = 2**19
 
@@ -24,13 +25,14 @@ class Distances:
     pair: Tensor
 
     @classmethod
-    def between(cls, points: Tensor, tasks: Tasks) -> "Distances":
-        """From each task's query and candidates in one space, (tasks, 1 + N, F)."""
-        rows = np.arange(len(tasks))
-        distances = (points[:, 1:] - points[:, :1]).square().sum(dim=2)
-        absent = torch.as_tensor(tasks.candidates == NONE, device=points.device)
-        pair = points[rows, 1 + tasks.answer] - points[rows, 1 + tasks.negative]
-        return cls(distances.masked_fill(absent, torch.inf), pair.square().sum(dim=1))
+    def of(cls, aspect: Aspect, parts: Parts, tasks: Tasks) -> "Distances":
+        """The tasks' ids are rows of `parts`."""
+        triplet = tasks.query, tasks.candidate(tasks.answer), tasks.candidate(tasks.negative)
+        ids = torch.as_tensor(np.column_stack([*triplet, tasks.candidates]))
+        ids = ids.to(parts.learned.device)
+        query, answer, negative, candidates = map(parts.take, ids.tensor_split([1, 2, 3], dim=1))
+        distances = aspect.distances(query, candidates).masked_fill(ids[:, 3:] == NONE, torch.inf)
+        return cls(distances, aspect.distances(answer, negative)[:, 0])
 
     @classmethod
     def concatenate(cls, parts: list["Distances"]) -> "Distances":
@@ -43,51 +45,37 @@ class Distances:
         return self.to_candidates[np.arange(len(positions)), positions]
 
 
-def compare_tasks(model: AspectCTMModel, embeddings: Tensor, tasks: Tasks) -> AspectCTMOutput:
-    """The tasks' ids are rows of `embeddings`."""
-    query, candidates, examples = (
-        torch.as_tensor(ids, device=embeddings.device)
-        for ids in (tasks.query, tasks.candidates, tasks.examples)
-    )
-    return model.compare(embeddings, query, candidates, examples)
+def read_tasks(model: AspectCTMModel, embeddings: Tensor, tasks: Tasks) -> Aspect:
+    return model.read(embeddings, torch.as_tensor(tasks.examples, device=embeddings.device))
 
 
 @torch.no_grad()
 def measure(model: AspectCTMModel, embeddings: Tensor, tasks: Tasks) -> Distances:
     model.eval()
-    parts = []
+    found = []
     for part in tasks.batches(min(256, VALUES_PER_BATCH // embeddings[0].numel() + 1)):
         used, part = part.compacted()
-        output = compare_tasks(model, embeddings[used], part)
-        pair = Distances.between(output.points, part).pair
-        if model.config.alignment_weight:
-            answer, negative = part.candidate(part.answer), part.candidate(part.negative)
-            pairs = replace(part, query=answer, candidates=negative[:, None])
-            pair = compare_tasks(model, embeddings[used], pairs).distances[:, 0]
-        parts.append(Distances(output.distances, pair))
-    return Distances.concatenate(parts)
+        own = embeddings[used]
+        found.append(Distances.of(read_tasks(model, own, part), model.parts(own), part))
+    return Distances.concatenate(found)
 
 
 def measure_without_context(means: Tensor, tasks: Tasks) -> Distances:
     """Cosine distance between a backbone's averaged features, which no example affects."""
-    points = F.normalize(means, dim=1)
-    parts = [Distances.between(points[_members(part)], part) for part in tasks.batches(256)]
-    return Distances.concatenate(parts)
+    aspect = Aspect.of(Mask(means.new_ones(1, 1, 1, 1)))
+    parts = Parts(F.normalize(means)[..., None, None], means[:, :0])
+    return Distances.concatenate([Distances.of(aspect, parts, each) for each in tasks.batches(256)])
 
 
 def measure_untrained(means: Tensor, tasks: Tasks) -> Distances:
     """Distance between those features along the directions in which the examples differ."""
-    parts = []
+    parts, found = Parts(means[:, :0], means), []
     for part in tasks.batches(256):
         present = torch.as_tensor(part.examples != NONE, device=means.device)
-        parts.append(
-            Distances.between(project(means[_members(part)], means[part.examples], present), part)
+        found.append(
+            Distances.of(Aspect.of(Projection(means[part.examples], present)), parts, part)
         )
-    return Distances.concatenate(parts)
-
-
-def _members(tasks: Tasks) -> np.ndarray:
-    return np.column_stack([tasks.query, tasks.candidates])
+    return Distances.concatenate(found)
 
 
 def calibration_error(

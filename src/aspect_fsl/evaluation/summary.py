@@ -20,6 +20,18 @@ class Table:
 
 
 def summary_tables(report: dict[str, Any]) -> list[Table]:
+    if not (seeds := report.get("seeds")):
+        return _run_tables(report)
+    rows = [
+        [title, f"{100 * each['mean']:.1f}", f"{100 * each['deviation']:.1f}"]
+        for name, title in MEASURES.items()
+        if (each := seeds.get(f"{name}_accuracy"))
+    ]
+    title = f"Accuracy in % over the seeds {', '.join(map(str, seeds['seeds']))}"
+    return [*_run_tables(report), Table(title, ["", "mean", "deviation"], rows)]
+
+
+def _run_tables(report: dict[str, Any]) -> list[Table]:
     if "questions" in report:
         simulated = (
             f", {report['simulated']:.0%} of the answers simulated" if report["simulated"] else ""

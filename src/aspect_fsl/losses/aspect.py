@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from aspect_fsl.losses.mining import only
+
 
 def tuplet_loss(positive: Tensor, negatives: Tensor) -> Tensor:
     """Push every negative farther away than the positive (Trinh 2022, section 5.5.1).
@@ -37,7 +39,7 @@ def gallery_loss(distances: Tensor, verdicts: Tensor) -> Tensor:
         distances: From each query to every image of the batch, under its task's mask, (tasks, images).
         verdicts: 1 where that image would be a right answer, -1 a wrong one, and 0 if unknown.
     """
-    log_scores = (-distances).masked_fill(verdicts == 0, -1e9).log_softmax(dim=1)
+    log_scores = only(-distances, verdicts != 0).log_softmax(dim=1)
     right = verdicts > 0
     return -(log_scores * right).sum(dim=1) / right.sum(dim=1).clamp(min=1)
 
@@ -70,5 +72,5 @@ def all_pairs_loss(distances: Tensor, right: Tensor, wrong: Tensor) -> Tensor:
         distances: From each query to each image, (..., queries, images).
         right, wrong: Which of those pairs are a query with a right answer, and with a wrong one.
     """
-    nearest_wrong = (-distances).masked_fill(~wrong, -1e9).logsumexp(dim=-1, keepdim=True)
+    nearest_wrong = only(-distances, wrong).logsumexp(dim=-1, keepdim=True)
     return (F.softplus(distances + nearest_wrong) * right).sum() / right.sum().clamp(min=1)

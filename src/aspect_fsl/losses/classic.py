@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from aspect_fsl.losses.aspect import triplet_loss
-from aspect_fsl.losses.mining import mine, pair_masks, root, squared_distances
+from aspect_fsl.losses.mining import mine, only, pair_masks, root, squared_distances
 
 
 def contrastive_loss(embeddings: Tensor, labels: Tensor, bound: float = 2.0) -> Tensor:
@@ -103,5 +103,4 @@ def _mean(terms: Tensor) -> Tensor:
 
 
 def _log_sum_exp(values: Tensor, kept: Tensor) -> Tensor:
-    # A finite filler, since the gradient over a row of minus infinity is NaN.
-    return values.masked_fill(~kept, -1e9).logsumexp(dim=1)
+    return only(values, kept).logsumexp(dim=1)

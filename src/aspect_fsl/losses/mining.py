@@ -16,7 +16,13 @@ def squared_distances(embeddings: Tensor) -> Tensor:
 
 def root(squared: Tensor) -> Tensor:
     """A square root whose gradient at zero is zero and not NaN."""
-    return squared.clamp(min=1e-12).sqrt()
+    return squared.clamp(min=max(1e-12, torch.finfo(squared.dtype).tiny)).sqrt()
+
+
+def only(scores: Tensor, kept: Tensor) -> Tensor:
+    """Scores of which a softmax sees only the kept. Minus infinity would make gradients NaN."""
+    scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
+    return scores.masked_fill(~kept, torch.finfo(scores.dtype).min / 4)
 
 
 def pair_masks(labels: Tensor) -> tuple[Tensor, Tensor]:

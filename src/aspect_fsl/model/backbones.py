@@ -1,7 +1,7 @@
 """Backbones: any timm model, or a small CNN such as the thesis's, as a list of feature maps."""
 
-import difflib
 import logging
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 
-from .errors import InputError
+from .errors import InputError, check_names
 
 
 class SmallCNN(nn.Module):
@@ -89,15 +89,15 @@ Backbone = SmallCNN | TimmStages
 def timm_settings(name: str) -> timm.models.PretrainedCfg:
     """How timm says this backbone was trained: input size, mean and deviation."""
     if timm.is_model(name):
-        try:
+        with suppress(RuntimeError):
             return timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
-        except RuntimeError:
-            pass
-    close = difflib.get_close_matches(
-        name, [*timm.list_pretrained(), *timm.list_models(), *SMALL_CNNS]
-    )
-    cure = f"did you mean {' or '.join(close)}?" if close else "see timm.list_pretrained()."
-    raise InputError(f"Unknown backbone {name!r}; {cure}")
+    check_names([name], [*timm.list_pretrained(), *timm.list_models(), *SMALL_CNNS], "backbone")
+    return timm.models.PretrainedCfg()
+
+
+def check_backbone(name: str) -> None:
+    if name not in SMALL_CNNS:
+        timm_settings(name)
 
 
 def create_backbone(name: str, image_size: int) -> Backbone:

@@ -6,11 +6,11 @@ from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
 
 from .errors import InputError, check_format_version
+from .traversals import SpareTraversal, Traversal, plug_in_module, traversal_named
 from .views import MAX_VIEWS
 
 FORMAT_VERSION = 1
 CHOICES = {
-    "traversal": ("spread", "ctm", "deepset"),
     "stages": ("all", "last"),
     "pooling": ("detailed", "moments", "mean", "none"),
 }
@@ -21,11 +21,12 @@ class AspectCTMConfig(PreTrainedConfig):
     """
     Args:
         backbone: A timm model's name, `cnn4` for the thesis's 4-layer CNN, or `cnn6`.
-        traversal: What turns examples into a mask: `spread`, `deepset` or the thesis's `ctm`.
+        traversal: What turns examples into a mask: `spread`, `deepset`, the thesis's `ctm`, or
+            a name given to `register_traversal`.
+        traversal_module: Where such a traversal was defined, to tell the reader what to import.
         pooling: What of each feature map goes into an MLP: its `mean`; its `moments`, mean and
             deviation; or, `detailed`, those with the means of its quadrants and a colour histogram.
-            `none` hands the last map to the traversal as it is. The default is `none` for `ctm`,
-            else `detailed`.
+            `none` hands the last map to the traversal as it is. The traversal sets the default.
         stages: Which of the backbone's stages are pooled, `all` or `last`.
         hidden_size: The width of that MLP; 0 makes it one linear layer.
         embedding_dim: The size of its output.
@@ -39,8 +40,8 @@ class AspectCTMConfig(PreTrainedConfig):
         background: The colour behind transparency and round a picture that is not square.
         views: Outside training, average the features of so many slightly moved copies of a picture.
         normalize_distance: Whether, outside training, masked embeddings are scaled to length 1.
-        alignment_weight: How much of the alignment, which needs no training, is added to the masked
-            distance. Embeddings then carry the features that it reads.
+        alignment_weight: How much of the weight-free term is added to the masked distance.
+            Embeddings then carry the features that it reads.
         aspect_spreads: For each aspect known by name, how far apart its examples typically lie.
         temperature: Logits are negative distances divided by this.
         provenance: What the model was trained on and how. Training writes it.
@@ -51,6 +52,7 @@ class AspectCTMConfig(PreTrainedConfig):
 
     backbone: str = "resnet18.a1_in1k"
     traversal: str = "spread"
+    traversal_module: str | None = None
     pooling: str | None = None
     stages: str | None = None
     hidden_size: int = 256
@@ -73,7 +75,8 @@ class AspectCTMConfig(PreTrainedConfig):
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:
-        self.pooling = self.pooling or ("none" if self.traversal == "ctm" else "detailed")
+        self.traversal_module = plug_in_module(self.traversal_class)
+        self.pooling = self.pooling or self.traversal_class.default_pooling
         self.stages = self.stages or ("last" if self.pooling == "none" else "all")
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in choices:
@@ -83,8 +86,8 @@ class AspectCTMConfig(PreTrainedConfig):
                 "Maps of different sizes cannot be joined unpooled; use stages 'last'."
             )
         if self.pooling == "none" and self.alignment_weight:
-            raise InputError("The alignment reads pooled features; choose another pooling.")
-        if not 0 <= self.spare_dim < (self.embedding_dim if self.masks_embeddings else 1):
+            raise InputError("The weight-free term reads pooled features; choose another pooling.")
+        if not 0 <= self.spare_dim < (self.embedding_dim if self.can_spare else 1):
             raise InputError("spare_dim needs spread, pooled features and a larger embedding_dim.")
         if not 16 <= self.image_size <= 1024:
             raise InputError(f"The image size must be from 16 to 1024, not {self.image_size}.")
@@ -95,9 +98,18 @@ class AspectCTMConfig(PreTrainedConfig):
         super().__post_init__(**kwargs)
 
     @property
-    def masks_embeddings(self) -> bool:
-        """Whether a mask multiplies the embeddings themselves, and not maps made from them."""
+    def traversal_class(self) -> type[Traversal]:
+        named = traversal_named(self.traversal, self.traversal_module)
+        return SpareTraversal if self.spare_dim else named
+
+    @property
+    def can_spare(self) -> bool:
         return self.traversal == "spread" and self.pooling != "none"
+
+    @property
+    def fixed_members(self) -> int | None:
+        """How many examples the model takes, unless it takes any number."""
+        return self.num_members if self.traversal_class.fixed_members else None
 
     @classmethod
     def get_config_dict(cls, pretrained_model_name_or_path: Any, **kwargs: Any) -> Any:

@@ -31,7 +31,7 @@ def default_model() -> AspectCTMModel:
     return model.eval()
 
 
-def start_from_default(model: AspectCTMModel) -> bool:
+def start_from_light(model: AspectCTMModel) -> bool:
     """Give the model the default's head and traversal, if it is built as the default is."""
     own, default = model.config, AspectCTMConfig.from_json_file(CONFIG)
     names = ("backbone", "traversal", "pooling", "stages", "image_size")

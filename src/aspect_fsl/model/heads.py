@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .aspect import Parts
 from .configuration_aspect_ctm import AspectCTMConfig
+from .weight_free import RawDistance
 
 COLOUR_BINS = 8
 COLOUR_SAMPLES = 56
@@ -25,8 +27,10 @@ class Head(nn.Module):
         super().__init__()
         self.config = config
         self.channels = channels[-1]
-        self.carried_sizes: list[int] = []
-        self.plain_shares: list[float] = []
+        self.raw_distance = RawDistance([], [])
+
+    def split(self, embeddings: Tensor) -> Parts:
+        return Parts(embeddings, embeddings.new_zeros(len(embeddings), 0))
 
     def pool(self, maps: list[Tensor], pixel_values: Tensor) -> Tensor:
         return maps[-1].float()
@@ -68,25 +72,25 @@ class PooledHead(Head):
         super().__init__(config, channels)
         self.first_stage = 0 if config.stages == "all" else -1
         self.channels = config.embedding_dim
+        self.with_layout_and_colour = config.pooling == "detailed"
         stages = channels[self.first_stage :]
         self.num_means = sum(stages)
         # The size of each block, and the weight that each of its features starts with. Left equal,
         # the many channels of late stages let the MLP memorise the training images.
         self.blocks = [(size, 1 / size) for size in stages] * (1 if config.pooling == "mean" else 2)
-        # The blocks that the alignment reads. The others would double an index for no gain.
+        # The blocks that the weight-free term reads. The others would double an index for no gain.
         places = range(len(stages))
-        self.carried = list(places[-4:])
+        self.raw_blocks = list(places[-4:])
         if config.pooling != "mean":
-            self.carried += [len(stages) + place for place in places[-3:-1]]
-        if config.pooling == "detailed":
+            self.raw_blocks += [len(stages) + place for place in places[-3:-1]]
+        if self.with_layout_and_colour:
             self.blocks += [(4 * size, 0.5 / size) for size in stages[1:-1]]
-            self.carried += list(range(2 * len(stages), len(self.blocks))[-2:-1])
-            self.carried += [len(self.blocks)]
+            self.raw_blocks += list(range(2 * len(stages), len(self.blocks))[-2:-1])
+            self.raw_blocks += [len(self.blocks)]
             self.blocks += [(COLOUR_BINS**3, 1 / min(stages))]
-        self.carried_sizes = [self.blocks[place][0] for place in self.carried]
-        self.plain_shares = [1.0] * len(self.carried)
-        if config.pooling == "detailed":
-            self.plain_shares[-1] = PLAIN_COLOUR_SHARE
+        sizes = [self.blocks[place][0] for place in self.raw_blocks]
+        last_share = PLAIN_COLOUR_SHARE if self.with_layout_and_colour else 1.0
+        self.raw_distance = RawDistance(sizes, [1.0] * (len(sizes) - 1) + [last_share])
         size = sum(size for size, _ in self.blocks)
         scale = (sum(size * weight**2 for size, weight in self.blocks) / size) ** 0.5
         self.blocks = [(size, weight / scale) for size, weight in self.blocks]
@@ -98,6 +102,9 @@ class PooledHead(Head):
             layers += [nn.Linear(size, hidden), nn.LayerNorm(hidden), nn.GELU()]
         self.mlp = nn.Sequential(*layers, nn.Linear(hidden or size, config.embedding_dim))
 
+    def split(self, embeddings: Tensor) -> Parts:
+        return Parts(embeddings[:, : self.channels, None, None], embeddings[:, self.channels :])
+
     def pool(self, maps: list[Tensor], pixel_values: Tensor) -> Tensor:
         stages = maps[self.first_stage :]
         if self.config.pooling == "mean":
@@ -107,7 +114,7 @@ class PooledHead(Head):
         blocks += [
             ((square - mean.square()).clamp(min=0) + 1e-6).sqrt() for mean, square in moments
         ]
-        if self.config.pooling == "detailed":
+        if self.with_layout_and_colour:
             blocks += [F.adaptive_avg_pool2d(stage, 2).flatten(1).float() for stage in stages[1:-1]]
             blocks.append(self._colour_histogram(pixel_values))
         return torch.cat(blocks, dim=1)
@@ -142,22 +149,22 @@ class PooledHead(Head):
 
     def forward(self, features: Tensor) -> Tensor:
         standard = (features - self.mean).div_(self.deviation).to(self.mean.dtype)
-        if self.config.pooling == "detailed":
+        if self.with_layout_and_colour:
             size, weight = self.blocks[-1]
             standard[:, -size:].clamp_(-COLOUR_LIMIT * weight, COLOUR_LIMIT * weight)
         embeddings = self.mlp(standard) * self.channels**-0.25
         if not self.config.alignment_weight:
             return embeddings
-        return torch.cat([embeddings, *self._carry(features.to(embeddings.dtype))], dim=1)
+        return torch.cat([embeddings, *self._raw(features.to(embeddings.dtype))], dim=1)
 
-    def _carry(self, features: Tensor) -> list[Tensor]:
+    def _raw(self, features: Tensor) -> list[Tensor]:
         """Roots keep a few strong channels from deciding. Of a colour, only its presence counts."""
         blocks = features.split([size for size, _ in self.blocks], dim=1)
-        carried = [blocks[place].sign() * blocks[place].abs().sqrt() for place in self.carried]
-        if self.config.pooling == "detailed":
+        raw = [blocks[place].sign() * blocks[place].abs().sqrt() for place in self.raw_blocks]
+        if self.with_layout_and_colour:
             shares = blocks[-1].square()
-            carried[-1] = shares / (shares + COLOUR_PRESENCE)
-        return [F.normalize(block, dim=1) for block in carried]
+            raw[-1] = shares / (shares + COLOUR_PRESENCE)
+        return [F.normalize(block, dim=1) for block in raw]
 
 
 def _spatial_mean(maps: Tensor) -> Tensor:

@@ -4,27 +4,26 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from transformers import PreTrainedModel
 from transformers.utils import ModelOutput, cached_file
 from transformers.utils.logging import set_tqdm_hook
 
-from .alignment import alignment
+from .aspect import Aspect, Mask, Parts, rows
 from .backbones import SMALL_CNNS, create_backbone, pretrained_weights, timm_settings
 from .configuration_aspect_ctm import AspectCTMConfig
-from .errors import InputError
+from .errors import InputError, check_names
 from .heads import create_head
 from .image_processing_aspect_ctm import AspectCTMImageProcessor
 from .task_forms import choose_examples
-from .traversals import TRAVERSALS
 from .uploading import upload
 from .views import views
+from .weight_free import AlongExamples
 
 
 @dataclass
@@ -57,11 +56,14 @@ class AspectCTMModel(PreTrainedModel):
         super().__init__(config)
         self.backbone = create_backbone(config.backbone, config.image_size)
         self.head = create_head(config, self.backbone.channels)
-        self.traversal = TRAVERSALS[config.traversal](config, self.head.channels)
+        self.traversal = config.traversal_class(config, self.head.channels)
         self.register_buffer("seen_images", torch.zeros(config.num_seen_images, dtype=torch.int64))
         # One row for each named aspect, in the alphabetical order of the names.
-        width = self.head.channels if config.traversal == "spread" else config.output_dim
-        self.register_buffer("aspect_masks", torch.zeros(len(config.aspect_spreads or {}), width))
+        self.register_buffer("aspect_masks", torch.zeros(0, config.embedding_dim))
+        if names := config.aspect_spreads:
+            masked = self.traversal.eval().reshaper(torch.zeros(1, self.head.channels, 1, 1))
+            self.aspect_masks = torch.zeros(len(names), masked.shape[1])
+            self.traversal.train()
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -71,12 +73,15 @@ class AspectCTMModel(PreTrainedModel):
             module.init_non_persistent_buffers()  # type: ignore[operator]
 
     @classmethod
-    def from_backbone(cls, backbone: str = "resnet18.a1_in1k", **settings: Any) -> "AspectCTMModel":
+    def from_backbone(
+        cls, backbone: str = "resnet18.a1_in1k", *, pretrained: bool = True, **settings: Any
+    ) -> "AspectCTMModel":
         """An untrained model over a pretrained timm backbone; `settings` go to the config."""
+        check_names(settings, [field.name for field in fields(AspectCTMConfig)], "setting")
+        if not pretrained:
+            return cls(AspectCTMConfig(backbone=backbone, **settings)).eval()
         if backbone in SMALL_CNNS:
-            raise InputError(
-                f"{backbone} has no pretrained weights; build it with AspectCTMModel(config)."
-            )
+            raise InputError(f"{backbone} has no pretrained weights; pass pretrained=False.")
         trained_with = timm_settings(backbone)
         settings.setdefault("image_mean", tuple(map(float, trained_with.mean)))
         settings.setdefault("image_std", tuple(map(float, trained_with.std)))
@@ -155,24 +160,43 @@ class AspectCTMModel(PreTrainedModel):
         """Embeddings, (images, D), or (images, C, H, W) without pooling. No task affects them."""
         return self.head(self.extract(pixel_values))
 
+    def parts(self, embeddings: Tensor) -> Parts:
+        """Embeddings as an `Aspect` takes them."""
+        parts = self.head.split(embeddings)
+        return replace(parts, learned=self.traversal.reshaper(parts.learned))
+
+    def masked(self, mask: Tensor) -> Aspect:
+        return Aspect.of(Mask(mask, self.config.normalize_distance and not self.training))
+
+    def plain(self) -> Aspect:
+        """Plain similarity."""
+        aspect = self.masked(self.aspect_masks.new_ones(1, 1, 1, 1))
+        weight = self.config.alignment_weight
+        return aspect + Aspect.of(self.head.raw_distance, weight) if weight else aspect
+
+    def read(self, embeddings: Tensor, examples: Tensor) -> Aspect:
+        """The aspect that each task's examples show. A task with none gets plain similarity.
+
+        Args:
+            examples: Rows of `embeddings`, (tasks, E) or (tasks, E, K), in which -1 is padding.
+        """
+        parts, shots = self.head.split(embeddings), torch.atleast_3d(examples)
+        present = shots[..., 0] >= 0
+        if not (read := present.any(dim=1)).any():
+            return self.plain()
+        found = self.traversal(rows(parts.learned, shots[read]), present[read])
+        if found.ndim != 4:
+            raise InputError(f"A mask must be (tasks, C, H, W), not {tuple(found.shape)}.")
+        mask = embeddings.new_ones(len(shots), *found.shape[1:])
+        mask[read] = found.to(mask.dtype)
+        if not (weight := self.config.alignment_weight):
+            return self.masked(mask)
+        along = AlongExamples(parts.take(examples).raw, present, self.head.raw_distance)
+        return self.masked(mask) + Aspect.of(along, weight)
+
     def plain_points(self, embeddings: Tensor) -> Tensor:
         """Embeddings as the vectors whose squared distance is plain similarity, (images, F)."""
-        points = self._normalized(self.traversal.reshaper(self._maps(embeddings)).flatten(1))
-        if not (weight := self.config.alignment_weight):
-            return points
-        blocks = embeddings[:, self.head.channels :].split(self.head.carried_sizes, dim=1)
-        scales = [(weight * share / len(blocks)) ** 0.5 for share in self.head.plain_shares]
-        return torch.cat([points, *map(torch.mul, blocks, scales)], dim=1)
-
-    def _maps(self, embeddings: Tensor) -> Tensor:
-        """The learned part of the embeddings, (images, C, H, W)."""
-        return (
-            embeddings if embeddings.ndim == 4 else embeddings[:, : self.head.channels, None, None]
-        )
-
-    def _normalized(self, points: Tensor) -> Tensor:
-        at_inference = self.config.normalize_distance and not self.training
-        return F.normalize(points, dim=-1) if at_inference else points
+        return self.plain().points(self.parts(embeddings)[None])[0]
 
     def compare(
         self,
@@ -190,31 +214,17 @@ class AspectCTMModel(PreTrainedModel):
             examples: (tasks, E) or (tasks, E, K). A task with none gets plain similarity.
             mask: For tasks without examples, a mask that alone decides the distance.
         """
-        maps = self._maps(embeddings)
-        candidates, examples = (
-            ids if ids.ndim == 3 else ids[..., None] for ids in (candidates, examples)
+        aspect = self.read(embeddings, examples) if mask is None else self.masked(mask)
+        parts = self.parts(embeddings)
+        asked, given = parts.take(query[:, None]), parts.take(candidates)
+        absent = torch.atleast_3d(candidates)[..., 0] < 0
+        distances = aspect.distances(asked, given).masked_fill(absent, torch.inf)
+        return AspectCTMOutput(
+            distances=distances,
+            logits=-distances / self.config.temperature,
+            mask=aspect.mask.values.expand_as(asked.learned[:, 0]),
+            points=torch.cat([aspect.mask.points(asked), aspect.mask.points(given)], dim=1),
         )
-        reshaped, named = self.traversal.reshaper(maps), mask is not None
-        mask = reshaped.new_ones(len(query), *reshaped.shape[1:]) * (1 if mask is None else mask)
-        present = examples[..., 0] >= 0
-        if (read := present.any(dim=1)).any():
-            mask[read] = self.traversal(_rows(maps, examples[read]), present[read]).to(mask.dtype)
-        points = torch.cat([_rows(reshaped, query[:, None]), _shots_mean(reshaped, candidates)], 1)
-        points = self._normalized((points * mask[:, None]).flatten(2))
-        distances = (points[:, 1:] - points[:, :1]).square().sum(dim=2)
-        if self.config.alignment_weight and not named:
-            carried = embeddings[:, self.head.channels :]
-            differences = _shots_mean(carried, candidates) - _rows(carried, query[:, None])
-            aligned = alignment(
-                _shots_mean(carried, examples),
-                present,
-                self.head.carried_sizes,
-                self.head.plain_shares,
-            )
-            distances = distances + self.config.alignment_weight * aligned(differences)
-        distances = distances.masked_fill(candidates[..., 0] < 0, torch.inf)
-        logits = -distances / self.config.temperature
-        return AspectCTMOutput(distances=distances, logits=logits, mask=mask, points=points)
 
     def forward(
         self,
@@ -239,10 +249,10 @@ class AspectCTMModel(PreTrainedModel):
                 f"(tasks, N, 3, H, W), not {', '.join(str(tuple(group.shape)) for group in groups)}."
             )
         pixels = [group.flatten(0, -4) for group in groups]
-        rows = torch.arange(sum(map(len, pixels)), device=pixels[0].device).split(
+        numbers = torch.arange(sum(map(len, pixels)), device=pixels[0].device).split(
             list(map(len, pixels))
         )
-        ids = [each.view(group.shape[:-3]) for each, group in zip(rows, groups, strict=True)]
+        ids = [each.view(group.shape[:-3]) for each, group in zip(numbers, groups, strict=True)]
         # Transposed, so that the length of each is its number of members.
         given = ids[2].transpose(0, 1) if len(ids) == 3 else None
         examples = choose_examples(ids[1].transpose(0, 1), given).transpose(0, 1)
@@ -257,12 +267,3 @@ def _without_progress_bars() -> Iterator[None]:
         yield
     finally:
         set_tqdm_hook(previous)
-
-
-def _rows(table: Tensor, ids: Tensor) -> Tensor:
-    # Unlike indexing, this has a backward pass that is fast and deterministic on a CPU.
-    return F.embedding(ids.clamp(min=0), table.flatten(1)).unflatten(-1, table.shape[1:])
-
-
-def _shots_mean(table: Tensor, ids: Tensor) -> Tensor:
-    return _rows(table, ids[..., 0]) if ids.shape[2] == 1 else _rows(table, ids).mean(dim=2)

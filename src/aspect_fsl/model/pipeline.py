@@ -10,7 +10,7 @@ from transformers import Pipeline
 
 from .errors import InputError
 from .images import ImageSource
-from .reading import read_aspect
+from .reading import from_examples, read_aspect
 from .task_forms import check_examples, choose_examples
 
 Ranking = list[dict[str, Any]]
@@ -101,15 +101,13 @@ class AspectMatchingPipeline(Pipeline):
         self, embeddings: list[Tensor], query: int, candidates: list[int], examples: list[int]
     ) -> dict[str, Any]:
         own = torch.stack([embeddings[each] for each in (query, *candidates, *examples)])
-        rows = torch.arange(len(own), device=own.device)[None]
-        end = 1 + len(candidates)
-        output = self.model.compare(own, rows[:, 0], rows[:, 1:end], rows[:, end:])
-        # In the support form the answer and the negative rightly vary in more than the aspect.
-        aspect = read_aspect(self.model, own[end:], warn_of_many=examples != candidates)
+        shown, parts = own[1 + len(candidates) :], self.model.parts(own[: 1 + len(candidates)])
+        distances = from_examples(self.model, shown).distances(parts[None, :1], parts[None, 1:])[0]
         return {
-            "distances": output.distances[0],
-            "scores": output.logits[0].softmax(dim=0),
-            "aspect": aspect,
+            "distances": distances,
+            "scores": (-distances / self.model.config.temperature).softmax(dim=0),
+            # In the support form the answer and the negative rightly vary in more than the aspect.
+            "aspect": read_aspect(self.model, shown, warn_of_many=examples != candidates),
         }
 
     def postprocess(self, model_outputs: Any, top_k: int | None = None) -> list[Ranking]:  # type: ignore[override]

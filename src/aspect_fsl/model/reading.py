@@ -6,15 +6,21 @@ import warnings
 import torch
 from torch import Tensor
 
+from .aspect import Aspect
 from .errors import InputError
 from .modeling_aspect_ctm import AspectCTMModel
 
-# An aspect counts as varied from this share of the spread that its own examples typically have.
+# An aspect counts as varied from this share of the variance that its own examples typically have.
 VARIED = 0.4
 
 
-def named_mask(model: AspectCTMModel, aspect: str) -> Tensor:
-    """The mask that training's examples of this aspect gave on average, (1, D, 1, 1)."""
+def from_examples(model: AspectCTMModel, examples: Tensor) -> Aspect:
+    """The aspect of one set of embeddings. None give plain similarity."""
+    return model.read(examples, torch.arange(len(examples), device=examples.device)[None])
+
+
+def from_name(model: AspectCTMModel, aspect: str) -> Aspect:
+    """The mask that training's examples of this aspect gave on average."""
     names = list(model.config.aspect_spreads or {})
     name = " ".join(unicodedata.normalize("NFKC", aspect).split()).casefold()
     if name not in names:
@@ -24,14 +30,13 @@ def named_mask(model: AspectCTMModel, aspect: str) -> Tensor:
             else "it has no named aspects, so give examples"
         )
         raise InputError(f"The model knows no aspect {aspect!r}; {cure}.")
-    return model.aspect_masks[sorted(names).index(name)][None, :, None, None]
+    return model.masked(model.aspect_masks[sorted(names).index(name)][None, :, None, None])
 
 
-def spreads(model: AspectCTMModel, examples: Tensor) -> Tensor:
+def variances(model: AspectCTMModel, examples: Tensor) -> Tensor:
     """How far apart sets of examples, (sets, E, D), lie under each named mask, (sets, aspects)."""
-    learned = examples[..., : model.head.channels]
-    reshaped = model.traversal.reshaper(learned.flatten(0, 1)[..., None, None]).flatten(1)
-    return reshaped.unflatten(0, examples.shape[:2]).var(dim=1) @ model.aspect_masks.square().T
+    learned = model.parts(examples.flatten(0, 1)).learned.flatten(1)
+    return learned.unflatten(0, examples.shape[:2]).var(dim=1) @ model.aspect_masks.square().T
 
 
 @torch.no_grad()
@@ -47,8 +52,7 @@ def read_aspect(model: AspectCTMModel, examples: Tensor, warn_of_many: bool = Tr
         return None
     if not (typical := model.config.aspect_spreads):
         return None
-    names, rows = sorted(typical), torch.arange(len(examples), device=examples.device)[None]
-    found = spreads(model, examples[None])[0].tolist()
+    names, found = sorted(typical), variances(model, examples[None])[0].tolist()
     varied = [
         name for name, each in zip(names, found, strict=True) if each > VARIED * typical[name]
     ]
@@ -59,5 +63,5 @@ def read_aspect(model: AspectCTMModel, examples: Tensor, warn_of_many: bool = Tr
             stacklevel=2,
         )
         return None
-    mask = model.compare(examples, rows[:, 0], rows, rows).mask.flatten(1)
+    mask = from_examples(model, examples).mask.values.flatten(1)
     return names[int(torch.cosine_similarity(mask, model.aspect_masks).argmax())]

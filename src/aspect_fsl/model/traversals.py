@@ -1,17 +1,32 @@
 """Traversals turn a set of examples into a mask over embedding dimensions."""
 
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .configuration_aspect_ctm import AspectCTMConfig
 from .errors import InputError
 
 
 class Traversal(nn.Module):
-    """The interface. `reshaper` maps (images, C, H, W) to the (images, D, H, W) that get masked."""
+    """Subclass this, write `forward`, and name the class with `register_traversal`.
 
-    reshaper: nn.Module
+    Attributes:
+        reshaper: Maps embeddings (images, C, H, W) to the (images, D, H, W) that get masked.
+        fixed_members: Whether it takes exactly `config.num_members` examples, in order.
+        default_pooling: `none` gives it the backbone's last map; pooled, H and W are 1.
+    """
+
+    fixed_members: ClassVar[bool] = False
+    default_pooling: ClassVar[str] = "detailed"
+
+    def __init__(self, config: Any, channels: int) -> None:
+        super().__init__()
+        self.reshaper: nn.Module = nn.Identity()
 
     def forward(self, examples: Tensor, present: Tensor) -> Tensor:
         """The mask of each task, (tasks, D, H, W).
@@ -21,6 +36,49 @@ class Traversal(nn.Module):
             present: Which members are real and not padding, (tasks, N).
         """
         raise NotImplementedError
+
+
+TRAVERSALS: dict[str, type[Traversal]] = {}
+Kind = TypeVar("Kind", bound=type[Traversal])
+
+
+def register_traversal(name: str) -> Callable[[Kind], Kind]:
+    """A class decorator that makes `name` a value of `traversal`, in training and in checkpoints."""
+    if not isinstance(name, str):
+        raise InputError('Name the traversal, as in @register_traversal("mine").')
+
+    def register(kind: Kind) -> Kind:
+        if not (isinstance(kind, type) and issubclass(kind, Traversal)):
+            raise InputError(f"The traversal {name!r} must be a subclass of aspect_fsl.Traversal.")
+        # A module may replace its own, as a notebook does when a cell runs again.
+        if (owner := TRAVERSALS.get(name, kind).__module__) != kind.__module__:
+            raise InputError(f"{owner} has registered the traversal {name!r}; choose another name.")
+        TRAVERSALS[name] = kind
+        return kind
+
+    return register
+
+
+def traversal_named(name: str, module: str | None = None) -> type[Traversal]:
+    """`module` is where a checkpoint says that its traversal was defined. It is never imported."""
+    if name in TRAVERSALS:
+        return TRAVERSALS[name]
+    if module:
+        raise InputError(
+            f"The model's traversal {name!r} is not registered; import {module} first, or on the "
+            f"command line write aspect-fsl --import {module}."
+        )
+    raise InputError(
+        f"Unknown traversal {name!r}; choose from {', '.join(TRAVERSALS)}, or import the module "
+        "that registers it."
+    )
+
+
+def plug_in_module(kind: type[Traversal]) -> str | None:
+    """What to import for a traversal that is not ours. A script is imported by its file's name."""
+    if kind.__module__ == "__main__":
+        return Path(getattr(sys.modules["__main__"], "__file__", "__main__")).stem
+    return None if kind.__module__ == __name__ else kind.__module__
 
 
 class Bottleneck(nn.Module):
@@ -55,13 +113,16 @@ def _two_blocks(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(*map(Bottleneck, sizes, sizes[1:]))
 
 
+@register_traversal("ctm")
 class CategoryTraversal(Traversal):
     """The Category Traversal Module (Li et al. 2019) as in Trinh 2022, section 5.4."""
 
     WIDTH = 64
+    fixed_members = True
+    default_pooling = "none"
 
-    def __init__(self, config: AspectCTMConfig, channels: int) -> None:
-        super().__init__()
+    def __init__(self, config: Any, channels: int) -> None:
+        super().__init__(config, channels)
         self.members = config.num_members
         self.concentrator = _two_blocks(channels, self.WIDTH, self.WIDTH)
         self.projector = _two_blocks(self.members * self.WIDTH, self.WIDTH, config.output_dim)
@@ -78,6 +139,7 @@ class CategoryTraversal(Traversal):
         return self.projector(concentrated.mean(dim=2).flatten(1, 2)).softmax(dim=1)
 
 
+@register_traversal("deepset")
 class DeepSetTraversal(Traversal):
     """After van Engeland, Yin and Menkovski (arXiv 2412.16202): any number of members, in any order.
 
@@ -87,8 +149,8 @@ class DeepSetTraversal(Traversal):
 
     WIDTH = 256
 
-    def __init__(self, config: AspectCTMConfig, channels: int) -> None:
-        super().__init__()
+    def __init__(self, config: Any, channels: int) -> None:
+        super().__init__(config, channels)
         self.joint = nn.Sequential(nn.Conv2d(2 * channels, self.WIDTH, 1), nn.ReLU())
         self.projector = nn.Conv2d(self.WIDTH, config.output_dim, 1)
         self.reshaper = nn.Conv2d(channels, config.output_dim, 1)
@@ -101,27 +163,21 @@ class DeepSetTraversal(Traversal):
         return _shares_as_mask(self.projector((each * real).sum(dim=1) / real.sum(dim=1)))
 
 
+@register_traversal("spread")
 class SpreadTraversal(Traversal):
-    """Our variant: weigh each dimension by how much the examples differ in it.
+    """Our variant: weigh each dimension by how much the examples differ in it, their *spread*.
 
-    The spread is the mean absolute difference over pairs of examples. Attention over the pairs
-    discounts members that do not belong, such as the answer and the negative in the support form.
-    A learned correction adds the dimensions of an aspect that these few examples happen not to
-    move. It starts at zero: a mask that is free from the start lets the embedding collapse.
-
-    Spare dimensions take no part in training's tasks, which would teach the mask to shut them. Outside
-    training their spread alone weighs them.
+    That is the mean absolute difference over pairs of examples. Attention over the pairs discounts
+    members that do not belong, such as the answer and the negative in the support form. A learned
+    correction adds the dimensions of an aspect that these few examples happen not to move. It
+    starts at zero: a mask that is free from the start lets the embedding collapse.
     """
 
     FLOOR = 0.01
-    # Spare dimensions get the average correction where their spread is so many times the others'.
-    SPARE_LEAD = 2.0
 
-    def __init__(self, config: AspectCTMConfig, channels: int) -> None:
-        super().__init__()
-        self.reshaper = nn.Identity()
-        self.spare = config.spare_dim
-        self.taught = channels = channels - self.spare
+    def __init__(self, config: Any, channels: int) -> None:
+        super().__init__(config, channels)
+        self.taught = channels
         self.gain = nn.Parameter(torch.ones(()))
         self.attention = nn.Sequential(
             nn.Linear(channels, 32), nn.GELU(), nn.Linear(32, 1, bias=False)
@@ -132,7 +188,7 @@ class SpreadTraversal(Traversal):
         self.correction = nn.Sequential(nn.Linear(channels, 128), nn.GELU(), last)
 
     def forward(self, examples: Tensor, present: Tensor) -> Tensor:
-        members = examples.mean(dim=2)[:, :, : self.taught if self.training else None]
+        members = examples.mean(dim=2)
         count = members.shape[1]
         first, second = torch.triu_indices(count, count, offset=1, device=members.device)
         differences = (members.index_select(1, first) - members.index_select(1, second)).abs()
@@ -142,23 +198,42 @@ class SpreadTraversal(Traversal):
         scores = attention + (overall.sum(dim=2) + 1e-6).log()
         scores = scores.masked_fill(~(present[:, first] & present[:, second]), -torch.inf)
         spread = (scores.softmax(dim=1)[..., None, None, None] * differences).sum(dim=1)
-        log_spread = (spread + self.FLOOR).log()
-        profile = log_spread[:, : self.taught].mean(dim=(2, 3))
-        correction = self.correction(profile - profile.mean(dim=1, keepdim=True))
-        if self.spare and not self.training:
-            taught, spare = (
-                part.mean(dim=(1, 2, 3)) + 1e-6
-                for part in spread.split([self.taught, self.spare], dim=1)
-            )
-            own = correction.mean(dim=1) + 2 * (spare / taught / self.SPARE_LEAD).log()
-            correction = torch.cat([correction, own[:, None].expand(-1, self.spare)], dim=1)
-        mask = _shares_as_mask(self.gain * log_spread + correction[:, :, None, None])
-        return F.pad(mask, (0, 0, 0, 0, 0, self.spare * self.training))
+        logits = self.gain * (spread + self.FLOOR).log()
+        return _shares_as_mask(logits + self.corrections(spread)[:, :, None, None])
+
+    def corrections(self, spread: Tensor) -> Tensor:
+        profile = (spread + self.FLOOR).log().mean(dim=(2, 3))
+        return self.correction(profile - profile.mean(dim=1, keepdim=True))
+
+
+class SpareTraversal(SpreadTraversal):
+    """`spread` with `config.spare_dim` dimensions, the last, for what is no trained aspect.
+
+    They take no part in training's tasks, which would teach the mask to shut them.
+    """
+
+    # They get the average correction where their spread is so many times the others'.
+    LEAD = 2.0
+
+    def __init__(self, config: Any, channels: int) -> None:
+        super().__init__(config, channels - config.spare_dim)
+        self.spare = config.spare_dim
+
+    def forward(self, examples: Tensor, present: Tensor) -> Tensor:
+        shut = self.spare * self.training
+        mask = super().forward(examples[:, :, :, : -shut or None], present)
+        return F.pad(mask, (0, 0, 0, 0, 0, shut))
+
+    def corrections(self, spread: Tensor) -> Tensor:
+        if self.training:
+            return super().corrections(spread)
+        parts = spread.split([self.taught, self.spare], dim=1)
+        learned = super().corrections(parts[0])
+        taught, spare = (part.mean(dim=(1, 2, 3)) + 1e-6 for part in parts)
+        own = learned.mean(dim=1) + 2 * (spare / taught / self.LEAD).log()
+        return torch.cat([learned, own[:, None].expand(-1, self.spare)], dim=1)
 
 
 def _shares_as_mask(logits: Tensor) -> Tensor:
     """A mask multiplies embeddings, so it is the root of each dimension's share of the distance."""
     return (logits.log_softmax(dim=1) / 2).exp() * logits.shape[1] ** 0.5
-
-
-TRAVERSALS = {"spread": SpreadTraversal, "ctm": CategoryTraversal, "deepset": DeepSetTraversal}

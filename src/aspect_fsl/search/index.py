@@ -18,7 +18,7 @@ from aspect_fsl.features.encoding import embed_images
 from aspect_fsl.model.errors import InputError, check_format_version
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
-from aspect_fsl.model.reading import named_mask, read_aspect
+from aspect_fsl.model.reading import from_examples, from_name, read_aspect
 from aspect_fsl.model.task_forms import check_examples
 from aspect_fsl.search.scan import nearest
 
@@ -81,10 +81,11 @@ class Index:
             raise InputError("Give either examples or --aspect, not both.")
         if top_k < 1:
             raise InputError(f"top_k must be at least 1, not {top_k}.")
-        mask = named_mask(self.model, aspect) if aspect else None
+        named = from_name(self.model, aspect) if aspect else None
         asked = self._embed([query, *examples])
         read_aspect(self.model, asked[1:])
-        rows, distances = nearest(self.model, asked, self._embeddings, mask, top_k)
+        chosen = named or from_examples(self.model, asked[1:])
+        rows, distances = nearest(self.model, chosen, asked[:1], self._embeddings, top_k)
         return [
             {"file_name": self._files["file_name"][row].as_py(), "distance": distance}
             for row, distance in zip(rows, distances, strict=True)

@@ -9,19 +9,14 @@ import torch
 from transformers import HfArgumentParser, TrainingArguments
 
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.training.settings import Settings
 
 STEPS = 1500
-# With a backbone or a traversal that works on whole maps at every step.
 COSTLY_STEPS = 600
 
 
-def training_arguments(
-    settings: Settings, output_dir: str, given: dict[str, Any]
-) -> TrainingArguments:
+def training_arguments(costly: bool, output_dir: str, given: dict[str, Any]) -> TrainingArguments:
     if unknown := given.keys() - {field.name for field in fields(TrainingArguments)}:
         raise InputError(f"Unknown setting {min(unknown)!r}; see aspect-fsl train --help.")
-    costly = settings.trains_backbone or settings.traversal == "ctm" or settings.pooling == "none"
     strategy = given.get(
         "eval_strategy", "epoch" if given.get("save_strategy") == "epoch" else "steps"
     )
@@ -29,8 +24,7 @@ def training_arguments(
     validates = strategy != "no" and given.get("save_strategy") != "no"
     defaults = {
         "max_steps": -1 if "num_train_epochs" in given else COSTLY_STEPS if costly else STEPS,
-        "per_device_train_batch_size": _batch_size(settings, costly),
-        "learning_rate": 1e-3 if settings.in_collections else 2e-3 if costly else 5e-3,
+        "learning_rate": 2e-3 if costly else 5e-3,
         "lr_scheduler_type": "cosine",
         "warmup_steps": 0.1,
         "weight_decay": 0.1,
@@ -55,13 +49,6 @@ def training_arguments(
         )
     except (ValueError, TypeError) as error:
         raise InputError(" ".join(str(error).split())) from error
-
-
-def _batch_size(settings: Settings, costly: bool) -> int:
-    """In batches of classes, in single answers, or in episodes of three tasks."""
-    if settings.label:
-        return 1
-    return (4 if costly else 32) * (3 if settings.answers else 1)
 
 
 class _Parser(HfArgumentParser):

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
-from aspect_fsl.data.classes import Classes
 from aspect_fsl.data.tasks import NONE, Tasks
-from aspect_fsl.generator.layout import IMAGES
-from aspect_fsl.training.augmentation import SYMMETRIES, in_symmetry
 
-CLASS_BATCHES_PER_EPOCH = 10_000
+
+class Batches(Protocol):
+    def __len__(self) -> int: ...
+
+    def collate(self, inputs: np.ndarray, numbers: list[int]) -> dict[str, Any]:
+        """The `inputs` of these items' images, and their `targets`."""
 
 
 @dataclass(frozen=True)
@@ -61,60 +63,3 @@ class TaskBatches:
             tasks, verdicts, None if self.weights is None else self.weights[numbers]
         )
         return {"inputs": torch.from_numpy(inputs[used]), "targets": targets}
-
-
-@dataclass(frozen=True)
-class ClassBatches:
-    """An item is P classes with K images each, decided by the seed and the item's number."""
-
-    classes: Classes
-    classes_per_batch: int
-    images_per_class: int
-    symmetries: bool
-    seed: int
-
-    def __len__(self) -> int:
-        return CLASS_BATCHES_PER_EPOCH
-
-    @property
-    def num_classes(self) -> int:
-        return len(self.classes) * (SYMMETRIES if self.symmetries else 1)
-
-    def collate(self, inputs: np.ndarray, numbers: list[int]) -> dict[str, Any]:
-        """The inputs class after class, and the labels as (items, P, K)."""
-        rows, labels = [], []
-        for number in numbers:
-            rng = np.random.default_rng([self.seed, number])
-            chosen = rng.choice(
-                self.num_classes, min(self.classes_per_batch, self.num_classes), replace=False
-            )
-            symmetries, classes = np.divmod(chosen, len(self.classes))
-            for ids, symmetry in zip(
-                self.classes.draw(classes, self.images_per_class, rng), symmetries, strict=True
-            ):
-                rows.append(in_symmetry(inputs[ids], symmetry) if symmetry else inputs[ids])
-            labels.append(chosen[:, None].repeat(self.images_per_class, axis=1))
-        return {
-            "inputs": torch.from_numpy(np.concatenate(rows)),
-            "targets": torch.from_numpy(np.stack(labels)),
-        }
-
-
-@dataclass(frozen=True)
-class CollectionBatches:
-    """An item is a whole small collection. `codes` is (collections, images, aspects)."""
-
-    codes: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def collate(self, inputs: np.ndarray, numbers: list[int]) -> dict[str, Any]:
-        ids = (np.array(numbers)[:, None] * IMAGES + np.arange(IMAGES)).ravel()
-        return {
-            "inputs": torch.from_numpy(inputs[ids]),
-            "targets": torch.from_numpy(self.codes[numbers]),
-        }
-
-
-Batches = TaskBatches | ClassBatches | CollectionBatches

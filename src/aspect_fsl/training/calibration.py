@@ -1,7 +1,6 @@
 """What a trained model still takes from its validation tasks."""
 
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,9 +9,9 @@ from aspect_fsl.data.forms import auxiliary_of
 from aspect_fsl.data.tasks import Tasks
 from aspect_fsl.evaluation.scoring import Distances, accuracies, measure
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
-from aspect_fsl.model.reading import spreads
+from aspect_fsl.model.reading import variances
 
-# The alignment's weight, relative to that at which both distances are equally large.
+# The weight-free term's weight, relative to that at which both distances are equally large.
 BLENDS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 64.0)
 # A blend makes every embedding many times longer, so it must earn its place.
 LEAST_GAIN = 0.005
@@ -20,23 +19,15 @@ LEAST_GAIN = 0.005
 GENERAL_BLEND = 4.0
 
 
-@torch.no_grad()
-def calibrate(
-    model: AspectCTMModel, features: Tensor, tasks: Tasks, provenance: dict[str, Any]
-) -> None:
-    """Name the aspects' masks, blend in the alignment if that helps, and fit the scores."""
-    config, kind = model.eval().config, provenance["supervision"]
-    readable = config.pooling != "none" and config.traversal != "ctm"
-    if readable and "aspects" in provenance:
-        _name_aspects(model, model.head(features), tasks)
-    # The validation tasks would not show what a blend costs the aspect in the spare dimensions.
-    if readable and not config.spare_dim and provenance.keys() & {"aspects", "collections"}:
-        general = kind == "self" or (kind, provenance["data"]) == ("generated", "generated")
-        _blend(model, features, tasks, general)
-    config.temperature = fit_temperature(measure(model, model.head(features), tasks), tasks)
+def _readable(model: AspectCTMModel) -> bool:
+    return model.config.pooling != "none" and not model.config.fixed_members
 
 
-def _name_aspects(model: AspectCTMModel, embeddings: Tensor, tasks: Tasks) -> None:
+def name_aspects(model: AspectCTMModel, features: Tensor, tasks: Tasks) -> None:
+    """Store each aspect's average mask under its name."""
+    if not _readable(model):
+        return
+    embeddings = model.head(features)
     if (tasks.examples.shape == tasks.candidates.shape) and (
         tasks.examples == tasks.candidates
     ).all():
@@ -45,29 +36,31 @@ def _name_aspects(model: AspectCTMModel, embeddings: Tensor, tasks: Tasks) -> No
     sets = [
         torch.as_tensor(tasks.examples[tasks.aspect == name], device=model.device) for name in names
     ]
-    masks = [model.compare(embeddings, ids[:, 0], ids, ids).mask.flatten(1) for ids in sets]
+    masks = [model.read(embeddings, ids).mask.values.flatten(1) for ids in sets]
     model.aspect_masks = torch.stack([mask.square().mean(dim=0).sqrt() for mask in masks])
     model.config.aspect_spreads = {
-        name: float(spreads(model, embeddings[ids])[:, place].median())
+        name: float(variances(model, embeddings[ids])[:, place].median())
         for place, (name, ids) in enumerate(zip(names, sets, strict=True))
     }
 
 
-def _blend(model: AspectCTMModel, features: Tensor, tasks: Tasks, general: bool) -> None:
+def add_weight_free_term(
+    model: AspectCTMModel, features: Tensor, tasks: Tasks, general: bool = False
+) -> None:
     """On a small collection the head overfits, and the backbone's own features can do better."""
+    if not _readable(model):
+        return
     learned = measure(model, model.head(features), tasks)
     model.config.alignment_weight = 1.0
     embeddings = model.head(features)
-    embeddings[:, : model.head.channels] = 0
-    aligned = measure(model, embeddings, tasks)
+    model.head.split(embeddings).learned.zero_()
+    free = measure(model, embeddings, tasks)
 
     def accuracy(weight: float) -> float:
-        blended = Distances(learned.to_candidates + weight * aligned.to_candidates, learned.pair)
+        blended = Distances(learned.to_candidates + weight * free.to_candidates, learned.pair)
         return accuracies(tasks, blended)["fsl_accuracy"]
 
-    even = float(
-        learned.at(tasks.negative).median() / (aligned.at(tasks.negative).median() + 1e-12)
-    )
+    even = float(learned.at(tasks.negative).median() / (free.at(tasks.negative).median() + 1e-12))
     best = max((even * blend for blend in BLENDS), key=accuracy)
     best = best if accuracy(best) > accuracy(0.0) + LEAST_GAIN else 0.0
     model.config.alignment_weight = even * GENERAL_BLEND if general else best

@@ -14,7 +14,8 @@ from aspect_fsl.training.run import train
 
 def run_demo(output_dir: str, data: str = NAME, **options: Any) -> tuple[dict[str, Any], Path]:
     """The test report, and the path of the figure. An interrupted demo goes on where it was."""
-    model = train(data, output_dir=output_dir, **{"resume": not options.get("overwrite")} | options)
+    options.setdefault("resume", not options.get("overwrite"))
+    model = train(data, output_dir=output_dir, **options)
     catalog, figure = open_catalog(data), Path(output_dir, "episode.png")
     episode = held_out_tasks(model, catalog).episodes(np.array([0]))
     episode_figure(model, catalog, episode).savefig(figure)

@@ -40,7 +40,7 @@ class Pusher(TrainerCallback):
     def on_save(self, args: Any, state: Any, control: Any, **more: Any) -> None:
         if not self.during_training or (self.thread and self.thread.is_alive()):
             return
-        model = more["model"].model
+        model = more["model"]
         # A copy, since the Trainer may delete its checkpoint while this is still being sent.
         copy = tempfile.TemporaryDirectory()
         card = model_card(model.config, self.folder.resolve().name)

@@ -1,27 +1,22 @@
 """What a training run is asked to do. `TrainingArguments` cover the optimiser and the schedule."""
 
+import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 from PIL import ImageColor
+from torch import Tensor
 
-from aspect_fsl.generator.collections import MOST_COLLECTIONS
-from aspect_fsl.losses.mining import MINERS
 from aspect_fsl.model.backbones import SMALL_CNNS
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.traversals import traversal_named
 
-ASPECT_LOSSES = ("gallery", "triangle", "tuplet", "triplet")
-COLLECTION_LOSS = "all-pairs"
-ANSWER_LOSSES = ("tuplet", "dual-triplet")
-CLASS_LOSSES = (
-    *("matching", "prototype", "contrastive", "triplet", "quadruplet"),
-    *("lifted", "angular", "cosine-softmax", "batch-hard"),
-)
-# These are defined on unnormalised embeddings; the other class losses work on the unit sphere.
-FREE_LOSSES = ("prototype", "lifted", "batch-hard")
-CLASS_MARGINS = {"triplet": 0.2, "quadruplet": 1.0, "lifted": 1.0}
+Loss = str | Callable[..., Tensor]
+LINEAR_HEAD = {"hidden_size": 0, "embedding_dim": 128}
+# The settings that describe a model, and not its training.
+OF_THE_MODEL = ("backbone", "traversal", "pooling", "stages", "image_size", "views", "dropout")
 
 PRESETS: dict[str, dict[str, Any]] = {
     # Trinh 2022, sections 5.5.2, 6.1 and 6.5.
@@ -49,14 +44,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-# For generated and self-supervised tasks, which come as small collections.
-COLLECTION_DEFAULTS = {
-    "loss": COLLECTION_LOSS,
-    "image_size": 128,
-    "per_device_train_batch_size": 16,
-    "max_grad_norm": 5.0,
-}
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -66,7 +53,6 @@ class Settings:
     label: str | None = None
     answers: str | os.PathLike[str] | None = None
     self_supervised: bool = False
-    generated: bool = False
     collections: int | None = None
     bins: str | Mapping[str, int] | None = None
     holdout: str | None = None
@@ -87,7 +73,9 @@ class Settings:
     own_pixel_statistics: bool = False
     normalize_distance: bool = False
 
-    loss: str = ASPECT_LOSSES[0]
+    weight_free: bool = True
+
+    loss: Loss = "gallery"
     margin: float | None = None
     mining: str = "all"
     classes_per_batch: int = 32
@@ -105,49 +93,26 @@ class Settings:
     resume: bool = False
 
     def __post_init__(self) -> None:
-        sources = (self.aspects, self.label, self.answers, self.self_supervised)
-        if sum(map(bool, sources)) > 1:
-            raise InputError(
-                "Give only one of --aspects, --label, --answers and --self-supervised."
-            )
-        if self.generated and any((*sources, self.holdout, self.bins)):
-            raise InputError(
-                "Generated pictures bring their own tasks; drop the flags that choose tasks."
-            )
-        if self.collections is not None and not self.in_collections:
-            raise InputError(
-                "--collections applies to generated data and to --self-supervised; drop it."
-            )
-        if self.collections is not None and not 1 <= self.collections <= MOST_COLLECTIONS:
-            raise InputError(
-                f"--collections must be from 1 to {MOST_COLLECTIONS:,}, not {self.collections}."
-            )
-        if self.in_collections and (self.traversal == "ctm" or self.pooling == "none"):
-            raise InputError("Generated and self-supervised tasks need pooled features and no ctm.")
-        losses: Sequence[str] = (
-            CLASS_LOSSES if self.label else ANSWER_LOSSES if self.answers else ASPECT_LOSSES
-        )
-        losses = [COLLECTION_LOSS] if self.in_collections else losses
-        if self.loss not in losses:
-            raise InputError(
-                f"Unknown --loss {self.loss!r}; for this kind of training, choose from {', '.join(losses)}."
-            )
-        if self.mining not in MINERS:
-            raise InputError(f"Unknown --mining {self.mining!r}; choose from {', '.join(MINERS)}.")
-        if self.mining != "all" and not (self.label and self.loss == "triplet"):
-            raise InputError(
-                "--mining applies to --label with --loss triplet; add those or drop it."
-            )
+        traversal_named(self.traversal)
+        if not (isinstance(self.loss, str) or callable(self.loss)):
+            raise InputError(f"The loss must be a name or a function, not {self.loss!r}.")
         if min(self.classes_per_batch, self.images_per_class) < 2:
             raise InputError("--classes-per-batch and --images-per-class must be at least 2.")
         if (self.augment or self.symmetries) and not self.trains_backbone:
             raise InputError("--augment and --symmetries change pixels, so they need --fine-tune.")
-        if self.symmetries and not self.label:
-            raise InputError("--symmetries makes new classes, so it needs --label.")
 
     @property
-    def in_collections(self) -> bool:
-        return self.generated or self.self_supervised
+    def fixed_members(self) -> bool:
+        return traversal_named(self.traversal).fixed_members
+
+    @property
+    def unpooled(self) -> bool:
+        return (self.pooling or traversal_named(self.traversal).default_pooling) == "none"
+
+    @property
+    def costly(self) -> bool:
+        """Whether a backbone or a traversal works on whole maps at every step."""
+        return self.trains_backbone or self.fixed_members or self.unpooled
 
     @property
     def starts_pretrained(self) -> bool:
@@ -158,20 +123,26 @@ class Settings:
         return self.fine_tune or self.backbone in SMALL_CNNS
 
     @property
-    def loss_margin(self) -> float:
-        default = CLASS_MARGINS.get(self.loss, 0.0) if self.label else 1.0 if self.answers else 0.1
-        return default if self.margin is None else self.margin
+    def loss_name(self) -> str:
+        if isinstance(self.loss, str):
+            return self.loss
+        loss = getattr(self.loss, "func", self.loss)
+        return getattr(loss, "__name__", type(loss).__name__)
 
     @property
-    def unit_embeddings(self) -> bool:
-        return bool(self.label) and self.loss not in FREE_LOSSES
+    def loss_takes_embeddings(self) -> bool:
+        """Whether it is called as those of pytorch-metric-learning are."""
+        called = getattr(self.loss, "forward", self.loss)
+        return (
+            callable(called)
+            and next(iter(inspect.signature(called).parameters), "") == "embeddings"
+        )
 
     def model_settings(self) -> dict[str, Any]:
         """The fields of `AspectCTMConfig` that these settings decide."""
         # A backbone that trains sees each image many times, so a CPU needs them smaller.
         size = 64 if self.backbone in SMALL_CNNS else 112 if self.fine_tune else 224
-        names = ("backbone", "traversal", "pooling", "stages", "image_size", "views", "dropout")
-        given = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        given = {name: each for name in OF_THE_MODEL if (each := getattr(self, name)) is not None}
         if self.background:
             try:
                 given["background"] = ImageColor.getrgb(self.background)[:3]
@@ -179,28 +150,22 @@ class Settings:
                 raise InputError(
                     f"Unknown --background {self.background!r}; write it like grey or #808080."
                 ) from None
-        # On new classes a hidden layer, fitted to the training classes, does harm.
-        head = {"hidden_size": 0, "embedding_dim": 128} if self.label or self.linear_head else {}
-        head = {"hidden_size": 512, "embedding_dim": 96} if self.in_collections else head
-        normalize = self.normalize_distance or self.unit_embeddings
-        return {"image_size": size, "normalize_distance": normalize} | head | given
+        head = LINEAR_HEAD if self.linear_head else {}
+        return {"image_size": size, "normalize_distance": self.normalize_distance} | head | given
 
 
-def split_options(options: dict[str, Any]) -> tuple[Settings, dict[str, Any]]:
-    """Our settings and the `TrainingArguments` among a run's options, with its preset filled in."""
+def split_options(
+    options: dict[str, Any], defaults: Callable[[Mapping[str, Any]], dict[str, Any]]
+) -> tuple[Settings, dict[str, Any]]:
+    """Our settings and the `TrainingArguments` among a run's options.
+
+    Args:
+        defaults: The recipe's, which lie between the preset's values and the user's.
+    """
     if (name := options.get("preset")) and name not in PRESETS:
         raise InputError(f"Unknown --preset {name!r}; choose from {', '.join(PRESETS)}.")
-    defaults = dict(PRESETS[name]) if name else {}
-    if options.get("label"):
-        fixed = (defaults | options).get("traversal") == "ctm"
-        defaults |= (
-            {"loss": "prototype", "classes_per_batch": 6} if fixed else {"loss": CLASS_LOSSES[0]}
-        )
-    if options.get("answers"):
-        defaults["loss"] = ANSWER_LOSSES[0]
-    if options.get("generated") or options.get("self_supervised"):
-        defaults |= COLLECTION_DEFAULTS
-    rest = defaults | options
+    preset = PRESETS[name] if name else {}
+    rest = preset | defaults(preset | options) | options
     own = {field.name: rest.pop(field.name) for field in fields(Settings) if field.name in rest}
     if isinstance(own.get("aspects"), str):
         own["aspects"] = [name for name in own["aspects"].split(",") if name.strip()]

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
-from transformers import EarlyStoppingCallback, Trainer, TrainingArguments
+from transformers import EarlyStoppingCallback, Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_callback import PrinterCallback, ProgressCallback
 
 from aspect_fsl.evaluation.scoring import accuracies, measure
@@ -19,8 +20,8 @@ from aspect_fsl.storage import naming_write_faults
 from aspect_fsl.training.augmentation import jittered
 from aspect_fsl.training.objectives import AspectObjective
 from aspect_fsl.training.progress import Progress
+from aspect_fsl.training.recipes import Recipe
 from aspect_fsl.training.settings import Settings
-from aspect_fsl.training.supervision import Supervision
 
 OBJECTIVE_FILE = "objective.safetensors"
 
@@ -50,7 +51,23 @@ class Learner(nn.Module):
             # With cached features, the head's first layer is most of a step.
             with autocast(self.settings.precision, inputs.device):
                 embeddings = self.model.head(inputs).float()
-        return {"loss": self.objective(self.model, embeddings, targets)}
+        # Squared distances overflow in 16 bits.
+        with torch.autocast(inputs.device.type, enabled=False):
+            return {"loss": self.objective(self.model, embeddings.float(), targets)}
+
+    def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        """Checkpoints hold the model itself, so that each opens with `from_pretrained`."""
+        return self.model.load_state_dict(state_dict)
+
+
+class _ShowModel(TrainerCallback):
+    """Has the callbacks that follow it receive the model, where the Trainer would give the learner."""
+
+    def __init__(self, trainer: "AspectTrainer") -> None:
+        self.trainer = trainer
+
+    def on_train_begin(self, *args: Any, **kwargs: Any) -> None:
+        self.trainer.callback_handler.model = self.trainer.learner.model
 
 
 class AspectTrainer(Trainer):
@@ -60,18 +77,19 @@ class AspectTrainer(Trainer):
         self,
         learner: Learner,
         args: TrainingArguments,
-        supervision: Supervision,
+        recipe: Recipe,
         inputs: np.ndarray,
     ) -> None:
         super().__init__(
             learner,
             args,
-            data_collator=partial(supervision.train.collate, inputs),
-            train_dataset=range(len(supervision.train)),
-            eval_dataset=range(supervision.validation.num_episodes),
+            data_collator=partial(recipe.batches.collate, inputs),
+            train_dataset=range(len(recipe.batches)),
+            eval_dataset=range(recipe.validation.num_episodes),
         )
-        self.learner, self.inputs = learner, inputs
-        self.validation_images, self.validation = supervision.validation.compacted()
+        self.learner, self.inputs, self.saved_step = learner, inputs, -1
+        self.add_callback(_ShowModel(self))
+        self.validation_images, self.validation = recipe.validation.compacted()
         for stock in (PrinterCallback, ProgressCallback):
             self.remove_callback(stock)
         if not args.disable_tqdm:
@@ -126,27 +144,25 @@ class AspectTrainer(Trainer):
         )
         return metrics
 
-    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
-        with naming_write_faults(str(self.args.output_dir)):
-            try:
-                super()._save_checkpoint(*args, **kwargs)
-            except RuntimeError as error:
-                # This is how torch.save reports a full disk.
-                raise OSError("the optimiser's state could not be saved") from error
+    def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if resume_from_checkpoint:
+            self.learner.objective.load_state_dict(
+                load_file(Path(resume_from_checkpoint, OBJECTIVE_FILE))
+            )
+        try:
+            return super().train(resume_from_checkpoint, *args, **kwargs)
+        except (OSError, SafetensorError, RuntimeError) as error:
+            if not (self.control.should_save and self.saved_step == self.state.global_step):
+                raise
+            with naming_write_faults(str(self.args.output_dir)):
+                if isinstance(error, RuntimeError):
+                    # This is how torch.save reports a full disk.
+                    raise OSError("the optimiser's state could not be saved") from error
+                raise
 
-    # Checkpoints hold the model itself rather than the learner, so each opens with from_pretrained.
-
-    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
+    def save_model(self, output_dir: str | None = None, *args: Any, **kwargs: Any) -> None:
+        self.saved_step = self.state.global_step
         if self.args.should_save:
             folder = Path(str(output_dir or self.args.output_dir))
             self.learner.model.save_pretrained(folder)
             save_file(self.learner.objective.state_dict(), folder / OBJECTIVE_FILE)
-
-    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
-        folder = Path(resume_from_checkpoint)
-        self.learner.model.load_state_dict(load_file(folder / "model.safetensors"))
-        self.learner.objective.load_state_dict(load_file(folder / OBJECTIVE_FILE))
-
-    def _load_best_model(self) -> None:
-        self.accelerator.wait_for_everyone()
-        self._load_from_checkpoint(str(self.state.best_model_checkpoint))

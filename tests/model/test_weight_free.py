@@ -2,7 +2,14 @@ from itertools import combinations
 
 import torch
 
-from aspect_fsl.model.alignment import CLOSE, alignment
+from aspect_fsl.model.aspect import Parts
+from aspect_fsl.model.weight_free import CLOSE, AlongExamples, RawDistance
+
+
+def term(examples, present, sizes, shares):
+    """From the differences between candidates and a query to their distances."""
+    along = AlongExamples(examples, present, RawDistance(sizes, shares))
+    return lambda gaps: along.distances(Parts(None, 0 * gaps[:, :1]), Parts(None, gaps))
 
 
 def test_it_is_the_formula_and_ignores_padding_and_order():
@@ -20,14 +27,12 @@ def test_it_is_the_formula_and_ignores_padding_and_order():
             spread = sum(share * (gap @ gap) for share, gap in weighted)
             expected[row] += along / (difference @ difference + CLOSE * spread) / 2
     padded = torch.cat([examples.flip(0), torch.randn(1, 7)])
-    distance = alignment(padded[None], torch.tensor([[True, True, True, False]]), [3, 4], [1, 1])
+    distance = term(padded[None], torch.tensor([[True, True, True, False]]), [3, 4], [1, 1])
     torch.testing.assert_close(distance(differences[None])[0], expected)
 
 
 def test_without_a_direction_it_is_the_squared_distance():
     differences = torch.tensor([[[3.0, 4.0], [0.0, 0.0]]])
     for count in (0, 3):
-        distance = alignment(
-            torch.ones(1, count, 2), torch.ones(1, count, dtype=bool), [1, 1], [1, 0.5]
-        )
+        distance = term(torch.ones(1, count, 2), torch.ones(1, count, dtype=bool), [1, 1], [1, 0.5])
         assert distance(differences).tolist() == [[(9 + 16 * 0.5) / 2, 0]]

@@ -1,0 +1,128 @@
+"""Training on people's forced choices."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aspect_fsl.data.splits import SPLITS
+from aspect_fsl.data.tasks import NONE, Tasks
+from aspect_fsl.data.votes import Votes, read_votes
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.training.arguments import STEPS
+from aspect_fsl.training.batches import TaskBatches
+from aspect_fsl.training.recipes.base import Recipe
+from aspect_fsl.training.settings import Settings
+
+HELD_SHARE = 0.1
+LEAST_QUESTIONS = 20
+LEAST_STEPS = 300
+# One vote says little, and without examples a task is cheap.
+WITHOUT_EXAMPLES = {"per_device_train_batch_size": 512}
+WITH_EXAMPLES = {"learning_rate": 2e-3, "weight_decay": 2.0}
+
+
+class FromAnswers(Recipe):
+    name = "answers"
+    losses = ("tuplet", "dual-triplet")
+    margin = 1.0
+
+    @classmethod
+    def defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {"loss": cls.losses[0]}
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        super().check(settings)
+        if settings.fixed_members:
+            raise InputError(
+                "--answers needs a traversal for any number of examples: spread or deepset."
+            )
+
+    @classmethod
+    def batch_size(cls, settings: Settings) -> int:
+        """In single answers."""
+        return 3 * super().batch_size(settings)
+
+    def prepare(self) -> None:
+        path = Path(str(self.settings.answers))
+        votes = read_votes(path, self.catalog, self.settings.encoding)
+        if votes.untied.sum() < LEAST_QUESTIONS:
+            raise InputError(
+                f"{path} has {votes.untied.sum()} questions with a clear answer; training needs "
+                f"{LEAST_QUESTIONS}."
+            )
+        place = self._places(votes)
+        parts = {name: votes.take(place == number) for number, name in enumerate(SPLITS)}
+        if empty := [name for name, part in parts.items() if not part.untied.any()]:
+            raise InputError(
+                f"No question of {path} falls in the {empty[0]} split; choose another --holdout."
+            )
+        self.batches = vote_batches(parts["train"])
+        self.validation = parts["validation"].majority_tasks()
+        self.splits = {name: part.images() for name, part in parts.items()}
+        self.seen_questions = votes.take(place < 2).fingerprints(self.catalog)
+        self.record |= {
+            "odd_one_out": votes.odd_one_out,
+            "plain": not votes.auxiliary.any(),
+            "simulated": votes.simulated,
+            "questions": {name: len(part) for name, part in parts.items()},
+        }
+        self.settings = self._fitted(self.settings, votes)
+
+    def _places(self, votes: Votes) -> np.ndarray:
+        """A tenth of the questions each go to validation and test, or those that show a held-out image."""
+        if self.settings.holdout:
+            images, places = self.split(self.settings.holdout), np.zeros(len(self.catalog) + 1, int)
+            for number, name in enumerate(SPLITS):
+                places[images[name]] = number
+            return places[votes.members()].max(axis=1)
+        place = np.zeros(len(votes), dtype=int)
+        clear = np.random.default_rng(self.seed).permutation(np.flatnonzero(votes.untied))
+        place[clear[: 2 * round(HELD_SHARE * len(clear))]] = 1
+        place[clear[: round(HELD_SHARE * len(clear))]] = 2
+        return place
+
+    @staticmethod
+    def _fitted(settings: Settings, votes: Votes) -> Settings:
+        """The form of the questions decides the loss and the head."""
+        if settings.loss == "dual-triplet" and not votes.odd_one_out:
+            raise InputError(
+                "--loss dual-triplet is for odd-one-out answers, and these are not; drop the flag."
+            )
+        if not votes.auxiliary.any():
+            dual = votes.odd_one_out and isinstance(settings.loss, str)
+            return replace(settings, loss="dual-triplet") if dual else settings
+        # A study's few answers, spread over several aspects, are too few for a hidden layer.
+        dropout = 0.4 if settings.dropout is None else settings.dropout
+        return replace(settings, linear_head=True, dropout=dropout)
+
+    def schedule(self) -> dict[str, Any]:
+        """Few answers are soon learned by heart."""
+        steps = min(STEPS, max(LEAST_STEPS, self.record["questions"]["train"] // 2))
+        return {"max_steps": steps} | (WITHOUT_EXAMPLES if self.record["plain"] else WITH_EXAMPLES)
+
+    def seen(self) -> np.ndarray:
+        return np.concatenate([super().seen(), self.seen_questions])
+
+
+def vote_batches(votes: Votes) -> TaskBatches:
+    """Each option that got votes is a task with their weight, so a split vote pulls both ways."""
+    rows, chosen = np.nonzero(votes.counts)
+    tasks, weights = votes.tasks(rows, chosen), votes.counts[rows, chosen].astype(np.float32)
+    forms = [tasks]
+    if votes.auxiliary.any():
+        # Alike in an aspect goes both ways, so the query and the chosen image can trade places.
+        picked = np.arange(tasks.candidates.shape[1]) == chosen[:, None]
+        traded = np.where(picked, tasks.query[:, None], tasks.candidates)
+        forms.append(
+            replace(tasks, query=tasks.candidate(chosen), candidates=traded, examples=traded)
+        )
+        # And each once more with the auxiliary images alone as examples, for the other form of task.
+        apart = np.where(votes.auxiliary[rows], tasks.examples, NONE)
+        forms += [replace(each, examples=apart) for each in forms]
+    return TaskBatches(
+        Tasks.concatenate(forms), weights=np.tile(weights / weights.mean(), len(forms))
+    )

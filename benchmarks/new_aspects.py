@@ -9,8 +9,9 @@ from statistics import mean
 import numpy as np
 from common import finish, from_report, rounded, train_and_test
 
-from aspect_fsl import default_model, write_shapes
+from aspect_fsl import write_shapes
 from aspect_fsl.evaluation.evaluator import report
+from aspect_fsl.model.default import light_model
 from aspect_fsl.shapes.attributes import ATTRIBUTES
 from aspect_fsl.shapes.dataset import NOVEL_CONFIG, read_shapes
 
@@ -39,7 +40,7 @@ def new_values(folder, split):
     for name, model in {
         "thesis_values": lambda: train_and_test(folder)[0],
         "generated_rings": lambda: train_and_test("generated-rings", max_steps=5000)[0],
-        "default": default_model,
+        "default": light_model,
     }.items():
         trained = model()
         loose = report(trained, novel, loosened(novel, tasks, np.random.default_rng(0)))

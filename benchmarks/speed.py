@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
@@ -22,15 +23,16 @@ from easyfsl.samplers import TaskSampler
 from easyfsl.utils import evaluate, predict_embeddings
 from torch.utils.data import DataLoader, Sampler
 
-from aspect_fsl import AspectCTMModel, build_index, default_model, train
+from aspect_fsl import AspectCTMModel, build_index, train
 from aspect_fsl.data.classes import Classes
 from aspect_fsl.data.folders import read_folder
 from aspect_fsl.evaluation.few_shot import episode_scores
 from aspect_fsl.features.devices import autocast, keep_freed_memory
 from aspect_fsl.features.encoding import encode
 from aspect_fsl.model.backbones import TimmStages
+from aspect_fsl.model.default import light_model
 from aspect_fsl.model.reading import from_examples
-from aspect_fsl.search.scan import nearest
+from aspect_fsl.search.scan import nearest, scan
 
 BACKBONE = "resnet18.a1_in1k"
 ROUNDS = 3
@@ -167,7 +169,8 @@ def searches(model, rows, width):
     def ours():
         for _ in range(5):
             aspect = from_examples(model, torch.randn(4, width))
-            found, _ = nearest(model, aspect, gallery[:1], gallery.numpy(), 10)
+            work = partial(aspect.distances, model.parts(gallery[:1])[None])
+            found = nearest(scan(model, [gallery.numpy()], work), 10)
             assert all(row % (rows // 100) == 0 for row in found)
         return 5
 
@@ -180,7 +183,7 @@ def search_vs_matvec(folder):
 
 
 def default_search_vs_matvec(folder):
-    model = default_model()
+    model = light_model()
     return searches(model, 100_000, model.head.channels + sum(model.head.carried_sizes))
 
 

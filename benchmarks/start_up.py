@@ -13,7 +13,8 @@ from unittest.mock import patch
 
 from common import finish, rounded, write_photos
 
-from aspect_fsl import default_model, sources
+from aspect_fsl import sources
+from aspect_fsl.model.default import light_model
 from aspect_fsl.training import demo, run
 
 COMMAND = str(Path(sys.executable).with_name("aspect-fsl"))
@@ -58,7 +59,7 @@ def demo_stages():
 
 
 if __name__ == "__main__":
-    default_model()  # The download is not timed.
+    light_model()  # The download is not timed.
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         os.environ["ASPECT_FSL_CACHE"] = folder
         write_photos(Path("photos"), 7, (640, 480))

@@ -23,6 +23,7 @@ import datasets  # noqa: E402
 import pytest  # noqa: E402
 import torch  # noqa: E402
 from hypothesis import settings  # noqa: E402
+from towers import joined_model, word_vectors, write_tower  # noqa: E402
 from toys import QUICK, write_toys  # noqa: E402
 
 import aspect_fsl  # noqa: E402
@@ -139,3 +140,17 @@ def hub(monkeypatch):
     monkeypatch.setenv("HF_TOKEN", _hub.TOKEN)
     monkeypatch.setattr("huggingface_hub.utils._http.time.sleep", lambda seconds: None)
     return _hub
+
+
+@pytest.fixture(scope="session")
+def _joined(toys, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("joined")
+    joined_model(write_tower(folder / "tower"), toys).save_pretrained(folder / "model")
+    return folder / "model"
+
+
+@pytest.fixture
+def worded(_joined, monkeypatch):
+    """The folder of a tiny model that knows the toys' colours and sides in words."""
+    monkeypatch.setattr("aspect_fsl.model.reading.encode_texts", word_vectors)
+    return _joined

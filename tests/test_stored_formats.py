@@ -81,6 +81,6 @@ def test_a_study_gives_the_same_answers_and_goes_on(tmp_path):
 def test_a_newer_format_is_refused_by_name(tmp_path, file, opener):
     folder = shutil.copytree((STORED / file).parent, tmp_path / "from-the-future")
     path = folder / Path(file).name
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
-    with pytest.raises(InputError, match=r"from-the-future has format version 2.*upgrade"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(InputError, match=r"from-the-future has format version 99.*upgrade"):
         opener(folder)

@@ -61,3 +61,11 @@ def _move_into(new: Path, target: Path) -> None:
 def write_text(target: Path, text: str) -> None:
     with staged(target) as path:
         path.write_text(text, encoding="utf-8")
+
+
+def relative_path(target: Path, start: Path) -> str:
+    """From one folder to another, so that both can move together. Across drives it is absolute."""
+    try:
+        return Path(os.path.relpath(target.resolve(), start.resolve())).as_posix()
+    except ValueError:
+        return target.resolve().as_posix()

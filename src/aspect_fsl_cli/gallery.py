@@ -1,9 +1,11 @@
 """The commands that index a gallery and search it."""
 
+import textwrap
+import warnings
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from aspect_fsl_cli import options
 from aspect_fsl_cli.printing import aspect_note, plain, print_json, print_table, say
@@ -14,7 +16,7 @@ def index(
     output: Annotated[Path, Option(help="The index's folder.")],
     model: options.Model = None,
     precision: Annotated[
-        str | None, Option(help="fp32 (the default), or bf16 or auto for speed.")
+        str | None, Option(help="fp32, bf16 or auto. Default: auto, or fp32 for timm's backbones.")
     ] = None,
     skip_unreadable: options.SkipUnreadable = False,
     overwrite: Annotated[
@@ -36,19 +38,25 @@ def index(
 
 
 def search(
-    index: Annotated[Path, Argument(help="What aspect-fsl index wrote.")],
-    query: Annotated[str, Argument(help="An image.")],
+    index: options.Index,
+    query: Annotated[str | None, Argument(help="An image, or a file_name of the index.")] = None,
     examples: options.Examples = None,
-    aspect: Annotated[
-        str | None, Option(help="An aspect that the model learned, in place of examples.")
+    aspect: options.Aspect = None,
+    values: options.Values = None,
+    text: Annotated[
+        str | None, Option(help="Words to search for, with or without a query.")
+    ] = None,
+    like: Annotated[list[str] | None, Option(help="Find more like this hit. Repeat it.")] = None,
+    dislike: Annotated[
+        list[str] | None, Option(help="Find fewer like this hit. Repeat it.")
     ] = None,
     top_k: Annotated[int, Option(min=1, help="How many images to list.")] = 10,
     json: options.Json = False,
     plot: options.Plot = None,
 ) -> None:
-    """Find more images like a query, in the way that the examples differ.
+    """Find more images like a query, in an aspect that you name or show.
 
-    With neither --example nor --aspect it is plain similarity.
+    With no --aspect, --values or --example it is plain similarity.
     """
     from aspect_fsl import Index
 
@@ -56,9 +64,22 @@ def search(
         from aspect_fsl.evaluation import figures
 
         figures.check_figure_path(plot)
-    gallery = Index(index)
-    hits = gallery.search(query, examples, aspect=aspect, top_k=top_k)
-    note = f", in {aspect}" if aspect else aspect_note(gallery.read_aspect(examples or []))
+    gallery, named, words = Index(index), options.weighted(aspect), options.values(values)
+    hits = gallery.search(
+        query,
+        examples,
+        aspect=named,
+        values=words,
+        text=text,
+        like=like,
+        dislike=dislike,
+        top_k=top_k,
+    )
+    with warnings.catch_warnings(action="ignore"):
+        read = gallery.read_aspect(examples or [])
+    note = aspect_note(read, bool(examples and gallery.model.config.vocabulary), named, words)
+    given = [query, text and f'"{text}"', "the likes" if like else None]
+    subject = " and ".join(each for each in given if each)
     if json:
         for hit in hits:
             print_json(hit)
@@ -66,12 +87,65 @@ def search(
             say(f"Ranked{note[1:]}.")
     else:
         rows = [[f"{hit['distance']:.3f}", hit["file_name"]] for hit in hits]
-        print_table(f"Most like {query}{note}", ["distance", "file"], rows)
+        print_table(f"Most like {subject}{note}", ["distance", "file"], rows)
     if plot:
+
+        def file(picture: str) -> Path:
+            return Path(picture) if Path(picture).exists() else gallery.folder / picture
+
         ranked = [
             (gallery.folder / hit["file_name"], f"distance {hit['distance']:.3f}") for hit in hits
         ]
-        background = gallery.model.config.background
+        roles = {
+            "query": [query] if query else [],
+            "example": examples,
+            "like": like,
+            "dislike": dislike,
+        }
+        asked = [(file(each), role) for role, pictures in roles.items() for each in pictures or ()]
+        title = f"Most like {subject.replace(query, 'the query', 1) if query else subject}{note}"
         figures.save_figure(
-            figures.ranking_figure(query, examples or [], ranked, note, background), plot
+            figures.ranking_figure(asked, ranked, title, gallery.model.config.background), plot
         )
+
+
+def aspects(
+    index: options.Index,
+    name: Annotated[str | None, Argument(help="The aspect to show or define.")] = None,
+    values: options.Values = None,
+    examples: options.Examples = None,
+    json: options.Json = False,
+) -> None:
+    """List the aspects that an index knows by name, or define one."""
+    from aspect_fsl import Index
+
+    gallery = Index(index)
+    if values is not None or examples:
+        if not name:
+            raise BadParameter("give the aspect a NAME.")
+        gallery.define(name, values=options.values(values), examples=examples)
+        say(f"Saved {name}; search with --aspect.")
+    known = gallery.aspects()
+    shown = {
+        key: each
+        for key, each in known.items()
+        if not name or key == " ".join(name.casefold().split())
+    }
+    if name and not shown:
+        raise BadParameter(
+            f"the index knows no aspect {name!r}; define it, or choose from {', '.join(known)}."
+        )
+    if json:
+        for key, each in shown.items():
+            print_json({"name": key, **each})
+        return
+    width = 10_000 if name else 70
+    rows = [
+        [
+            key,
+            each["source"],
+            textwrap.shorten(", ".join(each["values"]), width, placeholder=" ..."),
+        ]
+        for key, each in shown.items()
+    ]
+    print_table("", ["aspect", "source", "values"], rows)

@@ -58,7 +58,11 @@ def train(
     encoding: options.Encoding = "utf-8",
     skip_unreadable: options.SkipUnreadable = False,
     backbone: Annotated[
-        str | None, Option(help="A timm model, cnn4 or cnn6. Default: resnet18.a1_in1k.")
+        str | None,
+        Option(
+            help="A timm model, a SigLIP, CLIP or DINOv2 repository, cnn4 or cnn6. "
+            "Default: resnet18.a1_in1k."
+        ),
     ] = None,
     pretrained: Annotated[bool, Option(help="Start from the backbone's published weights.")] = True,
     fine_tune: Annotated[bool, Option(help="Train the backbone too.")] = False,
@@ -153,7 +157,9 @@ def _training_options(context: Context) -> dict[str, Any]:
 
 
 def evaluate(
-    model: Annotated[str, Argument(help="A training run's folder, a Hub repository, or default.")],
+    model: Annotated[
+        str, Argument(help="A training run's folder, a Hub repository, default or light.")
+    ],
     data: Annotated[str | None, Argument(help="Default: what the run was trained on.")] = None,
     config: Annotated[
         str | None, Option(help="Of the shapes: episodes-unseen (the default) or episodes-novel.")

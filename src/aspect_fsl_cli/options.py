@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+Index = Annotated[Path, Argument(help="What aspect-fsl index wrote.")]
 Json = Annotated[bool, Option("--json", help="Print JSON Lines and nothing else.")]
 Model = Annotated[
     str | None,
-    Option(help="A training run's folder or a Hub repository. Default: the bundled model."),
+    Option(help="A training run's folder, a Hub repository, default, or light for speed."),
 ]
 Aspects = Annotated[
     str | None,
@@ -36,6 +37,32 @@ Examples = Annotated[
         "--example", help="An image that differs from the other examples in the aspect. Repeat it."
     ),
 ]
+Aspect = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME[:WEIGHT]", help="An aspect by name, such as colour. Repeat it to mix several."
+    ),
+]
+Values = Annotated[
+    str | None, Option(help="Words for the aspect's values, as striped,checked,plain.")
+]
+
+
+def weighted(aspects: list[str] | None) -> str | dict[str, float] | None:
+    """One name as it is, and else each name with its weight."""
+    weights: dict[str, float] = {}
+    for each in aspects or ():
+        name, _, number = each.rpartition(":")
+        try:
+            name, weight = (name, float(number)) if name else (each, 1.0)
+        except ValueError:
+            name, weight = each, 1.0
+        weights[name] = weights.get(name, 0) + weight
+    return aspects[0] if aspects and [*weights] == aspects[:1] == aspects else weights or None
+
+
+def values(text: str | None) -> list[str] | None:
+    return None if text is None else names(text) or []
 
 
 def names(text: str | None) -> list[str] | None:

@@ -36,8 +36,19 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
 
-def aspect_note(aspect: str | None) -> str:
-    return f", in {aspect} (read from the examples)" if aspect else ""
+def aspect_note(read: str | None, has_words: bool, aspect: object, values: list[str] | None) -> str:
+    """The end of a heading, which says in what the results are alike.
+
+    Args:
+        read: The name of what the examples show.
+        has_words: Whether there were examples, and a vocabulary to name them with.
+    """
+    if aspect:
+        return f", in {' and '.join(aspect) if isinstance(aspect, dict) else aspect}"
+    if values:
+        return f", in being {' or '.join(values)}"
+    name = read or ("something I have no word for" if has_words else None)
+    return f", in {name} (read from the examples)" if name else ""
 
 
 def print_report(report: dict[str, Any]) -> None:

@@ -1,7 +1,7 @@
 """The commands that put a model to work."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
@@ -12,6 +12,8 @@ from aspect_fsl_cli.printing import aspect_note, print_json, print_table, say
 def match(
     images: Annotated[list[str] | None, Argument(metavar="QUERY CANDIDATE...")] = None,
     examples: options.Examples = None,
+    aspect: options.Aspect = None,
+    values: options.Values = None,
     model: options.Model = None,
     tasks: Annotated[
         Path | None,
@@ -22,7 +24,7 @@ def match(
 ) -> None:
     """Rank candidates by their likeness to a query, in the aspect that the examples show.
 
-    Without --example, four or more candidates serve as the examples too.
+    With no --example, --aspect or --values, four or more candidates serve as the examples too.
     """
     if tasks and (images or examples):
         raise BadParameter("give either images or --tasks, not both.")
@@ -47,12 +49,13 @@ def match(
     )
     loaded = placed_model(model)
     matcher = AspectMatchingPipeline(loaded, device=loaded.device)
+    words: dict[str, Any] = {"aspect": options.weighted(aspect), "values": options.values(values)}
+    asked = [task if task.keys() & words else words | task for task in asked]
     outputs = matcher.forward(matcher.preprocess(asked))
     for task, output, ranking in zip(asked, outputs, matcher.postprocess(outputs), strict=True):
-        note, files = (
-            aspect_note(output["aspect"]),
-            [task["candidates"][hit["index"]] for hit in ranking],
-        )
+        has_words = bool(loaded.config.vocabulary and task["examples"])
+        note = aspect_note(output["aspect"], has_words, task.get("aspect"), task.get("values"))
+        files = [task["candidates"][hit["index"]] for hit in ranking]
         if json:
             print_json(ranking)
             if note and not tasks:
@@ -70,22 +73,28 @@ def match(
                 (file, f"score {hit['score']:.2f}")
                 for hit, file in zip(ranking, files, strict=True)
             ]
+            shown = [(query, "query"), *((each, "example") for each in examples or ())]
             background = matcher.model.config.background
             figures.save_figure(
-                figures.ranking_figure(query, examples or [], ranked, note, background), plot
+                figures.ranking_figure(shown, ranked, f"Most like the query{note}", background),
+                plot,
             )
 
 
 def classify(
     images: Annotated[list[str], Argument(metavar="IMAGE...")],
-    support: Annotated[Path, Option(help="Labelled images: a folder for each class, or a table.")],
+    support: Annotated[
+        Path | None, Option(help="Labelled images: a folder for each class, or a table.")
+    ] = None,
+    aspect: options.Aspect = None,
+    values: options.Values = None,
     model: options.Model = None,
     label: Annotated[str | None, Option(help="The table's column of classes.")] = None,
     classifier: options.Classifier = None,
     encoding: options.Encoding = "utf-8",
     json: options.Json = False,
 ) -> None:
-    """Label images from a few labelled ones."""
+    """Label images from a few labelled ones, or with the values of an aspect."""
     import aspect_fsl
 
     results = aspect_fsl.classify(
@@ -95,6 +104,8 @@ def classify(
         label=label,
         classifier=classifier or "prototypes",
         encoding=encoding,
+        aspect=options.weighted(aspect),
+        values=options.values(values),
     )
     pairs = list(zip(images, results, strict=True))
     if json:

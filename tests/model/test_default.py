@@ -6,22 +6,23 @@ import pytest
 import torch
 from toys import COLOURS, pixels, toy
 
-from aspect_fsl import AspectCTMModel, default_model, evaluate_model
-from aspect_fsl.model.default import HEAD
+from aspect_fsl import AspectCTMModel, Index, default_model, evaluate_model
+from aspect_fsl.model.default import HEAD, REVISION, TOWER, light_model
 
 
 def test_the_head_is_small_and_saw_only_generated_pictures(random_backbone):
-    provenance = default_model().config.provenance
+    provenance = light_model().config.provenance
     assert HEAD.stat().st_size < 5e6
     assert (provenance["data"], provenance["training"]["fine_tuned"]) == ("generated", False)
 
 
 def test_it_saves_as_an_ordinary_checkpoint(random_backbone, tmp_path):
-    model, images = default_model(), pixels(2, size=128)
+    model, images = light_model(), pixels(2, size=128)
     model.save_pretrained(tmp_path)
     assert torch.equal(AspectCTMModel.from_pretrained(tmp_path).embed(images), model.embed(images))
 
 
+@pytest.mark.usefixtures("hub")
 def test_the_commands_need_no_model(random_backbone, toys, tmp_path, command):
     flags = [word for colour in COLOURS for word in ("--example", toy(toys, colour, "medium"))]
     task = [toy(toys), toy(toys, "blue"), toy(toys, "red", "large")]
@@ -45,7 +46,7 @@ def test_the_shipped_head_reads_aspects_of_new_drawings(published, monkeypatch):
     """Without the weight-free term, which would pass with any head. Chance is 0.5."""
     published("timm/resnet18.a1_in1k")
     monkeypatch.setattr("aspect_fsl.generator.collections.HELD_COLLECTIONS", 20)
-    model = default_model()
+    model = light_model()
     model.config.alignment_weight = 0.0
     assert evaluate_model(model, "generated")["fsl_accuracy"] > 0.62
 
@@ -53,3 +54,36 @@ def test_the_shipped_head_reads_aspects_of_new_drawings(published, monkeypatch):
 def test_the_shipped_head_is_the_released_one():
     """Every index that names the light model depends on it."""
     assert hashlib.sha256(HEAD.read_bytes()).hexdigest()[:16] == "b38030e79d0fac37"
+
+
+@pytest.mark.usefixtures("hub", "random_backbone")
+def test_offline_it_says_so_and_is_the_light_model():
+    with pytest.warns(UserWarning, match="siglip2.*offline.*light model"):
+        model = default_model()
+    images = pixels(2, size=128)
+    assert torch.equal(model.embed(images), light_model().embed(images))
+
+
+def test_two_commands_lead_from_a_folder_to_hits_by_colour(published, toys, tmp_path, command):
+    published("timm/resnet18.a1_in1k")
+    published(TOWER, "config.json", "tokenizer.json", "tokenizer_config.json", revision=REVISION)
+    folder, path, query = tmp_path / "squares", tmp_path / "index", "blue-large-left-0-0.png"
+    folder.mkdir()
+    for image in toys.glob("images/*-0-*.png"):
+        shutil.copy(image, folder)
+    command("index", folder, "--output", path)
+    lines = command("search", path, query, "--aspect", "color", "--json").splitlines()
+    assert [json.loads(line)["file_name"][:4] for line in lines] == ["blue"] * 10
+    assert sum(each.stat().st_size for each in path.glob("embeddings-*")) < 8000 * 36
+    assert sum(each.stat().st_size for each in path.rglob("*")) < 7e6
+
+    index, examples = Index(path), [f"{colour}-small-right-0-0.png" for colour in COLOURS]
+    assert index.read_aspect(examples) == "colour"
+    for hits in (
+        index.search(query, examples),
+        index.search(query, values=list(COLOURS)),
+        index.search(text="a blue square"),
+    ):
+        assert [hit["file_name"][:4] for hit in hits] == ["blue"] * 10
+    with pytest.warns(UserWarning, match="do not divide"):
+        index.search(query, values=["a coloured square", "a dog on a beach"])

@@ -13,33 +13,6 @@ from aspect_fsl import Index, InputError, build_index
 from aspect_fsl.model.backbones import TimmStages
 
 
-@pytest.fixture
-def gallery(toys, tmp_path):
-    (tmp_path / "gallery").mkdir()
-    for image in toys.glob("images/*-0-*.png"):
-        shutil.copy(image, tmp_path / "gallery")
-    return tmp_path / "gallery"
-
-
-@pytest.fixture
-def index(gallery, trained):
-    return build_index(gallery, gallery.parent / "index", model=trained)
-
-
-@pytest.fixture
-def encoded(monkeypatch):
-    """The sizes of the batches that reach a backbone, less the blank that only gives a shape."""
-    sizes, forward = [], TimmStages.forward
-
-    def spy(self, pixels):
-        if pixels.std(dim=(2, 3)).sum() > 1e-4:
-            sizes.append(len(pixels))
-        return forward(self, pixels)
-
-    monkeypatch.setattr(TimmStages, "forward", spy)
-    return sizes
-
-
 def examples_of(toys, aspect):
     return [toy(toys, **{aspect: value}) for value in {"colour": COLOURS, "size": SIZES}[aspect]]
 
@@ -97,7 +70,7 @@ def test_indexing_again_encodes_only_what_changed(index, gallery, toys, tmp_path
         assert updated.search(file, top_k=1) == [
             {"file_name": file.name, "distance": pytest.approx(0, abs=1e-6)}
         ]
-    assert len(list((tmp_path / "index").glob("embeddings-*"))) == 1
+    assert sorted(len(np.load(each)) for each in tmp_path.glob("index/embeddings-*")) == [2, 36]
 
 
 def test_a_killed_run_leaves_the_old_index_and_resumes(
@@ -204,3 +177,30 @@ def test_examples_that_show_no_aspect_get_a_warning(index, toys):
     mixed = [toy(toys), toy(toys, "green", "medium", "right"), toy(toys, "blue", "large")]
     with pytest.warns(UserWarning, match="vary in colour, side, size at once"):
         assert index.read_aspect(mixed) is None
+
+
+def test_its_own_file_names_need_no_encoding_and_no_gallery(index, gallery, toys, encoded):
+    query, examples = toy(toys, "blue"), examples_of(toys, "colour")
+    expected = index.search(query, examples)
+    shutil.rmtree(gallery)
+    encoded.clear()
+    hits = index.search(os.path.basename(query), list(map(os.path.basename, examples)))
+    assert hits == [
+        hit | {"distance": pytest.approx(hit["distance"], abs=1e-3)} for hit in expected
+    ]
+    assert not encoded
+    with pytest.raises(InputError, match="no file_name of the index"):
+        index.search("nowhere.png")
+
+
+def test_it_grows_by_appending_and_merges_now_and_then(index, gallery, toys, trained, tmp_path):
+    (first,) = tmp_path.glob("index/embeddings-*")
+    for image in sorted(toys.glob("images/*-1-*.png"))[:10]:
+        shutil.copy(image, gallery)
+        grown = build_index(gallery, tmp_path / "index")
+    assert first.exists()
+    assert len(list(tmp_path.glob("index/embeddings-*"))) <= 8
+    fresh = build_index(gallery, tmp_path / "fresh", model=trained).search(toy(toys), top_k=99)
+    assert grown.search(toy(toys), top_k=99) == [
+        hit | {"distance": pytest.approx(hit["distance"], abs=1e-3)} for hit in fresh
+    ]

@@ -34,6 +34,7 @@ def read_task_file(path: Path) -> list[dict[str, Any]]:
                     "candidates": list(map(locate, candidates)),
                     "examples": examples,
                 }
+                | {key: row[key] for key in ("aspect", "values") if key in row}
             )
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from None

@@ -12,6 +12,7 @@ from aspect_fsl.data.tables import fold
 from aspect_fsl.evaluation.classifiers import classifier_named
 from aspect_fsl.features.devices import placed_model
 from aspect_fsl.features.encoding import embed_images
+from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
@@ -21,22 +22,29 @@ from aspect_fsl.sources import Data, open_catalog
 @torch.no_grad()
 def classify(
     images: Sequence[ImageSource],
-    support: Data,
+    support: Data | None = None,
     *,
     model: AspectCTMModel | str | os.PathLike[str] | None = None,
     label: str | None = None,
     classifier: str = "prototypes",
     encoding: str = "utf-8",
+    aspect: reading.Names | None = None,
+    values: Sequence[str] | None = None,
 ) -> list[dict[str, Any]]:
-    """The likeliest class of each image, as `{"label", "score"}`, by plain similarity.
+    """The likeliest class of each image, as `{"label", "score"}`.
 
     Args:
         support: A folder with one subfolder for each class, or with a table that has `label`.
         label: That table's column. By default the one the model was trained on, or `label`.
         classifier: `prototypes`, `knn`, `mahalanobis` or `matching`.
+        aspect, values: The respect in which to compare with the support, in place of plain
+            similarity. Without support, the classes are the aspect's values.
     """
     if not isinstance(images, list | tuple) or not images:
         raise InputError("Give the images to classify as a list with at least one.")
+    reading.check_one_way(aspect=aspect, values=values)
+    if support is None:
+        return _by_words(images, model, aspect, values)
     score, model, catalog = (
         classifier_named(classifier),
         placed_model(model),
@@ -51,16 +59,39 @@ def classify(
     sources = [
         catalog.read(id, model.config.image_size, model.config.background) for id in classes.members
     ]
+    chosen = reading.from_words(model, aspect, values) or model.plain()
     queries, known = (
-        model.plain_points(embed_images(model, each)).cpu() for each in (images, sources)
+        chosen.points(model.parts(embed_images(model, each))[None])[0].cpu()
+        for each in (images, sources)
     )
     members = torch.eye(len(classes)).repeat_interleave(torch.from_numpy(classes.counts), dim=0)
-    best = (
-        score(known[None], members, queries[None], model.config.temperature)[0]
-        .softmax(dim=1)
-        .max(dim=1)
+    return _likeliest(
+        score(known[None], members, queries[None], model.config.temperature)[0], classes.names
     )
+
+
+def _by_words(
+    images: Sequence[ImageSource],
+    given: Any,
+    aspect: reading.Names | None,
+    values: Sequence[str] | None,
+) -> list[dict[str, Any]]:
+    if values is None and not isinstance(aspect, str):
+        raise InputError("Say what the classes are: give --support, --values or one --aspect.")
+    model = placed_model(given)
+    if values is not None:
+        term, values = reading.values_term(model, values), reading.checked_values(values)
+    elif name := reading.in_vocabulary(model, str(aspect)):
+        term, values = model.vocabulary()[name], (model.config.vocabulary or {})[name]["values"]
+    else:
+        reading.from_name(model, str(aspect))
+        raise InputError(f"The model has no words for the values of {aspect}; give --support.")
+    return _likeliest(term.logits(model.parts(embed_images(model, images))), values)
+
+
+def _likeliest(logits: torch.Tensor, names: Sequence[str]) -> list[dict[str, Any]]:
+    best = logits.softmax(dim=1).max(dim=1)
     return [
-        {"label": classes.names[index], "score": value}
+        {"label": names[index], "score": value}
         for index, value in zip(best.indices.tolist(), best.values.tolist(), strict=True)
     ]

@@ -57,20 +57,23 @@ def task_sheet(catalog: Catalog, tasks: Tasks | None) -> Figure:
 
 
 def ranking_figure(
-    query: str,
-    examples: Sequence[str],
+    asked: Sequence[tuple[str | Path, str]],
     ranked: Sequence[tuple[str | Path, str]],
-    note: str,
+    heading: str,
     background: Sequence[int],
 ) -> Figure:
-    """The query and the examples above the best results, each a file with a caption."""
-    asked = [(query, "query", QUERY), *((each, "example", None) for each in examples)]
+    """The pictures that were given above the best results, each a file with a caption."""
     ranked = ranked[:MOST_SHOWN]
     columns = min(6, max(len(asked), len(ranked), 4))
     top = -(-len(asked) // columns)
     figure, grid = picture_grid(top - (-len(ranked) // columns), columns)
-    for axes, (file, title, frame) in zip(grid.flat, asked, strict=False):
-        show(axes, read_image(file, THUMBNAIL, background), title, frame)
+    for axes, (file, title) in zip(grid.flat, asked, strict=False):
+        show(
+            axes,
+            read_image(file, THUMBNAIL, background),
+            title,
+            QUERY if title == "query" else None,
+        )
     for rank, (axes, (path, caption)) in enumerate(zip(grid[top:].flat, ranked, strict=False), 1):
         show(
             axes,
@@ -83,7 +86,7 @@ def ranking_figure(
             fontsize=7,
             parse_math=False,
         )
-    figure.suptitle(f"Most like the query{note}", parse_math=False)
+    figure.suptitle(heading, parse_math=False)
     return figure
 
 

@@ -10,9 +10,9 @@ from torch.nn import functional as F
 
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.evaluation.aspect_accuracy.aspect_accuracy import judge, summarise
-from aspect_fsl.evaluation.projection import Projection
 from aspect_fsl.model.aspect import Aspect, Mask, Parts
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.model.weight_free import Projection
 
 VALUES_PER_BATCH = 2**19
 

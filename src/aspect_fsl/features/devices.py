@@ -26,10 +26,11 @@ Result = TypeVar("Result")
 
 def placed_model(model: AspectCTMModel | str | os.PathLike[str] | None) -> AspectCTMModel:
     """A model as it is, or a checkpoint or the default loaded onto the device that accelerate chooses."""
-    if isinstance(model, AspectCTMModel):
-        return model
-    loaded: Any = load_model(model)
-    return loaded.to(PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU")).device)
+    return model if isinstance(model, AspectCTMModel) else place(load_model(model))
+
+
+def place(model: Any) -> AspectCTMModel:
+    return model.to(PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU")).device)
 
 
 def keep_freed_memory() -> None:

@@ -184,8 +184,10 @@ def encoder_key(model: AspectCTMModel, precision: str) -> str:
     )
     settings = [getattr(model.config, name) for name in names]
     settings += [ENCODING_VERSION, resolve_precision(precision, model.device)]
-    title = re.sub(r"[^\w.]+", "_", model.config.backbone)
-    return f"{title}-{model.config.image_size}px-{settings[-1]}-{weights_digest(model.backbone, settings)}"
+    settings[:0] = [model.config.tower, model.config.backbone_size] if model.config.tower else []
+    towers = torch.nn.ModuleList([model.backbone, model.tower]) if model.tower else model.backbone
+    title = re.sub(r"[^\w.]+", "_", model.config.backbone)[-60:]
+    return f"{title}-{model.config.image_size}px-{settings[-1]}-{weights_digest(towers, settings)}"
 
 
 def weights_digest(module: torch.nn.Module, settings: object) -> str:
@@ -193,3 +195,9 @@ def weights_digest(module: torch.nn.Module, settings: object) -> str:
     for name, weights in sorted(module.state_dict().items()):
         digest.update(name.encode() + weights.float().cpu().numpy().tobytes())
     return digest.hexdigest()[:24]
+
+
+def model_identity(model: AspectCTMModel, precision: str) -> str:
+    """A name for everything besides the image that embeddings depend on."""
+    names = ("image_size", "image_mean", "image_std", "background", "views", "alignment_weight")
+    return weights_digest(model, [precision, *(getattr(model.config, name) for name in names)])

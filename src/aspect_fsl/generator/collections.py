@@ -27,7 +27,7 @@ GENERATED = {
     "generated": {"figures": 0.33, "tokens": 0.3, "solids": 0.22, "rings": 0.15},
     "generated-rings": {"plain rings": 1.0},
 }
-_KINDS: dict[str, tuple[Mapping[str, float], Callable[..., Painter]]] = {
+KINDS: dict[str, tuple[Mapping[str, float], Callable[..., Painter]]] = {
     **{kind: (odds, partial(drawn.drawn_painter, kind=kind)) for kind, odds in drawn.ODDS.items()},
     "plain rings": (drawn.ODDS["rings"], partial(drawn.drawn_painter, kind="rings", plain=True)),
     "solids": (solids.ODDS, solids.solid_painter),
@@ -66,7 +66,7 @@ def generated(name: str, count: int | None = None) -> Collections:
 
     def recipe(seed: list[int]) -> _Recipe:
         rng = np.random.default_rng([*seed, 0])
-        odds, painter = _KINDS[rng.choice(list(kinds), p=list(kinds.values()))]
+        odds, painter = KINDS[rng.choice(list(kinds), p=list(kinds.values()))]
         return _Recipe(seed, plan(rng, odds), lambda rng, plan, size, _: painter(rng, plan, size))
 
     counts = dict.fromkeys(SPLITS, HELD_COLLECTIONS) | {"train": count or COLLECTIONS}

@@ -7,7 +7,7 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from aspect_fsl.evaluation.summary import CONTROLS, MEASURES, summary_tables
-from aspect_fsl.model.backbones import timm_settings
+from aspect_fsl.model.backbones import repository_of
 from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
 
 
@@ -16,9 +16,7 @@ def model_card(config: AspectCTMConfig, name: str) -> ModelCard:
     provenance = config.provenance or {}
     report = provenance.get("results")
     pretrained = provenance["training"]["pretrained"]
-    base_model = (
-        (timm_settings(config.backbone).hf_hub_id or "").rstrip("/") if pretrained else None
-    )
+    base_model = repository_of(config.backbone) if pretrained else None
     header = ModelCardData(
         library_name="transformers",
         pipeline_tag="image-feature-extraction",

@@ -16,13 +16,15 @@ class Parts:
     Attributes:
         learned: What a mask multiplies, (..., D, H, W).
         raw: Blocks of the backbone's own features for the weight-free term, (..., F). F may be 0.
+        meaning: The vision-language embedding, of length 1, (..., M), if the model has one.
     """
 
     learned: Tensor
     raw: Tensor
+    meaning: Tensor = None  # type: ignore[assignment]
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Parts":
-        return Parts(*map(change, vars(self).values()))
+        return Parts(*(change(part) for part in vars(self).values() if part is not None))
 
     def __getitem__(self, key: Any) -> "Parts":
         return self.map(lambda part: part[key])
@@ -89,10 +91,24 @@ class Mask(Term):
 
 
 @dataclass(frozen=True)
-class Aspect:
-    """A respect in which pictures are alike, for each of some tasks: a weighted sum of terms."""
+class Meaning(Term):
+    """Squared distance between vision-language embeddings."""
 
-    terms: tuple[tuple[float, Term], ...]
+    def points(self, parts: Parts) -> Tensor:
+        return parts.meaning
+
+
+@dataclass(frozen=True)
+class Aspect:
+    """A respect in which pictures are alike, for each of some tasks: a weighted sum of terms.
+
+    Attributes:
+        terms: Each with its weight: a number, or one for each task, (tasks, 1).
+        name: What it is called, if it is one aspect that has a name.
+    """
+
+    terms: tuple[tuple[Any, Term], ...]
+    name: str | None = None
 
     @classmethod
     def of(cls, term: Term, weight: float = 1.0) -> "Aspect":
@@ -100,6 +116,9 @@ class Aspect:
 
     def __add__(self, other: "Aspect") -> "Aspect":
         return Aspect(self.terms + other.terms)
+
+    def __mul__(self, factor: float | Tensor) -> "Aspect":
+        return Aspect(tuple((factor * weight, term) for weight, term in self.terms), self.name)
 
     @property
     def mask(self) -> Mask:
@@ -113,4 +132,6 @@ class Aspect:
 
     def points(self, parts: Parts) -> Tensor:
         """Vectors whose squared distance is the aspect's, (tasks, N, F)."""
-        return torch.cat([weight**0.5 * term.points(parts) for weight, term in self.terms], dim=2)
+        terms = [(torch.as_tensor(weight), term) for weight, term in self.terms]
+        each = [(weight.sqrt(), term.points(parts)) for weight, term in terms if weight.any()]
+        return torch.cat([root[..., None].to(points) * points for root, points in each], dim=2)

@@ -1,16 +1,27 @@
-"""Backbones: any timm model, or a small CNN such as the thesis's, as a list of feature maps."""
+"""Backbones: a timm model, a tower from transformers or a small CNN, as a list of feature maps."""
 
 import logging
+import os
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import timm
 import torch
-from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 
 from .errors import InputError, check_names
+from .towers import (
+    WEIGHTS,
+    VisionTower,
+    cached,
+    describe,
+    fetch,
+    is_tower,
+    pixel_statistics,
+    tower_weights,
+)
 
 
 class SmallCNN(nn.Module):
@@ -50,12 +61,14 @@ SMALL_CNNS = {
 class TimmStages(nn.Module):
     """Every stage of a timm model, channels first."""
 
-    def __init__(self, name: str, image_size: int, pretrained: bool) -> None:
+    def __init__(
+        self, name: str, image_size: int, pretrained: bool, revision: str | None = None
+    ) -> None:
         super().__init__()
         settings = timm_settings(name)
         self.net: Any
         options: dict[str, Any] = {"img_size": image_size} if settings.fixed_input_size else {}
-        if pretrained and (file := _cached_weights(settings)):
+        if pretrained and (file := _weights_file(settings, revision)):
             options["pretrained_cfg_overlay"] = {"file": file}
         try:
             self.net = timm.create_model(name, pretrained, features_only=True, **options)
@@ -76,14 +89,13 @@ class TimmStages(nn.Module):
         return list(maps)
 
 
-def _cached_weights(settings: timm.models.PretrainedCfg) -> str | None:
+def _weights_file(settings: timm.models.PretrainedCfg, revision: str | None) -> str | None:
     """timm would ask the Hub on every start, which is slow, and slower still without a connection."""
     repository = settings.hf_hub_id
-    found = repository and try_to_load_from_cache(repository, "model.safetensors")
-    return found if repository and isinstance(found, str) else None
+    return (fetch if revision else cached)(repository, WEIGHTS, revision) if repository else None
 
 
-Backbone = SmallCNN | TimmStages
+Backbone = SmallCNN | TimmStages | VisionTower
 
 
 def timm_settings(name: str) -> timm.models.PretrainedCfg:
@@ -97,23 +109,43 @@ def timm_settings(name: str) -> timm.models.PretrainedCfg:
 
 def check_backbone(name: str) -> None:
     if name not in SMALL_CNNS:
-        timm_settings(name)
+        published_statistics(name)
 
 
-def create_backbone(name: str, image_size: int) -> Backbone:
+def published_statistics(name: str) -> tuple[Sequence[float], Sequence[float]]:
+    """The mean and deviation of the pixels that a backbone was trained on."""
+    if is_tower(name):
+        return pixel_statistics(describe(name))
+    return timm_settings(name).mean, timm_settings(name).std
+
+
+def repository_of(name: str) -> str | None:
+    """Where a backbone is published on the Hub."""
+    if is_tower(name):
+        return None if os.path.isdir(name) else name
+    return None if name in SMALL_CNNS else (timm_settings(name).hf_hub_id or "").rstrip("/") or None
+
+
+def create_backbone(name: str, image_size: int, tower: dict[str, Any] | None = None) -> Backbone:
     """The architecture with random weights."""
+    if tower and tower["name"] == name:
+        return VisionTower(tower)
     return (
         SMALL_CNNS[name]() if name in SMALL_CNNS else TimmStages(name, image_size, pretrained=False)
     )
 
 
-def pretrained_weights(name: str, image_size: int) -> dict[str, Tensor]:
-    """The published weights of a timm backbone, fetched on first use."""
+def pretrained_weights(
+    name: str, image_size: int, revision: str | None = None
+) -> dict[str, Tensor]:
+    """The published weights of a backbone, fetched on first use."""
+    if is_tower(name):
+        return tower_weights(describe(name, revision))
     # timm warns that the classifier's weights go unused, which is the intent here.
     logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
     try:
         with torch.random.fork_rng(devices=[]):
-            return TimmStages(name, image_size, pretrained=True).state_dict()
+            return TimmStages(name, image_size, pretrained=True, revision=revision).state_dict()
     except InputError:
         raise
     except Exception as error:

@@ -6,10 +6,12 @@ from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
 
 from .errors import InputError, check_format_version
+from .towers import describe, has_text, is_tower
 from .traversals import SpareTraversal, Traversal, plug_in_module, traversal_named
 from .views import MAX_VIEWS
 
-FORMAT_VERSION = 1
+# Version 2 adds towers. A model without one is still written as version 1.
+FORMAT_VERSION = 2
 CHOICES = {
     "stages": ("all", "last"),
     "pooling": ("detailed", "moments", "mean", "none"),
@@ -20,7 +22,13 @@ CHOICES = {
 class AspectCTMConfig(PreTrainedConfig):
     """
     Args:
-        backbone: A timm model's name, `cnn4` for the thesis's 4-layer CNN, or `cnn6`.
+        backbone: A timm model's name, a SigLIP, CLIP or DINOv2 checkpoint, `cnn4` for the thesis's
+            4-layer CNN, or `cnn6`.
+        tower: The name, revision and vision config of a checkpoint of transformers. It is the
+            backbone, or else is joined with it to give each picture's meaning.
+        backbone_size: The side that a joined backbone sees pictures at.
+        vocabulary: For each aspect known in words, its `values` and what it is `also` called.
+        gated: Whether examples are read by the gate, of which the traversal's mask is one term.
         traversal: What turns examples into a mask: `spread`, `deepset`, the thesis's `ctm`, or
             a name given to `register_traversal`.
         traversal_module: Where such a traversal was defined, to tell the reader what to import.
@@ -51,6 +59,10 @@ class AspectCTMConfig(PreTrainedConfig):
     model_type = "aspect-ctm"
 
     backbone: str = "resnet18.a1_in1k"
+    tower: dict[str, Any] | None = None
+    backbone_size: int | None = None
+    vocabulary: dict[str, dict[str, list[str]]] | None = None
+    gated: bool = False
     traversal: str = "spread"
     traversal_module: str | None = None
     pooling: str | None = None
@@ -72,9 +84,12 @@ class AspectCTMConfig(PreTrainedConfig):
     temperature: float | int = 1.0
     provenance: dict[str, Any] | None = None
     num_seen_images: int = 0
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
 
     def __post_init__(self, **kwargs: Any) -> None:
+        if is_tower(self.backbone) and not self.tower:
+            self.tower = describe(self.backbone)
+        self.format_version = 2 if self.tower else 1
         self.traversal_module = plug_in_module(self.traversal_class)
         self.pooling = self.pooling or self.traversal_class.default_pooling
         self.stages = self.stages or ("last" if self.pooling == "none" else "all")
@@ -101,6 +116,14 @@ class AspectCTMConfig(PreTrainedConfig):
     def traversal_class(self) -> type[Traversal]:
         named = traversal_named(self.traversal, self.traversal_module)
         return SpareTraversal if self.spare_dim else named
+
+    @property
+    def joined(self) -> bool:
+        return self.tower is not None and self.tower["name"] != self.backbone
+
+    @property
+    def knows_words(self) -> bool:
+        return self.tower is not None and has_text(self.tower) and self.pooling != "none"
 
     @property
     def can_spare(self) -> bool:

@@ -1,47 +1,101 @@
-"""The default model: a head that ships in the package, over a backbone that is fetched on first use."""
+"""The bundled models. Their own weights ship in the package, and their backbones are fetched on first use."""
 
+import json
+import sys
+import warnings
 from pathlib import Path
+from typing import Any
 
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
 from .backbones import pretrained_weights
 from .configuration_aspect_ctm import AspectCTMConfig
 from .errors import InputError
 from .modeling_aspect_ctm import AspectCTMModel
+from .towers import WEIGHTS, cached, describe, tower_weights
 
-DEFAULT = "default"
-CONFIG = Path(__file__).with_name("default_config.json")
-HEAD = Path(__file__).with_name("default_head.safetensors")
+DEFAULT, LIGHT = "default", "light"
+CONFIG = Path(__file__).with_name("light_config.json")
+HEAD = Path(__file__).with_name("light_head.safetensors")
+# What the default model adds to the light one.
+VOCABULARY = Path(__file__).with_name("default_vocabulary.json")
+WORDS = Path(__file__).with_name("default_words.safetensors")
+GATE = Path(__file__).with_name("default_gate.safetensors")
+TOWER = "google/siglip2-base-patch16-224"
+REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
+IMAGE_SIZE = 160
 
 
 def default_model() -> AspectCTMModel:
-    """The model that works without training. It is an ordinary one, and can be saved or pushed."""
-    model = AspectCTMModel(AspectCTMConfig.from_json_file(CONFIG))
-    name = model.config.backbone
+    """The model that works without training: SigLIP 2 joined with the light model.
+
+    It is an ordinary one, and can be saved or pushed. If SigLIP 2 cannot be fetched, this warns and
+    gives the light model.
+    """
     try:
-        backbone = pretrained_weights(name, model.config.image_size)
+        tower = describe(TOWER, REVISION)
+        if not cached(TOWER, WEIGHTS, REVISION):
+            print(
+                f"Downloading {TOWER} (1.5 GB), once. --model light does without.", file=sys.stderr
+            )
+        weights = _under("tower", tower_weights(tower))
+    except InputError:
+        light = light_model()
+        warnings.warn(
+            f"{TOWER} is not downloaded and the Hugging Face Hub does not give it (offline?), so the "
+            "light model is used, which knows no words.",
+            stacklevel=2,
+        )
+        return light
+    light = json.loads(CONFIG.read_bytes())
+    own = {
+        "tower": tower,
+        "vocabulary": json.loads(VOCABULARY.read_bytes()),
+        "gated": True,
+        "image_size": IMAGE_SIZE,
+        "backbone_size": light["image_size"],
+        "alignment_weight": 0.0,
+        "temperature": 1.0,
+        "provenance": {key: each for key, each in light["provenance"].items() if key != "results"},
+    }
+    return _bundled(light | own, weights | load_file(WORDS) | _under("gate", load_file(GATE)))
+
+
+def light_model() -> AspectCTMModel:
+    return _bundled(json.loads(CONFIG.read_bytes()), {})
+
+
+def _bundled(config: dict[str, Any], weights: dict[str, Tensor]) -> AspectCTMModel:
+    name = config["backbone"]
+    try:
+        backbone = pretrained_weights(name, config["image_size"])
     except InputError as error:
         raise InputError(
             f"The default model needs the backbone {name}, which cannot be fetched; connect to the "
             "Hugging Face Hub once, or give --model."
         ) from error
-    model.load_state_dict(
-        load_file(HEAD) | {f"backbone.{key}": each for key, each in backbone.items()}
-    )
-    return model.eval()
+    weights = weights | load_file(HEAD) | _under("backbone", backbone)
+    model = AspectCTMModel.from_weights(AspectCTMConfig.from_dict(config), weights)
+    model.bundled = True
+    return model
+
+
+def _under(prefix: str, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}.{key}": each for key, each in weights.items()}
 
 
 def start_from_light(model: AspectCTMModel) -> bool:
-    """Give the model the default's head and traversal, if it is built as the default is."""
-    own, default = model.config, AspectCTMConfig.from_json_file(CONFIG)
+    """Give the model the light model's head and traversal, if it is built as that is."""
+    own, light = model.config, AspectCTMConfig.from_json_file(CONFIG)
     names = ("backbone", "traversal", "pooling", "stages", "image_size")
-    if fits := all(getattr(own, name) == getattr(default, name) for name in names):
+    if fits := all(getattr(own, name) == getattr(light, name) for name in names):
         model.load_state_dict(load_file(HEAD), strict=False)
     return fits
 
 
-def save_as_default(model: AspectCTMModel) -> None:
-    """Replace the package's default by a model whose backbone is as it was published."""
+def save_as_light(model: AspectCTMModel) -> None:
+    """Replace the package's light model by one whose backbone is as it was published."""
     own = {key: each for key, each in model.state_dict().items() if not key.startswith("backbone.")}
     # Matrices are nearly all of the size, and lose nothing that matters in 16 bits.
     save_file({key: each.half() if each.ndim == 2 else each for key, each in own.items()}, HEAD)

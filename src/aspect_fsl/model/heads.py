@@ -23,14 +23,16 @@ PLAIN_COLOUR_SHARE = 0.02
 class Head(nn.Module):
     """Without pooling, the last map is both the features and the embedding."""
 
-    def __init__(self, config: AspectCTMConfig, channels: list[int]) -> None:
+    def __init__(self, config: AspectCTMConfig, channels: list[int], meaning: int = 0) -> None:
         super().__init__()
+        self.meaning = meaning
         self.config = config
         self.channels = channels[-1]
         self.raw_distance = RawDistance([], [])
 
     def split(self, embeddings: Tensor) -> Parts:
-        return Parts(embeddings, embeddings.new_zeros(len(embeddings), 0))
+        nothing = embeddings.new_zeros(len(embeddings), 0)
+        return Parts(embeddings, nothing, nothing)
 
     def pool(self, maps: list[Tensor], pixel_values: Tensor) -> Tensor:
         return maps[-1].float()
@@ -62,14 +64,14 @@ class PooledHead(Head):
 
     The features are blocks: every stage's means, then every stage's deviations, then the means
     over the quadrants of the inner stages and a colour histogram. Averages alone lose where things
-    are, and the exact colour of small regions.
+    are, and the exact colour of small regions. The last `meaning` features pass through unchanged.
     """
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, config: AspectCTMConfig, channels: list[int]) -> None:
-        super().__init__(config, channels)
+    def __init__(self, config: AspectCTMConfig, channels: list[int], meaning: int = 0) -> None:
+        super().__init__(config, channels, meaning)
         self.first_stage = 0 if config.stages == "all" else -1
         self.channels = config.embedding_dim
         self.with_layout_and_colour = config.pooling == "detailed"
@@ -103,7 +105,10 @@ class PooledHead(Head):
         self.mlp = nn.Sequential(*layers, nn.Linear(hidden or size, config.embedding_dim))
 
     def split(self, embeddings: Tensor) -> Parts:
-        return Parts(embeddings[:, : self.channels, None, None], embeddings[:, self.channels :])
+        learned, raw, meaning = embeddings.tensor_split(
+            [self.channels, embeddings.shape[1] - self.meaning], dim=1
+        )
+        return Parts(learned[..., None, None], raw, meaning)
 
     def pool(self, maps: list[Tensor], pixel_values: Tensor) -> Tensor:
         stages = maps[self.first_stage :]
@@ -137,10 +142,10 @@ class PooledHead(Head):
         return (counts.flatten(1) / colours.shape[1] + 1e-6).sqrt()
 
     def means(self, features: Tensor) -> Tensor:
-        return features[:, : self.num_means]
+        return features[:, -self.meaning :] if self.meaning else features[:, : self.num_means]
 
     def adapt(self, features: Tensor) -> None:
-        sizes = [size for size, _ in self.blocks]
+        sizes, features = [size for size, _ in self.blocks], features[:, : len(self.mean)]
         # The floor keeps a feature that is silent here from drowning the rest on other pictures.
         floored = [each + 0.25 * each.mean() + 1e-4 for each in features.std(dim=0).split(sizes)]
         weights = torch.cat([features.new_full((size,), weight) for size, weight in self.blocks])
@@ -148,14 +153,15 @@ class PooledHead(Head):
         self.deviation.copy_(torch.cat(floored) / weights)
 
     def forward(self, features: Tensor) -> Tensor:
+        features, meaning = features.tensor_split([len(self.mean)], dim=1)
         standard = (features - self.mean).div_(self.deviation).to(self.mean.dtype)
         if self.with_layout_and_colour:
             size, weight = self.blocks[-1]
             standard[:, -size:].clamp_(-COLOUR_LIMIT * weight, COLOUR_LIMIT * weight)
         embeddings = self.mlp(standard) * self.channels**-0.25
-        if not self.config.alignment_weight:
-            return embeddings
-        return torch.cat([embeddings, *self._raw(features.to(embeddings.dtype))], dim=1)
+        with_raw = self.config.alignment_weight or self.config.gated
+        rest = self._raw(features.to(embeddings.dtype)) if with_raw else []
+        return torch.cat([embeddings, *rest, meaning.to(embeddings.dtype)], dim=1)
 
     def _raw(self, features: Tensor) -> list[Tensor]:
         """Roots keep a few strong channels from deciding. Of a colour, only its presence counts."""
@@ -189,5 +195,5 @@ class _Moments(torch.autograd.Function):
         return (maps * (2 * of_square)).add_(of_mean)
 
 
-def create_head(config: AspectCTMConfig, channels: list[int]) -> Head:
-    return (Head if config.pooling == "none" else PooledHead)(config, channels)
+def create_head(config: AspectCTMConfig, channels: list[int], meaning: int) -> Head:
+    return (Head if config.pooling == "none" else PooledHead)(config, channels, meaning)

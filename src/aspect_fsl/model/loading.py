@@ -8,7 +8,7 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModel, PreTrainedCo
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from .configuration_aspect_ctm import AspectCTMConfig
-from .default import DEFAULT, default_model
+from .default import DEFAULT, LIGHT, default_model, light_model
 from .errors import InputError
 from .image_processing_aspect_ctm import AspectCTMImageProcessor
 from .modeling_aspect_ctm import AspectCTMModel
@@ -42,9 +42,11 @@ def could_be_repository(name: str) -> bool:
 
 
 def load_model(name: str | os.PathLike[str] | None) -> AspectCTMModel:
-    """The checkpoint in a folder or in a Hub repository, or the default model."""
+    """The checkpoint in a folder or in a Hub repository, or a bundled model."""
     if name is None or (name == DEFAULT and not Path(DEFAULT, "config.json").exists()):
         return default_model()
+    if name == LIGHT and not Path(LIGHT, "config.json").exists():
+        return light_model()
     name = os.fspath(name)
     cure = "give the --output_dir of a finished training run, or a Hub repository"
     local = os.path.exists(name) or not could_be_repository(name)

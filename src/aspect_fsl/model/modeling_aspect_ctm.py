@@ -2,28 +2,34 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from transformers import PreTrainedModel
 from transformers.utils import ModelOutput, cached_file
-from transformers.utils.logging import set_tqdm_hook
 
-from .aspect import Aspect, Mask, Parts, rows
-from .backbones import SMALL_CNNS, create_backbone, pretrained_weights, timm_settings
+from .aspect import Aspect, Mask, Meaning, Parts, rows
+from .backbones import SMALL_CNNS, create_backbone, pretrained_weights, published_statistics
 from .configuration_aspect_ctm import AspectCTMConfig
 from .errors import InputError, check_names
+from .gallery import Gallery
+from .gate import Gate
 from .heads import create_head
 from .image_processing_aspect_ctm import AspectCTMImageProcessor
 from .task_forms import choose_examples
+from .towers import VisionTower, pixel_statistics, quietly
 from .uploading import upload
 from .views import views
 from .weight_free import AlongExamples
+from .words import Values
+
+# With a gate, the weights of the meaning and of the raw blocks in plain similarity.
+PLAIN = (20.0, 20.0)
 
 
 @dataclass
@@ -50,12 +56,25 @@ class AspectCTMModel(PreTrainedModel):
     main_input_name = "query_pixel_values"
     seen_images: Tensor
     aspect_masks: Tensor
+    word_codes: Tensor
+    word_scales: Tensor
+    # Whether it was loaded as one of the package's own models.
+    bundled = False
 
     def __init__(self, config: AspectCTMConfig) -> None:
         """Random weights throughout; `from_backbone` starts from pretrained ones."""
         super().__init__(config)
-        self.backbone = create_backbone(config.backbone, config.image_size)
-        self.head = create_head(config, self.backbone.channels)
+        size = config.backbone_size or config.image_size
+        self.backbone = create_backbone(config.backbone, size, config.tower)
+        self.tower = VisionTower(config.tower) if config.tower and config.joined else None
+        meaning = (self.tower or self.backbone).channels[-1] * config.knows_words
+        self.head = create_head(config, self.backbone.channels, meaning)
+        self.gate = Gate() if config.gated else None
+        if config.vocabulary:
+            # Only directions within an aspect count, so 8 bits with a scale for each row are enough.
+            count = sum(len(each["values"]) for each in config.vocabulary.values())
+            self.register_buffer("word_codes", torch.zeros(count, meaning, dtype=torch.int8))
+            self.register_buffer("word_scales", torch.zeros(count, 1))
         self.traversal = config.traversal_class(config, self.head.channels)
         self.register_buffer("seen_images", torch.zeros(config.num_seen_images, dtype=torch.int64))
         # One row for each named aspect, in the alphabetical order of the names.
@@ -76,24 +95,32 @@ class AspectCTMModel(PreTrainedModel):
     def from_backbone(
         cls, backbone: str = "resnet18.a1_in1k", *, pretrained: bool = True, **settings: Any
     ) -> "AspectCTMModel":
-        """An untrained model over a pretrained timm backbone; `settings` go to the config."""
+        """An untrained model over a pretrained backbone; `settings` go to the config."""
         check_names(settings, [field.name for field in fields(AspectCTMConfig)], "setting")
         if not pretrained:
             return cls(AspectCTMConfig(backbone=backbone, **settings)).eval()
         if backbone in SMALL_CNNS:
             raise InputError(f"{backbone} has no pretrained weights; pass pretrained=False.")
-        trained_with = timm_settings(backbone)
-        settings.setdefault("image_mean", tuple(map(float, trained_with.mean)))
-        settings.setdefault("image_std", tuple(map(float, trained_with.std)))
+        for name, each in zip(
+            ("image_mean", "image_std"), published_statistics(backbone), strict=True
+        ):
+            settings.setdefault(name, tuple(map(float, each)))
         model = cls(AspectCTMConfig(backbone=backbone, **settings))
         model.backbone.load_state_dict(pretrained_weights(backbone, model.config.image_size))
         return model.eval()
 
     @classmethod
+    def from_weights(cls, config: AspectCTMConfig, weights: dict[str, Tensor]) -> "AspectCTMModel":
+        """Without the seconds that a tower's random initialisation takes."""
+        model = cls.from_pretrained(None, config=config, state_dict=weights, dtype=torch.float32)
+        model.name_or_path = ""
+        return model
+
+    @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
         """As in transformers, but a checkpoint that lacks weights is refused."""
         with_info = kwargs.pop("output_loading_info", False)
-        with _without_progress_bars():
+        with quietly():
             loaded: Any = super().from_pretrained(
                 pretrained_model_name_or_path, *args, output_loading_info=True, **kwargs
             )
@@ -119,7 +146,7 @@ class AspectCTMModel(PreTrainedModel):
             return
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as staging:
-            with _without_progress_bars():
+            with quietly():
                 super().save_pretrained(staging, **kwargs)
             self.image_processor().save_pretrained(staging)
             # The config goes last: its presence is what makes the folder a checkpoint.
@@ -152,9 +179,22 @@ class AspectCTMModel(PreTrainedModel):
     def extract(self, pixel_values: Tensor) -> Tensor:
         """The backbone's features: all that training needs of an image while that is frozen."""
         shown = views(pixel_values, 1 if self.training else self.config.views)
-        return torch.stack([self.head.pool(self.backbone(each), each) for each in shown]).mean(
-            dim=0
-        )
+        return torch.stack([self._features(each) for each in shown]).mean(dim=0)
+
+    def _features(self, pixel_values: Tensor) -> Tensor:
+        config, seen = self.config, pixel_values
+        if config.backbone_size:
+            seen = F.interpolate(seen, config.backbone_size, mode="bicubic", antialias=True)
+        maps = self.backbone(seen)
+        features = self.head.pool(maps, seen)
+        if not self.head.meaning:
+            return features
+        meaning = maps[-1].flatten(1)
+        if self.tower and config.tower:
+            statistics = [config.image_mean, config.image_std, *pixel_statistics(config.tower)]
+            mean, std, its_mean, its_std = pixel_values.new_tensor(statistics)[..., None, None]
+            meaning = self.tower.pooled((pixel_values * std + mean - its_mean) / its_std)
+        return torch.cat([features, F.normalize(meaning.float())], dim=1)
 
     def embed(self, pixel_values: Tensor) -> Tensor:
         """Embeddings, (images, D), or (images, C, H, W) without pooling. No task affects them."""
@@ -171,14 +211,28 @@ class AspectCTMModel(PreTrainedModel):
     def plain(self) -> Aspect:
         """Plain similarity."""
         aspect = self.masked(self.aspect_masks.new_ones(1, 1, 1, 1))
+        if self.gate and not self.training:
+            return aspect * 0 + Aspect(((PLAIN[0], Meaning()), (PLAIN[1], self.head.raw_distance)))
         weight = self.config.alignment_weight
         return aspect + Aspect.of(self.head.raw_distance, weight) if weight else aspect
 
-    def read(self, embeddings: Tensor, examples: Tensor) -> Aspect:
+    def vocabulary(self, gallery: Gallery | None = None) -> dict[str, Values]:
+        """The aspects that the model knows in words."""
+        if not (known := dict(sorted((self.config.vocabulary or {}).items()))):
+            return {}
+        counts = [len(each["values"]) for each in known.values()]
+        texts = (self.word_codes * self.word_scales).split(counts)
+        return {
+            name: Values.of(each, gallery.sample if gallery else None)
+            for name, each in zip(known, texts, strict=True)
+        }
+
+    def read(self, embeddings: Tensor, examples: Tensor, gallery: Gallery | None = None) -> Aspect:
         """The aspect that each task's examples show. A task with none gets plain similarity.
 
         Args:
             examples: Rows of `embeddings`, (tasks, E) or (tasks, E, K), in which -1 is padding.
+            gallery: What will be searched, if that is known. Only the gate looks at it.
         """
         parts, shots = self.head.split(embeddings), torch.atleast_3d(examples)
         present = shots[..., 0] >= 0
@@ -189,10 +243,27 @@ class AspectCTMModel(PreTrainedModel):
             raise InputError(f"A mask must be (tasks, C, H, W), not {tuple(found.shape)}.")
         mask = embeddings.new_ones(len(shots), *found.shape[1:])
         mask[read] = found.to(mask.dtype)
+        if self.gate and not self.training:
+            return self._gated(
+                self.gate, self.parts(embeddings).take(examples), present, Mask(mask), gallery
+            )
         if not (weight := self.config.alignment_weight):
             return self.masked(mask)
         along = AlongExamples(parts.take(examples).raw, present, self.head.raw_distance)
         return self.masked(mask) + Aspect.of(along, weight)
+
+    def _gated(
+        self, gate: Gate, examples: Parts, present: Tensor, mask: Mask, gallery: Gallery | None
+    ) -> Aspect:
+        gaps = (examples.meaning - examples.meaning[:, :1]).abs().amax(dim=2)
+        differ = (gaps * present > 1e-4).any(dim=1, keepdim=True)
+        if not differ.any():
+            return self.plain()
+        sizes = self.head.raw_distance.sizes
+        aspect = gate.read(
+            examples, present | ~differ, self.vocabulary(gallery), mask, sizes, gallery
+        )
+        return aspect if differ.all() else aspect * differ + self.plain() * ~differ
 
     def plain_points(self, embeddings: Tensor) -> Tensor:
         """Embeddings as the vectors whose squared distance is plain similarity, (images, F)."""
@@ -257,13 +328,3 @@ class AspectCTMModel(PreTrainedModel):
         given = ids[2].transpose(0, 1) if len(ids) == 3 else None
         examples = choose_examples(ids[1].transpose(0, 1), given).transpose(0, 1)
         return self.compare(self.embed(torch.cat(pixels)), ids[0], ids[1], examples)
-
-
-@contextmanager
-def _without_progress_bars() -> Iterator[None]:
-    """Reading or writing these few weights is instant, and a bar for it would break up others."""
-    previous = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
-    try:
-        yield
-    finally:
-        set_tqdm_hook(previous)

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 from transformers import Pipeline
 
+from .aspect import Aspect
 from .errors import InputError
 from .images import ImageSource
-from .reading import from_examples, read_aspect
+from .reading import Names, check_one_way, from_examples, from_words, read_aspect
 from .task_forms import check_examples, choose_examples
 
 Ranking = list[dict[str, Any]]
@@ -27,6 +28,9 @@ def task_images(task: object) -> tuple[ImageSource, list[ImageSource], list[Imag
     if not isinstance(candidates, list | tuple) or not isinstance(examples, list | tuple | None):
         raise InputError('A task\'s "candidates" and "examples" must be lists of images.')
     given = None if examples is None else list(examples)
+    check_one_way(examples=given or None, aspect=task.get("aspect"), values=task.get("values"))
+    if task.get("aspect") is not None or task.get("values") is not None:
+        given = []
     return task["query"], list(candidates), choose_examples(list(candidates), given)
 
 
@@ -35,7 +39,8 @@ class AspectMatchingPipeline(Pipeline):
 
     A task is `{"query": image, "candidates": [images], "examples": [images]}`, where an image is a
     path or a PIL image. Its result is `[{"index", "score", "distance"}, ...]`, best first. A list of
-    tasks gives a list of results, and encodes each distinct image once.
+    tasks gives a list of results, and encodes each distinct image once. In place of examples, a task or
+    the whole call may have `aspect`, a name or names with weights, or `values`, a list of words.
     """
 
     _load_processor: Any = False
@@ -46,26 +51,39 @@ class AspectMatchingPipeline(Pipeline):
     model: Any
 
     def _sanitize_parameters(  # type: ignore[override]
-        self, top_k: int | None = None
+        self,
+        top_k: int | None = None,
+        aspect: Names | None = None,
+        values: Sequence[str] | None = None,
     ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         if top_k is not None and top_k < 1:
             raise InputError(f"top_k must be at least 1, not {top_k}.")
-        return {}, {}, {} if top_k is None else {"top_k": top_k}
+        words = {
+            key: each for key, each in (("aspect", aspect), ("values", values)) if each is not None
+        }
+        return words, {}, {} if top_k is None else {"top_k": top_k}
 
     def __call__(  # type: ignore[override]
         self,
         inputs: Mapping[str, Any] | Iterable[Mapping[str, Any]],
         top_k: int | None = None,
         batch_size: int | None = None,
+        *,
+        aspect: Names | None = None,
+        values: Sequence[str] | None = None,
     ) -> Ranking | list[Ranking]:
         single = isinstance(inputs, Mapping | str)
-        options = self._postprocess_params | self._sanitize_parameters(top_k)[2]
-        size = batch_size or self._batch_size or BATCH_SIZE
-        outputs = self.forward(self.preprocess([inputs] if single else inputs), batch_size=size)
+        words, _, options = self._sanitize_parameters(top_k, aspect, values)
+        options, size = (
+            self._postprocess_params | options,
+            batch_size or self._batch_size or BATCH_SIZE,
+        )
+        asked = self.preprocess([inputs] if single else inputs, **words or self._preprocess_params)
+        outputs = self.forward(asked, batch_size=size)
         rankings = self.postprocess(outputs, **options)
         return rankings[0] if single else rankings
 
-    def preprocess(self, input_: Any, **_: Any) -> dict[str, Any]:
+    def preprocess(self, input_: Any, **words: Any) -> dict[str, Any]:
         """The distinct images, and each task as positions among them."""
         known: dict[Hashable, tuple[int, ImageSource]] = {}
 
@@ -73,10 +91,21 @@ class AspectMatchingPipeline(Pipeline):
             key = os.path.abspath(image) if isinstance(image, str | os.PathLike) else id(image)
             return known.setdefault(key, (len(known), image))[0]
 
-        tasks = [
-            (position(query), list(map(position, candidates)), list(map(position, examples)))
-            for query, candidates, examples in map(task_images, input_)
-        ]
+        tasks, named = [], {}
+        for task in input_:
+            if isinstance(task, Mapping) and not task.keys() & {"aspect", "values"}:
+                task = words | dict(task)
+            query, candidates, examples = task_images(task)
+            if (key := repr(asked := (task.get("aspect"), task.get("values")))) not in named:
+                named[key] = from_words(self.model, *asked)
+            tasks.append(
+                (
+                    position(query),
+                    list(map(position, candidates)),
+                    list(map(position, examples)),
+                    named[key],
+                )
+            )
         return {"images": [image for _, image in known.values()], "tasks": tasks}
 
     def _forward(self, input_tensors: dict[str, Any], batch_size: int = BATCH_SIZE) -> Any:  # type: ignore[override]
@@ -98,11 +127,18 @@ class AspectMatchingPipeline(Pipeline):
         return read_aspect(self.model, torch.stack(self._embed(examples))) if examples else None
 
     def _compare(
-        self, embeddings: list[Tensor], query: int, candidates: list[int], examples: list[int]
+        self,
+        embeddings: list[Tensor],
+        query: int,
+        candidates: list[int],
+        examples: list[int],
+        named: Aspect | None,
     ) -> dict[str, Any]:
         own = torch.stack([embeddings[each] for each in (query, *candidates, *examples)])
         shown, parts = own[1 + len(candidates) :], self.model.parts(own[: 1 + len(candidates)])
-        distances = from_examples(self.model, shown).distances(parts[None, :1], parts[None, 1:])[0]
+        distances = (named or from_examples(self.model, shown)).distances(
+            parts[None, :1], parts[None, 1:]
+        )[0]
         return {
             "distances": distances,
             "scores": (-distances / self.model.config.temperature).softmax(dim=0),

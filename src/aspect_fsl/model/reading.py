@@ -1,36 +1,184 @@
-"""Say which named aspect a set of examples shows, and warn of sets that show none."""
+"""The ways to make an aspect, from examples, words or a name, and saying which one examples show."""
 
+import math
 import unicodedata
 import warnings
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from .aspect import Aspect
 from .errors import InputError
+from .gallery import Gallery
 from .modeling_aspect_ctm import AspectCTMModel
+from .towers import encode_texts
+from .words import Values, information
 
 # An aspect counts as varied from this share of the variance that its own examples typically have.
 VARIED = 0.4
+MAX_VALUES = 1000
+PROMPTS = ("a photo of {}.", "a photo of something {}.", "{}.")
+# In bits. Values that tell less of a gallery's pictures do not divide it.
+LEAST_INFORMATION = 0.15
+# In units of the temperature: a candidate that surely has the query's value leads by twice this.
+WORDS_WEIGHT = 3.0
+
+Names = str | Sequence[str] | Mapping[str, float]
 
 
-def from_examples(model: AspectCTMModel, examples: Tensor) -> Aspect:
+def folded(name: object) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
+
+
+def check_one_way(**ways: object) -> None:
+    given = [name for name, way in ways.items() if way is not None]
+    if len(given) > 1:
+        first = given[0] if given[0] == "examples" else f"--{given[0]}"
+        raise InputError(f"Give either {first} or --{given[1]}, not both.")
+
+
+def from_examples(
+    model: AspectCTMModel, examples: Tensor, gallery: Gallery | None = None
+) -> Aspect:
     """The aspect of one set of embeddings. None give plain similarity."""
-    return model.read(examples, torch.arange(len(examples), device=examples.device)[None])
+    return model.read(examples, torch.arange(len(examples), device=examples.device)[None], gallery)
 
 
-def from_name(model: AspectCTMModel, aspect: str) -> Aspect:
-    """The mask that training's examples of this aspect gave on average."""
-    names = list(model.config.aspect_spreads or {})
-    name = " ".join(unicodedata.normalize("NFKC", aspect).split()).casefold()
-    if name not in names:
-        cure = (
-            f"choose from {', '.join(names)}"
-            if names
-            else "it has no named aspects, so give examples"
+def encode_words(model: AspectCTMModel, texts: Sequence[str]) -> Tensor:
+    if not (model.config.tower and model.config.knows_words):
+        raise InputError(
+            f"The model's backbone {model.config.backbone} has no text tower, so it knows no words; "
+            "give examples, or use the default model."
         )
-        raise InputError(f"The model knows no aspect {aspect!r}; {cure}.")
-    return model.masked(model.aspect_masks[sorted(names).index(name)][None, :, None, None])
+    return encode_texts(model.config.tower, texts).to(model.device)
+
+
+def checked_values(values: Sequence[str]) -> list[str]:
+    if not isinstance(values, list | tuple) or not all(isinstance(each, str) for each in values):
+        raise InputError('Give the values as a list of words, such as ["striped", "plain"].')
+    if len(values) > MAX_VALUES:
+        raise InputError(
+            f"{len(values):,} values are over the limit of {MAX_VALUES:,}; give fewer."
+        )
+    keys = list(map(folded, values))
+    if "" in keys:
+        raise InputError("One of the values is empty; remove it.")
+    if len(values) < 2:
+        raise InputError(
+            f"An aspect needs at least two values, not {len(values)}; add what else a picture "
+            "could be, as in striped,plain."
+        )
+    if twice := [key for key in keys if keys.count(key) > 1]:
+        raise InputError(f"The value {twice[0]!r} is given twice; remove the duplicate.")
+    return [each.strip() for each in values]
+
+
+def encode_values(model: AspectCTMModel, values: Sequence[str]) -> Tensor:
+    """Each value as the mean of a few prompts, (values, M)."""
+    texts = [prompt.format(value.replace("_", " ")) for value in values for prompt in PROMPTS]
+    return F.normalize(encode_words(model, texts).unflatten(0, (len(values), -1)).mean(dim=1))
+
+
+def values_term(
+    model: AspectCTMModel, values: Sequence[str], gallery: Gallery | None = None
+) -> Values:
+    term = Values.of(
+        encode_values(model, checked_values(values)), gallery.sample if gallery else None
+    )
+    _warn_unless_divided(term, values, gallery)
+    return term
+
+
+def from_term(model: AspectCTMModel, term: Values, name: str | None = None) -> Aspect:
+    return Aspect(((WORDS_WEIGHT * model.config.temperature, term),), name)
+
+
+def _warn_unless_divided(term: Values, values: Sequence[str], gallery: Gallery | None) -> None:
+    if not gallery:
+        return
+    shares = (gallery.sample.meaning @ term.directions.T).softmax(dim=1)
+    if information(shares) < LEAST_INFORMATION:
+        commonest = values[int(shares.mean(dim=0).argmax())]
+        cause = (
+            f"nearly all read as {commonest!r}"
+            if shares.mean(dim=0).max() > 0.8
+            else "none fits clearly"
+        )
+        warnings.warn(
+            f"The values do not divide the gallery's pictures ({cause}), so hits may be no better than "
+            "plain similarity's; try other words, or examples.",
+            stacklevel=3,
+        )
+
+
+def in_vocabulary(model: AspectCTMModel, name: str) -> str | None:
+    """What the vocabulary calls the aspect that has this name, or this other name."""
+    known = (model.config.vocabulary or {}).items()
+    return next((own for own, each in known if folded(name) in (own, *each["also"])), None)
+
+
+def from_name(
+    model: AspectCTMModel, aspect: str, gallery: Gallery | None = None, saved: Sequence[str] = ()
+) -> Aspect:
+    """A trained aspect's average mask, or else an aspect of the vocabulary.
+
+    Args:
+        saved: More names to offer if this one is unknown.
+    """
+    trained, name = list(model.config.aspect_spreads or {}), folded(aspect)
+    if name in trained:
+        return model.masked(model.aspect_masks[sorted(trained).index(name)][None, :, None, None])
+    vocabulary = model.config.vocabulary or {}
+    if own := in_vocabulary(model, name):
+        term = model.vocabulary(gallery)[own]
+        _warn_unless_divided(term, vocabulary[own]["values"], gallery)
+        return from_term(model, term, own)
+    if names := list(dict.fromkeys([*saved, *trained, *vocabulary])):
+        cure = f"choose from {', '.join(names)}"
+    elif model.config.knows_words:
+        cure = "it has no named aspects, so give --values or examples"
+    else:
+        cure = "it has no named aspects and no text tower, so give examples"
+    raise InputError(f"The model knows no aspect {aspect!r}; {cure}.")
+
+
+def combined(
+    names: Names,
+    named: Callable[[str], Aspect],
+    gallery: Callable[[], Gallery | None] = lambda: None,
+) -> Aspect:
+    """One aspect, or a weighted sum of several, each brought to a mean distance of 1 in the gallery."""
+    if isinstance(names, str):
+        return named(names)
+    if not isinstance(names, Mapping | list | tuple):
+        raise InputError("Give the aspect as a name, a list of names, or a mapping to weights.")
+    weighted = list(names.items()) if isinstance(names, Mapping) else [(name, 1) for name in names]
+    for name, weight in weighted:
+        if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+            raise InputError(f"The weight of {name} must be a number from 0 up, not {weight!r}.")
+    total, aspects = sum(weight for _, weight in weighted), [named(name) for name, _ in weighted]
+    if not total:
+        raise InputError("No aspect has a weight above 0; give at least one.")
+    if len(aspects) == 1:
+        return aspects[0]
+    found = Aspect(())
+    for aspect, (_, weight) in zip(aspects, weighted, strict=True):
+        sample = gallery()
+        usual = float(aspect.distances(*sample.pairs).mean()) + 1e-9 if sample else 1.0
+        found += aspect * (weight / total / usual)
+    return found
+
+
+def from_words(
+    model: AspectCTMModel, aspect: Names | None, values: Sequence[str] | None
+) -> Aspect | None:
+    """The aspect of names or of values where there is no gallery, or None if neither is given."""
+    if values is not None:
+        return from_term(model, values_term(model, values))
+    return None if aspect is None else combined(aspect, lambda name: from_name(model, name))
 
 
 def variances(model: AspectCTMModel, examples: Tensor) -> Tensor:
@@ -40,8 +188,13 @@ def variances(model: AspectCTMModel, examples: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def read_aspect(model: AspectCTMModel, examples: Tensor, warn_of_many: bool = True) -> str | None:
-    """The named aspect whose mask is most like that of these embeddings, or None if there is none."""
+def read_aspect(
+    model: AspectCTMModel,
+    examples: Tensor,
+    warn_of_many: bool = True,
+    gallery: Gallery | None = None,
+) -> str | None:
+    """The name of the aspect that these embeddings show, or None if the model has none for it."""
     if not len(examples):
         return None
     if (examples - examples[0]).abs().max() <= 1e-4 * examples.abs().max():
@@ -51,7 +204,7 @@ def read_aspect(model: AspectCTMModel, examples: Tensor, warn_of_many: bool = Tr
         )
         return None
     if not (typical := model.config.aspect_spreads):
-        return None
+        return from_examples(model, examples, gallery).name if model.gate else None
     names, found = sorted(typical), variances(model, examples[None])[0].tolist()
     varied = [
         name for name, each in zip(names, found, strict=True) if each > VARIED * typical[name]

@@ -1,22 +1,18 @@
 """Build an index, or bring one up to date.
 
-New data goes into files with new names, and the manifest that names them is replaced last. So a run
-that is killed leaves the old index whole, and its embeddings wait in a journal for the next run.
+The embeddings of a run that is killed wait in a journal for the next.
 """
 
-import json
 import os
-import re
-import shutil
-import uuid
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
-from filelock import FileLock, Timeout
 
 from aspect_fsl.data.catalog import Catalog, content_hash
 from aspect_fsl.data.checks import skip_or_refuse
@@ -31,16 +27,18 @@ from aspect_fsl.features.devices import (
     resolve_precision,
     side_by_side,
 )
-from aspect_fsl.features.encoding import blank_features, extract, map_pixels, weights_digest
+from aspect_fsl.features.encoding import blank_features, extract, map_pixels, model_identity
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import check_header
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
-from aspect_fsl.search.index import FORMAT_VERSION, MANIFEST, Index
-from aspect_fsl.storage import naming_write_faults, write_text
+from aspect_fsl.search import store
+from aspect_fsl.search.index import Index
+from aspect_fsl.search.model_copy import save_copy
+from aspect_fsl.search.store import MANIFEST, OWN_FILES, Store
+from aspect_fsl.storage import naming_write_faults, relative_path
 
-LOCK = ".lock"
+TAUGHT = ("aspects",)
 FILES = pa.schema({"file_name": pa.string(), "stamp": pa.string(), "hash": pa.int64()})
-OWN_FILES = re.compile(r"(model|files|embeddings|journal)-[0-9a-f]{24}.*|\.index\.json-.*")
 
 
 def build_index(
@@ -56,43 +54,50 @@ def build_index(
 
     Args:
         model: The default model if omitted. An existing index keeps its own and refuses another.
-        precision: Of the backbone. The default, `fp32`, gives the distances that matching gives.
-        overwrite: Start anew, with another model or folder.
+        precision: Of the backbone. The default is `auto` for a tower of transformers, and else `fp32`.
+        overwrite: Start anew, with another model or folder. Saved aspects are kept.
     """
     folder, path = Path(folder), Path(output)
     names = list_images(folder)
     if not names:
         raise InputError(f"{folder} holds no images; check the path.")
     _refuse_foreign_files(path)
-    old = Index(path) if (path / MANIFEST).exists() and not overwrite else None
-    encoder = old.model if old and model is None else placed_model(model)
-    precision = precision or (old._manifest["precision"] if old else "fp32")
-    precision = resolve_precision(precision, encoder.device)
-    identity = _identity(encoder, precision)
-    if old:
-        _refuse_other_source(old, identity if model is not None else None, precision, folder)
+    before = Index(path) if (path / MANIFEST).exists() and not overwrite else None
+    encoder = before.model if before is not None and model is None else placed_model(model)
+    old = None if before is None else before._store
+    tower = encoder.config.tower
+    precision = precision or (old.manifest["precision"] if old else "auto" if tower else "fp32")
+    # A tower's index stays `auto`, so that a machine without bf16 can use it at full speed.
+    precision = (
+        precision if tower and precision == "auto" else resolve_precision(precision, encoder.device)
+    )
+    identity = (
+        before._identity
+        if before is not None and model is None
+        else model_identity(encoder, precision)
+    )
+    if before is not None:
+        _refuse_other_source(before._store, identity != before._identity, precision, folder)
     path.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(path / LOCK, timeout=0) if is_main_process() else nullcontext():
-            files = _survey(folder, names, old)
-            with open_store(path / f"journal-{identity}.sqlite") as journal:
-                files = _encode(encoder, folder, files, old, journal, precision, skip_unreadable)
-                if is_main_process():
-                    with naming_write_faults(path):
-                        _write(path, folder, files, old, journal, encoder, precision)
+    with store.writing(path) if is_main_process() else nullcontext():
+        old = old and Store(path)
+        files = _survey(folder, names, old)
+        with open_store(path / f"journal-{identity}.sqlite") as journal:
+            files = _encode(encoder, folder, files, old, journal, precision, skip_unreadable)
             if is_main_process():
-                _drop_stale_files(path)
-    except Timeout:
-        raise InputError(
-            f"Another process is writing the index {path}; wait until it ends."
-        ) from None
+                with naming_write_faults(path):
+                    manifest = old.upgraded() if old else _first_manifest(path, encoder)
+                    manifest |= _append(path, manifest["segments"], files, old, journal, encoder)
+                    manifest |= {"folder": relative_path(folder, path), "precision": precision}
+                    store.commit(path, manifest | {"identity": identity})
+        if is_main_process():
+            store.drop_stale_files(path)
     from_every_process(None)
-    return Index(path)
-
-
-def _identity(model: AspectCTMModel, precision: str) -> str:
-    names = ("image_size", "image_mean", "image_std", "background", "views", "alignment_weight")
-    return weights_digest(model, [precision, *(getattr(model.config, name) for name in names)])
+    index = Index(path)
+    # Loading it again would take seconds. A caller's own model may yet change.
+    if encoder is not model:
+        index.model = encoder
+    return index
 
 
 def _refuse_foreign_files(path: Path) -> None:
@@ -104,21 +109,19 @@ def _refuse_foreign_files(path: Path) -> None:
             raise InputError(f"{path} holds other files, such as {foreign[0]}; name a new folder.")
 
 
-def _refuse_other_source(old: Index, identity: str | None, precision: str, folder: Path) -> None:
+def _refuse_other_source(old: Store, other_model: bool, precision: str, folder: Path) -> None:
     cure = "choose another --output, or pass --overwrite to start anew"
-    if precision != old._manifest["precision"]:
-        raise InputError(
-            f"The index {old._path} was built in {old._manifest['precision']}; {cure}."
-        )
-    if identity and identity != _identity(old.model, precision):
-        raise InputError(f"The index {old._path} was built with another model; {cure}.")
+    if precision != old.manifest["precision"]:
+        raise InputError(f"The index {old.path} was built in {old.manifest['precision']}; {cure}.")
+    if other_model:
+        raise InputError(f"The index {old.path} was built with another model; {cure}.")
     if old.folder.is_dir() and not old.folder.samefile(folder):
-        raise InputError(f"The index {old._path} is of the folder {old.folder}; {cure}.")
+        raise InputError(f"The index {old.path} is of the folder {old.folder}; {cure}.")
 
 
-def _survey(folder: Path, names: list[str], old: Index | None) -> pa.Table:
+def _survey(folder: Path, names: list[str], old: Store | None) -> pa.Table:
     """Each file's hash. A file whose size and times are as they were is not read again."""
-    columns = old._files.select(["file_name", "stamp", "hash"]).to_pydict().values() if old else []
+    columns = old.files.select(["file_name", "stamp", "hash"]).to_pydict().values() if old else []
     before = {(name, stamp): hash for name, stamp, hash in zip(*columns, strict=True)}
 
     def surveyed(ids: np.ndarray) -> pa.Table:
@@ -142,7 +145,7 @@ def _encode(
     model: AspectCTMModel,
     folder: Path,
     files: pa.Table,
-    old: Index | None,
+    old: Store | None,
     journal: FeatureCache,
     precision: str,
     skip_unreadable: bool,
@@ -153,7 +156,7 @@ def _encode(
     journal keeps, since decoding everything twice would double the time for large photographs.
     """
     hashes, names = files["hash"].to_numpy(), files["file_name"].to_pylist()
-    known = journal.holds(hashes) | np.isin(hashes, old._files["hash"].to_numpy() if old else [])
+    known = journal.holds(hashes) | np.isin(hashes, old.hashes if old else [])
     new, paths = np.flatnonzero(~known), [folder / name for name in names]
     problems: dict[int, str] = {}
 
@@ -186,43 +189,34 @@ def _encode(
     return files.filter(~bad)
 
 
+def _first_manifest(path: Path, model: AspectCTMModel) -> dict[str, Any]:
+    """An index with no pictures yet. It keeps what the user taught the one that it replaces."""
+    taught: dict[str, Any] = {"aspects": {}}
+    with suppress(OSError, ValueError, KeyError):
+        taught = {key: each for key, each in store.read_manifest(path).items() if key in TAUGHT}
+    folder = store.new_name("model")
+    published = save_copy(model, path / folder)
+    own = {"model": folder, "published": published, "image_size": model.config.image_size}
+    return own | {"segments": []} | taught
+
+
 @torch.no_grad()
-def _write(
+def _append(
     path: Path,
-    folder: Path,
+    segments: list[dict[str, str]],
     files: pa.Table,
-    old: Index | None,
+    old: Store | None,
     journal: FeatureCache,
     model: AspectCTMModel,
-    precision: str,
-) -> None:
-    version = uuid.uuid4().hex[:24]
-    parts = {
-        "model": old._manifest["model"] if old else f"model-{version}",
-        "files": f"files-{version}.parquet",
-        "embeddings": f"embeddings-{version}.npy",
-    }
-    known = {hash: row for row, hash in enumerate(old._files["hash"].to_pylist())} if old else {}
-    shape = (len(files), *model.head(blank_features(model)).shape[1:])
-    with open(path / parts["embeddings"], "wb") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(file, header)
-        for hash in files["hash"].to_pylist():
-            row = old._embeddings[known[hash]] if old and hash in known else journal.get(hash)
-            file.write(row.tobytes())
-    pq.write_table(files, path / parts["files"])
-    if not old:
-        model.save_pretrained(path / parts["model"])
-    manifest = {
-        "format_version": FORMAT_VERSION,
-        "folder": Path(os.path.relpath(folder.resolve(), path.resolve())).as_posix(),
-        "precision": precision,
-    }
-    write_text(path / MANIFEST, json.dumps(manifest | parts, indent=2) + "\n")
-
-
-def _drop_stale_files(path: Path) -> None:
-    current = json.loads((path / MANIFEST).read_bytes()).values()
-    for stale in path.iterdir():
-        if OWN_FILES.fullmatch(stale.name) and stale.name not in current:
-            shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+) -> dict[str, Any]:
+    """Write the new embeddings as one more segment, and the list of files."""
+    hashes, known = files["hash"].to_numpy(), old.hashes if old else np.zeros(0, np.int64)
+    if len(new := pd.unique(hashes[~np.isin(hashes, known)])):
+        shape = tuple(model.head(blank_features(model)).shape[1:])
+        dtype = old.segments[0].dtype if old else store.row_type(shape)
+        added = store.write_segment(path, new, map(journal.get, new.tolist()), shape, dtype)
+        segments, known = store.merged(path, [*segments, added]), np.concatenate([known, new])
+    order = known.argsort(kind="stable")
+    rows, name = order[np.searchsorted(known[order], hashes)], store.new_name("files", ".parquet")
+    pq.write_table(files.append_column("row", [rows]), path / name)
+    return {"segments": segments, "files": name}

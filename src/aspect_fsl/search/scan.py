@@ -1,12 +1,13 @@
-"""The exact nearest rows of a gallery's embeddings, in one pass over them."""
+"""One pass over a gallery's embeddings, and its closest rows."""
 
 import warnings
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from aspect_fsl.model.aspect import Aspect
+from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 # A chunk's intermediate results stay in a CPU's cache.
@@ -14,19 +15,22 @@ VALUES_PER_CHUNK = 2**20
 
 
 @torch.no_grad()
-def nearest(
-    model: AspectCTMModel, aspect: Aspect, query: Tensor, gallery: np.ndarray, top_k: int
-) -> tuple[list[int], list[float]]:
-    """The rows closest to a query's embedding, (1, ...), and their distances."""
+def scan(
+    model: AspectCTMModel, segments: Sequence[np.ndarray], work: Callable[[Parts], Tensor]
+) -> np.ndarray:
+    """What `work` makes of every row. It takes and gives one task, (1, rows, ...)."""
+    size, device = max(1, VALUES_PER_CHUNK // segments[0][0].size), model.device
     # torch warns of every read-only array, but nothing here writes to it.
     with warnings.catch_warnings(action="ignore"):
-        chunks = torch.from_numpy(gallery).split(max(1, VALUES_PER_CHUNK // query.numel()))
-    asked = model.parts(query)[None]
-    found = [aspect.distances(asked, model.parts(each.to(query))[None])[0] for each in chunks]
-    distances = torch.cat(found).cpu().numpy()
+        chunks = [chunk for each in segments for chunk in torch.from_numpy(each).split(size)]
+    found = [work(model.parts(each.to(device, torch.float32))[None])[0] for each in chunks]
+    return torch.cat(found).cpu().numpy()
+
+
+def nearest(distances: np.ndarray, top_k: int) -> np.ndarray:
+    """The positions of the smallest distances. An infinite one is never among them."""
     # A sample's k-th distance bounds the gallery's, and leaves few rows to sort. The sort is stable,
     # so that equal images come in the order of their names.
     sample = distances[:: max(1, int((len(distances) / top_k) ** 0.5))]
-    close = np.flatnonzero(distances <= np.sort(sample)[:top_k][-1])
-    rows = close[distances[close].argsort(kind="stable")[:top_k]]
-    return rows.tolist(), distances[rows].tolist()
+    close = np.flatnonzero(distances <= min(np.sort(sample)[:top_k][-1], np.finfo(np.float32).max))
+    return close[distances[close].argsort(kind="stable")[:top_k]]

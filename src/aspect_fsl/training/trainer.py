@@ -1,5 +1,6 @@
 """The `Trainer` subclass, and the module that it trains."""
 
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,11 @@ class Learner(nn.Module):
 
     def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
         """Checkpoints hold the model itself, so that each opens with `from_pretrained`."""
+        if self.model.config.tower:
+            # transformers saves some towers' weights under other names than they have in memory.
+            state_dict = self.model.from_weights(
+                deepcopy(self.model.config), state_dict
+            ).state_dict()
         return self.model.load_state_dict(state_dict)
 
 

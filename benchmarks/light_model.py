@@ -1,4 +1,4 @@
-"""The default model on collections that it never saw, with an ablation and `--self-supervised`."""
+"""The light model on collections that it never saw, with an ablation and `--self-supervised`."""
 
 import argparse
 from copy import deepcopy
@@ -7,9 +7,10 @@ from pathlib import Path
 import torch
 from common import COLLECTIONS, finish, from_report, rounded, search_precision, train_and_test
 
-from aspect_fsl import default_model, evaluate_model
+from aspect_fsl import evaluate_model
 from aspect_fsl.data.folders import read_folder
 from aspect_fsl.data.splits import split_images
+from aspect_fsl.model.default import light_model
 
 
 def ablations(model):
@@ -53,7 +54,7 @@ def self_supervised(model, catalog, holdout, aspects):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds the collections; see docs/results.md")
-    data, model = parser.parse_args().data, default_model()
+    data, model = parser.parse_args().data, light_model()
     results = {"plain": plain_similarity(model, data)}
     for name, (holdout, aspects) in COLLECTIONS.items():
         catalog = read_folder(data / name)

@@ -10,6 +10,7 @@ from aspect_fsl import Index, build_index
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.features.cache import open_store
 from aspect_fsl.features.encoding import embed_features, encode, model_identity
+from aspect_fsl.search.store import journal_path
 
 ASPECTS = {
     "fashion": ["articleType", "baseColour"],
@@ -59,8 +60,6 @@ def as_index(catalog: Catalog, model, folder: Path) -> Index:
         (folder / "pictures" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, folder / "pictures" / name)
     embeddings = embed_features(model, encode(model, catalog))
-    with open_store(
-        folder / "index" / f"journal-{model_identity(model, 'auto')}.sqlite"
-    ) as journal:
+    with open_store(journal_path(folder / "index", model_identity(model, "auto"))) as journal:
         journal.put(catalog.hashes, embeddings.numpy())
     return build_index(folder / "pictures", folder / "index", model=model)

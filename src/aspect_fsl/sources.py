@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import TypeAlias
 
 import datasets
-from huggingface_hub import snapshot_download
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.checks import readable
 from aspect_fsl.data.folders import read_folder
 from aspect_fsl.data.hf_datasets import read_dataset
+from aspect_fsl.data.shards import download, image_shards, read_shards
+from aspect_fsl.data.splits import check_splits
 from aspect_fsl.features.cache import cache_folder
 from aspect_fsl.features.devices import from_every_process, is_main_process
 from aspect_fsl.generator.collections import GENERATED, generated
@@ -51,7 +52,9 @@ def open_catalog(data: Data, encoding: str = "utf-8", config: str | None = None)
         raise InputError(
             f"Cannot read a {type(data).__name__}; give a folder or a datasets.Dataset."
         )
-    return _read_parquet(data) if _is_parquet_data_set(data) else read_folder(data, encoding)
+    if shards := image_shards(data):
+        return read_shards(data, shards, cache_folder() / "shards")
+    return read_folder(data, encoding)
 
 
 def _local_folder(data: str | os.PathLike[str]) -> Path:
@@ -60,40 +63,9 @@ def _local_folder(data: str | os.PathLike[str]) -> Path:
         if is_main_process():
             write_shapes(folder)
         from_every_process(None)
-    return _download(data) if isinstance(data, str) and could_be_repository(data) else folder
-
-
-def _is_parquet_data_set(folder: Path) -> bool:
-    """Whether it has parquet files other than an image folder's table or an index's list of files."""
-    shards = [
-        path
-        for path in folder.rglob("*.parquet")
-        if not path.name.startswith(("metadata.", "files-"))
-    ]
-    return bool(shards) and not any(folder.glob("metadata.*"))
-
-
-def _download(name: str) -> Path:
-    # As real files and not links into a cache, so that a table's paths can be held inside the folder.
-    try:
-        target = cache_folder() / "datasets" / name
-        return Path(snapshot_download(name, repo_type="dataset", local_dir=target))
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{name} is no folder here, and no data set that the Hub gives ({type(error).__name__}); "
-            "check the name, the connection and your token."
-        ) from error
-
-
-def _read_parquet(folder: Path) -> Catalog:
-    try:
-        data = datasets.load_dataset(str(folder.resolve()))
-    except (ValueError, OSError, datasets.exceptions.DatasetsError) as error:
-        cause = str(error).strip().splitlines()[0].rstrip(".")
-        raise InputError(
-            f"Cannot read {folder} ({cause}); load it in Python and pass the Dataset."
-        ) from error
-    return read_dataset(data, folder.resolve().name, trust_paths=False)
+    if isinstance(data, str) and could_be_repository(data):
+        return download(data, cache_folder() / "datasets" / data)
+    return folder
 
 
 def open_checked(
@@ -101,6 +73,7 @@ def open_checked(
 ) -> Catalog:
     """`open_catalog`, with a user's images tried first so that a bad one costs no long job."""
     catalog = open_catalog(data, encoding, config)
+    check_splits(catalog)
     return catalog if catalog.episodes or catalog is data else readable(catalog, skip_unreadable)
 
 
@@ -116,7 +89,7 @@ def note_data(run: Path, data: Data) -> None:
 def training_data(model: AspectCTMModel) -> str:
     """The data that a model was trained on, if it can be found from here."""
     note = Path(str(model.name_or_path), DATA_NOTE)
-    noted = note.read_text(encoding="utf-8") if note.is_file() else ""
+    noted = note.read_text("utf-8", "surrogateescape") if note.is_file() else ""
     if os.path.exists(noted) or could_be_repository(noted):
         return noted
     provenance = model.config.provenance or {}

@@ -60,7 +60,7 @@ def _move_into(new: Path, target: Path) -> None:
 
 def write_text(target: Path, text: str) -> None:
     with staged(target) as path:
-        path.write_text(text, encoding="utf-8")
+        path.write_text(text, "utf-8", "surrogateescape")
 
 
 def relative_path(target: Path, start: Path) -> str:

@@ -22,6 +22,7 @@ def index(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Start anew, with another model or folder.")
     ] = False,
+    device: options.Device = None,
 ) -> None:
     """Encode a gallery once. Run it again to take in new, changed and deleted files."""
     from aspect_fsl import build_index
@@ -33,6 +34,7 @@ def index(
         precision=precision,
         skip_unreadable=skip_unreadable,
         overwrite=overwrite,
+        device=device,
     )
     print(plain(f"{output} holds {len(built):,} images."))
 
@@ -53,18 +55,25 @@ def search(
     top_k: Annotated[int, Option(min=1, help="How many images to list.")] = 10,
     json: options.Json = False,
     plot: options.Plot = None,
+    device: options.Device = None,
 ) -> None:
     """Find more images like a query, in an aspect that you name or show.
 
     With no --aspect, --values or --example it is plain similarity.
     """
     from aspect_fsl import Index
+    from aspect_fsl.data.listing import check_output
 
     if plot:
         from aspect_fsl.evaluation import figures
 
         figures.check_figure_path(plot)
-    gallery, named, words = Index(index), options.weighted(aspect), options.values(values)
+    gallery, named, words = (
+        Index(index, device=device),
+        options.weighted(aspect),
+        options.values(values),
+    )
+    check_output(plot, query, *examples or (), *like or (), *dislike or (), gallery.folder)
     hits = gallery.search(
         query,
         examples,
@@ -115,11 +124,12 @@ def aspects(
     values: options.Values = None,
     examples: options.Examples = None,
     json: options.Json = False,
+    device: options.Device = None,
 ) -> None:
     """List the aspects that an index knows by name, or define one."""
     from aspect_fsl import Index
 
-    gallery = Index(index)
+    gallery = Index(index, device=device)
     if values is not None or examples:
         if not name:
             raise BadParameter("give the aspect a NAME.")

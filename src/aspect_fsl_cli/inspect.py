@@ -27,11 +27,15 @@ def inspect(
     from aspect_fsl.data.bins import bin_edges, binned
     from aspect_fsl.data.folders import unlisted_images
     from aspect_fsl.data.inspection import inspect_catalog
+    from aspect_fsl.data.listing import check_output
+    from aspect_fsl.data.splits import check_splits
     from aspect_fsl.evaluation.figures import check_figure_path, save_figure, task_sheet
     from aspect_fsl.sources import open_catalog
 
     check_figure_path(plot)
+    check_output(plot, data)
     catalog = open_catalog(data, encoding)
+    check_splits(catalog)
     found = inspect_catalog(binned(catalog, bin_edges(catalog, bins)), options.names(aspects))
     unlisted = (
         unlisted_images(Path(data), catalog) if os.path.isdir(data) and not catalog.episodes else []

@@ -128,6 +128,7 @@ def train(
         int, Option(min=1, help="Train with so many seeds, and report mean and deviation.")
     ] = 1,
     precision: options.Precision = "auto",
+    device: options.Device = None,
     overwrite: options.Overwrite = False,
     resume: Annotated[bool, Option("--resume", help="Go on from the last checkpoint.")] = False,
 ) -> None:
@@ -178,6 +179,7 @@ def evaluate(
     encoding: options.Encoding = "utf-8",
     skip_unreadable: options.SkipUnreadable = False,
     precision: options.Precision = "auto",
+    device: options.Device = None,
     json: options.Json = False,
 ) -> None:
     """Test a model on images it has not seen, beside chance and two controls."""
@@ -199,5 +201,6 @@ def evaluate(
         encoding=encoding,
         skip_unreadable=skip_unreadable,
         precision=precision,
+        device=device,
     )
     (print_json if json else print_report)(report)

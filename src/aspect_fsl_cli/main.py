@@ -1,9 +1,11 @@
 """The entry point: the list of commands, and one line for each kind of mistake."""
 
+import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
 from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated
@@ -77,7 +79,12 @@ def _with_dashes(word: str) -> str:
 def run(command: typer.Typer, words: Sequence[str]) -> int:
     """Run a command line, and return its exit status."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    with warnings.catch_warnings():
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A Windows console or pipe may lack the letters of a file's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Under a launcher, the first process speaks for all.
+    silent = "LOCAL_RANK" in os.environ and os.environ.get("RANK", "0") != "0"
+    with warnings.catch_warnings(), redirect_stdout(io.StringIO()) if silent else nullcontext():
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         # The image reader refuses such files itself, by name.
         warnings.filterwarnings("ignore", message=".*decompression bomb")

@@ -20,6 +20,10 @@ SkipUnreadable = Annotated[
     bool, Option("--skip-unreadable", help="List unreadable images and go on without them.")
 ]
 Precision = Annotated[str, Option(help="Of the backbone: fp32, bf16, or auto by the hardware.")]
+Device = Annotated[
+    str | None,
+    Option(help="Where the model runs: cpu, cuda, cuda:1 or mps. Default: a GPU if there is one."),
+]
 Classifier = Annotated[
     str | None, Option(help="prototypes (the default), knn, mahalanobis or matching.")
 ]

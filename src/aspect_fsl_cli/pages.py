@@ -49,13 +49,16 @@ def study(
     host: Host = "127.0.0.1",
     port: Port = None,
     password: Password = None,
+    device: options.Device = None,
 ) -> None:
     """Collect people's forced choices in a browser, to train on."""
     from aspect_fsl.data.answer_store import AnswerStore
+    from aspect_fsl.data.listing import check_output
     from aspect_fsl.sources import open_checked
     from aspect_fsl.study import virtual
     from aspect_fsl.study.questions import make_questions
 
+    check_output(export, answers, data)
     if not (simulate or export):
         from aspect_fsl.app import serving, study_page
     if export and not simulate:
@@ -65,7 +68,13 @@ def study(
     catalog = open_checked(data, encoding, skip_unreadable)
     if store is None:
         made = make_questions(
-            catalog, questions or simulate or QUESTIONS, form, options.names(aspects), model, seed
+            catalog,
+            questions or simulate or QUESTIONS,
+            form,
+            options.names(aspects),
+            model,
+            seed,
+            device,
         )
         store = AnswerStore.create(answers, catalog, made)
     elif form or questions or aspects or model:
@@ -85,6 +94,7 @@ def app(
     host: Host = "127.0.0.1",
     port: Port = None,
     password: Password = None,
+    device: options.Device = None,
 ) -> None:
     """Try a model or an index in a browser."""
     if model and index:
@@ -96,8 +106,8 @@ def app(
     from aspect_fsl.shapes.builder import NAME
     from aspect_fsl.sources import is_generated, open_catalog, training_data
 
-    gallery = Index(index) if index else None
-    loaded = gallery.model if gallery else placed_model(model)
+    gallery = Index(index, device=device) if index else None
+    loaded = gallery.model if gallery else placed_model(model, device)
     shown = samples.samples_for(loaded.config, None)
     # Samples are a courtesy: without the collection, or with a faulty one, drawn shapes stand in.
     with suppress(InputError):

@@ -21,6 +21,7 @@ def match(
     ] = None,
     json: options.Json = False,
     plot: options.Plot = None,
+    device: options.Device = None,
 ) -> None:
     """Rank candidates by their likeness to a query, in the aspect that the examples show.
 
@@ -33,6 +34,7 @@ def match(
     if not tasks and len(images or ()) < 2:
         raise BadParameter("give a query and at least one candidate, or --tasks FILE.")
 
+    from aspect_fsl.data.listing import check_output
     from aspect_fsl.data.task_files import read_task_file
     from aspect_fsl.features.devices import placed_model
     from aspect_fsl.model.pipeline import AspectMatchingPipeline
@@ -41,13 +43,14 @@ def match(
         from aspect_fsl.evaluation import figures
 
         figures.check_figure_path(plot)
+    check_output(plot, *images or (), *examples or ())
     query, *candidates = images or [""]
     asked = (
         read_task_file(tasks)
         if tasks
         else [{"query": query, "candidates": candidates, "examples": examples or None}]
     )
-    loaded = placed_model(model)
+    loaded = placed_model(model, device)
     matcher = AspectMatchingPipeline(loaded, device=loaded.device)
     words: dict[str, Any] = {"aspect": options.weighted(aspect), "values": options.values(values)}
     asked = [task if task.keys() & words else words | task for task in asked]
@@ -93,6 +96,7 @@ def classify(
     classifier: options.Classifier = None,
     encoding: options.Encoding = "utf-8",
     json: options.Json = False,
+    device: options.Device = None,
 ) -> None:
     """Label images from a few labelled ones, or with the values of an aspect."""
     import aspect_fsl
@@ -104,6 +108,7 @@ def classify(
         label=label,
         classifier=classifier or "prototypes",
         encoding=encoding,
+        device=device,
         aspect=options.weighted(aspect),
         values=options.values(values),
     )

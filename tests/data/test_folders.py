@@ -7,6 +7,10 @@ from PIL import Image
 
 from aspect_fsl import InputError
 from aspect_fsl.data.folders import read_folder
+from aspect_fsl.data.numbers import as_numbers
+from aspect_fsl.data.tables import read_table
+from aspect_fsl.data.votes import read_votes
+from aspect_fsl.sources import open_checked
 
 CLEAN = "file_name,code,kind\nimg/a b.png,007,None\nimg/test_1.PNG,7,NA\nimg/é.png,7,None\n"
 NAMES = ["img/a b.png", "img/test_1.PNG", "img/é.png"]
@@ -49,6 +53,7 @@ def assert_clean(catalog):
         unicodedata.normalize("NFD", CLEAN),
         CLEAN + CLEAN,
         CLEAN.replace("file_name", "File Name"),
+        CLEAN.replace("file_name", "filename"),
         CLEAN.replace("NA", "NA\0"),
     ],
 )
@@ -119,3 +124,46 @@ def test_tables_in_subfolders_name_the_splits(tmp_path):
     catalog = read_folder(tmp_path)
     assert catalog.file_names == ["test/a.png", "train/a.png"]
     assert catalog.column("split").tolist() == ["test", "train"]
+
+
+def test_a_workbook_reads_like_csv_from_the_sheet_that_has_the_table(folder):
+    with pd.ExcelWriter(folder / "metadata.xlsx") as book:
+        pd.DataFrame({"notes": ["see the next sheet"]}).to_excel(book, sheet_name="About")
+        pd.DataFrame({"File Name": NAMES, **TABLE}).to_excel(book, startrow=2, index=False)
+    table = read_table(folder / "metadata.xlsx", "file_name", "utf-8")
+    assert table.to_dict("list") == {"file_name": NAMES, **TABLE}
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,50", "1.234,5", "1,234", "7"], [1.5, 1234.5, 1.234, 7]),
+        (["1.50", "1,234.5", "1,234", "1e3"], [1.5, 1234.5, 1234, 1000]),
+        (["1 234,5", "-0,125"], [1234.5, -0.125]),
+        (["1.234", "7"], [1.234, 7]),
+        (["1,234", "7", "inf", ""], [-1, 7, -1, -1]),
+        (["1,5", "2.5"], [-1, 2.5]),
+    ],
+)
+def test_a_column_settles_its_decimal_mark_or_stays_unread(cells, numbers):
+    assert as_numbers(pd.Series(cells, dtype=object)).fillna(-1).tolist() == numbers
+
+
+@pytest.mark.parametrize("header", ["Votes Chosen,Votes Rejected", "votesChosen,VOTES-REJECTED"])
+def test_votes_count_however_their_header_is_spelt(folder, tmp_path, header):
+    file = tmp_path / "answers.csv"
+    file.write_text(f"Query,Chosen,Rejected,{header}\n{','.join(NAMES)},1.2E+01,3.0\n", "utf-8")
+    assert read_votes(file, read_folder(folder)).counts.tolist() == [[12, 3]]
+    file.write_text(f"query,chosen,rejected,for,against\n{','.join(NAMES)},12,3\n", "utf-8")
+    with pytest.warns(UserWarning, match="not used: for, against"):
+        read_votes(file, read_folder(folder))
+
+
+def test_unknown_splits_and_pictures_with_no_row_are_named(folder):
+    (folder / "metadata.csv").write_text(
+        "file_name,split\nimg/a b.png,train\nimg/test_1.PNG,tset\n"
+    )
+    with pytest.warns(UserWarning, match="no row|no split|Skipped") as said:
+        open_checked(folder)
+    assert "left out: img/é.png" in str(said[1].message)
+    assert "1 rows have a value that is no split ('tset')" in str(said[2].message)

@@ -1,6 +1,10 @@
+import struct
+
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image
+from pictures import P3_SCARLET, SCARLET, disc, display_p3, icon
+from PIL import Image, ImageCms
 
 from aspect_fsl import AspectCTMImageProcessor, InputError
 from aspect_fsl.model.images import read_image
@@ -36,7 +40,33 @@ def deep(path):
     Image.fromarray(np.asarray(picture(), np.uint16) * 257).save(path)
 
 
+def mistyped(path):
+    """Turned by its EXIF data, whose resolution unit is text and not a number."""
+    tags = struct.pack("<HHIHH", 274, 3, 1, 6, 0) + struct.pack("<HHI4s", 296, 2, 2, b"x")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    picture().rotate(90, expand=True).save(path, exif=exif, quality=98)
+
+
+def scaled(dtype, top):
+    return lambda path: Image.fromarray((np.asarray(picture()) / 255 * top).astype(dtype)).save(
+        path
+    )
+
+
 SAVERS = {
+    "phone.HEIC": lambda path: pillow_heif.from_pillow(picture().convert("RGB")).save(
+        path, quality=98
+    ),
+    "mistyped.jpg": mistyped,
+    "junk.png": lambda path: picture().save(path, exif=b"Exif\0\0junk"),
+    "broken profile.png": lambda path: picture().save(path, icc_profile=b"junk"),
+    "turned.tiff": lambda path: picture().rotate(90, expand=True).save(path, tiffinfo={274: 6}),
+    "12-bit.tiff": scaled(np.uint16, 4095),
+    "7-bit.png": scaled(np.uint16, 127),
+    "just over 1.tiff": scaled(np.float32, 1.01),
+    "millimetres.tiff": scaled(np.float32, 3000),
+    "metres.tiff": scaled(np.float32, 4),
+    "32-bit.tiff": scaled(np.int32, 10**8),
     "turned.jpg": turned,
     "transparent.png": transparent,
     "transparent.webp": transparent,
@@ -77,7 +107,7 @@ def test_bad_files_are_named(tmp_path):
     Image.fromarray(noise).save(tmp_path / "cut.jpg")
     (tmp_path / "cut.jpg").write_bytes((tmp_path / "cut.jpg").read_bytes()[:1500])
     (tmp_path / "text.png").write_text("hello")
-    Image.new("1", (9000, 9000)).save(tmp_path / "huge.png")
+    Image.new("1", (11_000, 11_000)).save(tmp_path / "huge.png")
     causes = {
         "cut.jpg": "truncated",
         "text.png": "not an image",
@@ -87,3 +117,40 @@ def test_bad_files_are_named(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(InputError, match=f"{name}.*{cause}"):
             read_image(tmp_path / name, 32)
+
+
+def test_a_value_that_is_no_number_is_black_and_spoils_no_other():
+    values = np.asarray(picture(), np.float32) / 255
+    values[values == 0] = np.nan
+    assert read_image(values) == picture().convert("RGB")
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.webp", "alpha.png", "palette.png"])
+def test_a_colour_profile_is_applied_once(tmp_path, name):
+    mode = {"alpha.png": "RGBA", "palette.png": "P"}.get(name, "RGB")
+    wide = disc(P3_SCARLET).convert(mode, palette=Image.Palette.ADAPTIVE)
+    wide.save(tmp_path / name, icc_profile=display_p3(), quality=100)
+    shown = read_image(tmp_path / name)
+    assert shown.getpixel((16, 16)) == pytest.approx(SCARLET, abs=10)
+    assert read_image(shown) == shown
+
+
+def test_an_srgb_profile_changes_nothing(tmp_path):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    disc(SCARLET).save(tmp_path / "a.png", icc_profile=profile)
+    assert read_image(tmp_path / "a.png").tobytes() == disc(SCARLET).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("colour", "background", "behind"), [(255, 255, 64), (245, 255, 64), (0, 0, 192), (0, 255, 255)]
+)
+def test_an_icon_gets_a_backdrop_that_shows_it(colour, background, behind):
+    shown = np.asarray(read_image(icon(colour).crop((0, 2, 32, 30)), 32, (background,) * 3))
+    assert (shown[16, 16, 0], shown[16, 0, 0], shown[0, 0, 0]) == (colour, behind, behind)
+
+
+@pytest.mark.filterwarnings("ignore:.*decompression bomb")
+@pytest.mark.parametrize("size", [(12_000, 9000), (16_320, 12_240)])
+def test_the_largest_photos_of_phones_are_read(tmp_path, size):
+    Image.new("L", size, 100).save(tmp_path / "a.jpg")
+    assert read_image(tmp_path / "a.jpg", 32).getpixel((16, 16)) == (100, 100, 100)

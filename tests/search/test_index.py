@@ -1,15 +1,19 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from filelock import FileLock
+from pictures import P3_SCARLET, disc, display_p3, icon
 from PIL import Image
 from toys import COLOURS, SIZES, small_model, toy
 from transformers import pipeline
 
 from aspect_fsl import Index, InputError, build_index
+from aspect_fsl.data.catalog import content_hash
 from aspect_fsl.model.backbones import TimmStages
 
 
@@ -204,3 +208,54 @@ def test_it_grows_by_appending_and_merges_now_and_then(index, gallery, toys, tra
     assert grown.search(toy(toys), top_k=99) == [
         hit | {"distance": pytest.approx(hit["distance"], abs=1e-3)} for hit in fresh
     ]
+
+
+def test_an_unmounted_drive_is_named_and_returns_for_nothing(
+    index, gallery, toys, tmp_path, encoded
+):
+    (drive := tmp_path / "drive").mkdir()
+    shutil.copy(toys / "images/red-large-left-4-0.png", drive / "a.png")
+    (gallery / "usb").symlink_to(drive)
+    assert len(build_index(gallery, tmp_path / "index")) == 37
+    drive.rename(tmp_path / "away")
+    with pytest.warns(
+        UserWarning, match=r"1 pictures are gone \(usb/a\.png\)|linked to nothing"
+    ) as said:
+        assert len(build_index(gallery, tmp_path / "index")) == 36
+    assert len(said) == 2
+    (tmp_path / "away").rename(drive)
+    encoded.clear()
+    assert (
+        build_index(gallery, tmp_path / "index").search("usb/a.png")[0]["file_name"] == "usb/a.png"
+    )
+    assert not encoded
+
+
+def test_an_open_index_works_after_another_process_rebuilt_it(index, gallery, toys, tmp_path):
+    opened = Index(tmp_path / "index")
+    rebuilt = build_index(gallery, tmp_path / "index", model=small_model(), overwrite=True)
+    assert opened.search(toy(toys)) == rebuilt.search(toy(toys))
+
+
+def test_of_a_version_1_index_only_what_it_misread_is_encoded_again(tmp_path, encoded):
+    copy = shutil.copytree(Path(__file__).parents[1] / "stored/v1", tmp_path / "copy")
+    gallery, (files,) = copy / "gallery", copy.glob("index/files-*")
+    names = sorted(gallery.iterdir())
+    disc(P3_SCARLET).save(names[0], icc_profile=display_p3())
+    icon(255).save(names[1])
+    Image.fromarray(np.arange(4096, dtype=np.uint16).reshape(64, 64)).save(names[2])
+    icon(0).save(names[3])
+    # As if version 1 had indexed these.
+    pd.read_parquet(files).assign(hash=list(map(content_hash, names))).to_parquet(files)
+    late = names[2].rename(tmp_path / "late.png")
+    build_index(gallery, copy / "index")
+    assert sum(encoded) == 2
+    late.rename(names[2])
+    for _ in range(2):
+        updated = build_index(gallery, copy / "index")
+        assert sum(encoded) == 3
+    for name in names[:3]:
+        assert updated.search(name)[0] == {
+            "file_name": name.name,
+            "distance": pytest.approx(0, abs=1e-6),
+        }

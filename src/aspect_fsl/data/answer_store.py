@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.data.tables import valid
 from aspect_fsl.model.errors import InputError, check_format_version
 from aspect_fsl.storage import staged
 
@@ -87,7 +88,9 @@ class AnswerStore:
         used = {id for each in questions for id in (each.query, *each.options) if id is not None}
         with staged(path) as new, closing(sqlite3.connect(new)) as connection, connection:
             connection.executescript(SCHEMA)
-            images = [(id, catalog.file_names[id], int(catalog.hashes[id])) for id in sorted(used)]
+            images = [
+                (id, valid(catalog.file_names[id]), int(catalog.hashes[id])) for id in sorted(used)
+            ]
             connection.executemany("INSERT INTO images VALUES (?, ?, ?)", images)
             for number, (query, options, auxiliary, expected) in enumerate(map(astuple, questions)):
                 row = number, query, json.dumps(options), json.dumps(auxiliary), expected
@@ -97,7 +100,7 @@ class AnswerStore:
     def locate(self, catalog: Catalog) -> dict[int, int]:
         """Each of the study's images as an id in `catalog`: by content, or by name if it was re-saved."""
         by_hash = {hash: id for id, hash in enumerate(catalog.hashes.tolist())}
-        by_name = {name: id for id, name in enumerate(catalog.file_names)}
+        by_name = {valid(name): id for id, name in enumerate(catalog.file_names)}
         for name, hash in self.images.values():
             if hash not in by_hash and name not in by_name:
                 raise InputError(
@@ -204,9 +207,11 @@ class AnswerStore:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            # Without creating: a file that was moved away must not be replaced by an empty one.
-            address = f"{self.path.resolve().as_uri()}?mode=rw"
-            with closing(sqlite3.connect(address, timeout=30, uri=True)) as connection, connection:
+            # A file that was moved away must not be replaced by an empty one. SQLite's own way to
+            # say so needs a URI, and takes none of a network share.
+            if not self.path.is_file():
+                raise sqlite3.OperationalError("it is gone")
+            with closing(sqlite3.connect(self.path, timeout=30)) as connection, connection:
                 yield connection
         except sqlite3.Error as error:
             raise InputError(

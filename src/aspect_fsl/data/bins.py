@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.data.numbers import as_numbers
 from aspect_fsl.data.tables import fold
 from aspect_fsl.model.errors import InputError
 
@@ -15,7 +16,7 @@ Edges = Mapping[str, list[float]]
 
 
 def is_numeric(catalog: Catalog, name: str) -> bool:
-    return bool(np.isfinite(pd.to_numeric(pd.Series(catalog.values(name)), errors="coerce")).all())
+    return bool(as_numbers(pd.Series(catalog.values(name))).notna().all())
 
 
 def bin_edges(catalog: Catalog, request: str | Mapping[str, int] | None) -> Edges:
@@ -49,10 +50,10 @@ def binned(catalog: Catalog, edges: Edges) -> Catalog:
 
 def _numbers(catalog: Catalog, name: str) -> pd.Series:
     column = catalog.column(name)
-    numbers = pd.to_numeric(column.map(fold), errors="coerce").astype(float)
+    numbers = as_numbers(column)
     if len(wrong := np.flatnonzero(~np.isfinite(numbers) & (column != ""))):
         raise InputError(
             f"Cannot bin {name}: {column.iloc[wrong[0]]!r}, for {catalog.file_names[wrong[0]]}, is no "
-            "number; write it like 1234.5, or leave the cell empty."
+            "clear number; write it like 1234.5, or leave the cell empty."
         )
     return numbers

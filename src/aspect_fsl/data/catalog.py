@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from aspect_fsl.data.copies import copy_groups
 from aspect_fsl.data.tables import fold
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.model.errors import InputError
@@ -78,6 +79,12 @@ class Catalog:
     def hashes(self) -> np.ndarray:
         return np.array([content_hash(source) for source in self.sources], dtype=np.int64)
 
+    @cached_property
+    def contents(self) -> np.ndarray:
+        """A number that copies of one picture share, however they were saved."""
+        drawn = self.episodes or not len(self) or isinstance(self.sources[0], Made)
+        return self.hashes if drawn else copy_groups(self.hashes, self.read)
+
     def read(
         self, id: int, size: int | None = None, background: Sequence[int] = WHITE
     ) -> Image.Image:
@@ -90,9 +97,12 @@ class Catalog:
     def subset(self, ids: np.ndarray) -> "Catalog":
         """These images, numbered from 0."""
         table = self.table.iloc[ids].reset_index(drop=True) if len(self.table) else self.table
-        return Catalog(
-            self.name, [self.file_names[i] for i in ids], _Picked(self.sources, ids), table
+        names = [self.file_names[i] for i in ids]
+        part = Catalog(self.name, names, _Picked(self.sources, ids), table)
+        vars(part).update(
+            {key: vars(self)[key][ids] for key in ("hashes", "contents") if key in vars(self)}
         )
+        return part
 
     def column(self, name: str) -> pd.Series:
         if fold(name) not in self.table:

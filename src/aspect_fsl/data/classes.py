@@ -23,9 +23,11 @@ class Classes:
 
     @classmethod
     def of(cls, catalog: Catalog, label: str, ids: np.ndarray) -> "Classes":
-        """The classes among these images; those without a label are left out."""
+        """The classes among these images; those without a label are left out, and copies count once."""
         codes = catalog.codes([label])[ids, 0]
-        ids, codes = ids[codes != NONE], codes[codes != NONE]
+        _, first = np.unique(np.stack([codes, catalog.contents[ids]]), axis=1, return_index=True)
+        kept = np.sort(first[codes[first] != NONE])
+        ids, codes = ids[kept], codes[kept]
         present, counts = np.unique(codes, return_counts=True)
         values = catalog.values(label)
         return cls([values[code] for code in present], ids[codes.argsort(kind="stable")], counts)

@@ -7,30 +7,10 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.data.listing import list_folder, some
 from aspect_fsl.data.splits import SPLIT_COLUMN, SPLIT_NAMES
-from aspect_fsl.data.tables import SUFFIXES, fold, read_table
+from aspect_fsl.data.tables import fold, is_metadata, read_table, valid
 from aspect_fsl.model.errors import InputError
-
-IMAGE_SUFFIXES = {
-    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".avif", ".gif", ".bmp"),
-    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".ico"),
-}
-
-
-def list_images(folder: Path) -> list[str]:
-    """The image files below a folder, relative to it. Hidden files and folders are passed over."""
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder; check the path.")
-    found = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        prefix = Path(parent).relative_to(folder)
-        found += [
-            (prefix / name).as_posix()
-            for name in files
-            if not name.startswith(".") and os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
-        ]
-    return sorted(found)
 
 
 def read_folder(folder: Path, encoding: str = "utf-8") -> Catalog:
@@ -38,8 +18,9 @@ def read_folder(folder: Path, encoding: str = "utf-8") -> Catalog:
 
     Without a table it is every image, and the subfolder that holds one is its `label`.
     """
-    present = list_images(folder)
-    name = folder.resolve().name
+    found = list_folder(folder)
+    found.report(folder)
+    present, name = found.images, valid(folder.resolve().name)
     table = _read_metadata(folder, present, encoding)
     if table is None:
         if not present:
@@ -47,15 +28,20 @@ def read_folder(folder: Path, encoding: str = "utf-8") -> Catalog:
         table = _from_folder_names(present)
         return Catalog(name, present, [folder / each for each in present], table)
     file_names = table.pop("file_name").tolist()
+    if unlisted := sorted(set(present) - set(file_names)):
+        warnings.warn(
+            f"{len(unlisted):,} pictures have no row in the table, and are left out: {some(unlisted)}.",
+            stacklevel=2,
+        )
     return Catalog(name, file_names, [folder / each for each in file_names], table)
 
 
 def unlisted_images(folder: Path, catalog: Catalog) -> list[str]:
-    return sorted(set(list_images(folder)) - set(catalog.file_names))
+    return sorted(set(list_folder(folder).images) - set(catalog.file_names))
 
 
 def _from_folder_names(file_names: list[str]) -> pd.DataFrame:
-    columns = {"label": [name.rpartition("/")[0] for name in file_names]}
+    columns = {"label": [valid(name.rpartition("/")[0]) for name in file_names]}
     parts = [label.partition("/") for label in columns["label"]]
     if all(fold(top) in SPLIT_NAMES for top, _, _ in parts):
         columns = {
@@ -78,8 +64,7 @@ def one_spelling(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _metadata_file(folder: Path) -> Path | None:
-    names = [f"metadata{suffix}" for suffix in SUFFIXES]
-    found = sorted(path for path in folder.iterdir() if path.name.lower() in names)
+    found = sorted(path for path in folder.iterdir() if is_metadata(path.name))
     if len(found) > 1:
         raise InputError(f"{folder} has both {found[0].name} and {found[1].name}; keep one.")
     return found[0] if found else None
@@ -107,6 +92,11 @@ def _read_metadata(folder: Path, present: list[str], encoding: str) -> pd.DataFr
         warnings.warn(
             f"In {name}, values that differ only in case are one, such as {pair}.", stacklevel=2
         )
+    for name in table.columns.difference(["file_name"]):
+        values = set(table[name]) - {""}
+        if twins := sorted(each for each in values if each[-1] in ".,;" and each[:-1] in values):
+            pair = f"{twins[0]!r} and {twins[0][:-1]!r}"
+            warnings.warn(f"In {name}, {pair} count as two values.", stacklevel=2)
     return table.sort_values("file_name").reset_index(drop=True)
 
 
@@ -137,6 +127,9 @@ class _Locator:
         name = PurePosixPath(prefix, cell.replace("\\", "/")).as_posix()
         if name not in self.present:
             name = self.spellings.get(fold(name), name)
+        # A linked subfolder is part of the folder. A link to one file elsewhere is not.
+        if name in self.present and not (self.folder / name).is_symlink():
+            return name
         target = Path(os.path.realpath(self.folder / name))
         if not target.is_relative_to(self.root):
             raise InputError(

@@ -1,10 +1,12 @@
 """Split a catalog's images into training, validation and test, before any task is sampled."""
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
 
 from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.data.listing import some
 from aspect_fsl.data.tables import fold
 from aspect_fsl.data.tasks import NONE
 from aspect_fsl.model.errors import InputError
@@ -26,7 +28,7 @@ Splits = dict[str, np.ndarray]
 def split_images(
     catalog: Catalog, holdout: str | None, seed: int, usable: Callable[[Splits], bool] = bool
 ) -> Splits:
-    """The ids in each split. Copies of one file never land in two.
+    """The ids in each split. Copies of one picture never land in two.
 
     Whole values of `holdout` go to validation and test, a fifth each. Without it the table's own
     `split` column decides, or else the seed. A small collection may need a few draws before its
@@ -45,14 +47,14 @@ def split_within(catalog: Catalog, classes: np.ndarray, seed: int) -> Splits:
     rng, place = np.random.default_rng(seed), np.where(classes == NONE, NONE, TRAIN)
     for code in np.unique(classes[classes != NONE]):
         own = place[classes == code]
-        _hold_out(own, catalog.hashes[classes == code], rng, least=2)
+        _hold_out(own, catalog.contents[classes == code], rng, least=2)
         place[classes == code] = own
     return _as_splits(catalog, place)
 
 
 def _as_splits(catalog: Catalog, place: np.ndarray) -> Splits:
-    """Where copies of a file got different places, only those in the most held-out one stay."""
-    _, file = np.unique(catalog.hashes, return_inverse=True)
+    """Where copies of a picture got different places, only those in the most held-out one stay."""
+    _, file = np.unique(catalog.contents, return_inverse=True)
     most_held = np.full(file.max() + 1, NONE)
     np.maximum.at(most_held, file, place)
     kept = place == most_held[file]
@@ -67,6 +69,22 @@ def own_splits(catalog: Catalog) -> np.ndarray | None:
     return place if TRAIN in place else None
 
 
+def check_splits(catalog: Catalog) -> None:
+    """Warn of values that are no split, in a `split` column that has some that are."""
+    if SPLIT_COLUMN not in catalog.table:
+        return
+    counts = catalog.table[SPLIT_COLUMN].value_counts()
+    unknown = {value: count for value, count in counts.items() if fold(value) not in SPLIT_NAMES}
+    if 0 < len(unknown) < len(counts):
+        used = own_splits(catalog) is not None
+        effect = "those rows are left out" if used else "with no train, the column is ignored"
+        warnings.warn(
+            f"In the column split, {sum(unknown.values()):,} rows have a value that is no split "
+            f"({some(map(repr, unknown))}), and {effect}; write train, validation or test.",
+            stacklevel=2,
+        )
+
+
 def _places(catalog: Catalog, holdout: str | None, rng: np.random.Generator) -> np.ndarray:
     place = np.full(len(catalog), TRAIN)
     if holdout:
@@ -77,7 +95,7 @@ def _places(catalog: Catalog, holdout: str | None, rng: np.random.Generator) -> 
         _hold_out(place, groups, rng)
     elif (own := own_splits(catalog)) is not None:
         place = own
-    _hold_out(place, catalog.hashes, rng)
+    _hold_out(place, catalog.contents, rng)
     return place
 
 

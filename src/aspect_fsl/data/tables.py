@@ -3,9 +3,10 @@
 import csv
 import io
 import json
+import re
 import unicodedata
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
@@ -16,6 +17,17 @@ from aspect_fsl.model.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 DELIMITERS = ",;\t|"
+# The columns that we look for. People also write them as "File Name", "filename" or "votesChosen".
+OWN_COLUMNS = {
+    name.replace("_", ""): name for name in ("file_name", "votes_chosen", "votes_rejected")
+}
+
+Rows = Iterator[tuple[int, list[Any]]]
+
+
+def is_metadata(name: str) -> bool:
+    path = PurePosixPath(name.lower())
+    return path.stem == "metadata" and path.suffix in SUFFIXES
 
 
 def fold(text: str) -> str:
@@ -23,9 +35,12 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
-def _heading(text: str) -> str:
-    """A column's name. "File Name" is how a spreadsheet's author writes `file_name`."""
-    return "file_name" if fold(text) == "file name" else fold(text)
+def _headings(cells: Iterable[object]) -> list[str]:
+    names = [fold(as_text(cell)) for cell in cells]
+    for place, name in enumerate(names):
+        own = OWN_COLUMNS.get(re.sub(r"[ _.-]", "", name), name)
+        names[place] = name if own in names else own
+    return names
 
 
 def as_text(value: object) -> str:
@@ -33,7 +48,12 @@ def as_text(value: object) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return " ".join(unicodedata.normalize("NFC", str(value).replace("\0", "")).split())
+    return " ".join(unicodedata.normalize("NFC", valid(str(value)).replace("\0", "")).split())
+
+
+def valid(text: str) -> str:
+    """Text that can be stored as UTF-8. The stray bytes of a file's name become escapes."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def read_text(path: Path, encoding: str = "utf-8") -> str:
@@ -53,6 +73,8 @@ def read_json_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, 
     for number, line in enumerate(io.StringIO(read_text(path, encoding), newline=None), start=1):
         if not line.strip():
             continue
+        if line.lstrip().startswith("["):
+            raise InputError(f"{path}, line {number}: a JSON array; write one object a line.")
         try:
             row = json.loads(line)
         except json.JSONDecodeError as error:
@@ -64,83 +86,129 @@ def read_json_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, 
         yield number, row
 
 
-def read_table(path: Path, key: str, encoding: str = "utf-8") -> pd.DataFrame:
-    """The table in a CSV, TSV, JSON Lines or parquet file, indexed by line number.
+def read_table(path: Path, key: str, encoding: str, exact: Iterable[str] = ()) -> pd.DataFrame:
+    """The table in a CSV, TSV, JSON Lines, parquet or Excel file, indexed by line number.
 
     Args:
         key: A column that the table must have. The header is the first row that holds it.
     """
-    suffix = path.suffix.lower()
-    if suffix == ".parquet":
-        try:
-            rows = dict(enumerate(pq.read_table(path).to_pylist(), start=1))
-        except pa.ArrowException:
-            raise InputError(f"{path} is not a whole parquet file; export it again.") from None
-    elif suffix == ".jsonl":
-        rows = dict(read_json_lines(path, encoding))
-    else:
-        rows = dict(_delimited_rows(path, key, encoding))
-    cells = {
-        # Spaces inside a file's name are part of it, so only values have theirs evened out.
-        line: {
-            _heading(name): _cell(value, exact=_heading(name) == key) for name, value in row.items()
-        }
-        for line, row in rows.items()
-    }
-    table = pd.DataFrame(list(cells.values()), index=list(cells), dtype=object).fillna("")
-    table = table[(table != "").any(axis=1)]
-    if table.empty:
-        raise InputError(f"{path} has no rows; list one image a row.")
-    if key not in table:
-        raise InputError(f"{path} has no column {key}; it has {', '.join(table.columns)}.")
+    if (
+        table := find_table(path, lambda header, _: key in header, encoding, [key, *exact])
+    ) is None:
+        raise InputError(f"{path} has no header row with the column {key}; add one.")
     return table
 
 
-def _cell(value: object, exact: bool) -> str:
-    return value.strip() if exact and isinstance(value, str) else as_text(value)
+def find_table(
+    path: Path,
+    is_header: Callable[[list[str], list[Any]], bool],
+    encoding: str,
+    exact: Iterable[str] | None = None,
+) -> pd.DataFrame | None:
+    """The table under the first row that `is_header` accepts, given that row and the next.
+
+    Args:
+        exact: The columns, by default all, in which inner spaces count, as they do in a file's name.
+    """
+    for rows, delimiter in _readings(path, encoding):
+        try:
+            filled = ((line, row) for line, row in rows if any(map(as_text, row)))
+            above: list[str] = []
+            for line, row in filled:
+                if above and is_header(above, row):
+                    return _table(path, above, [(line, row), *filled], delimiter, exact)
+                above = _headings(row)
+            if above and is_header(above, []):
+                raise InputError(f"{path} has no rows; list one image a row.")
+        except csv.Error as error:
+            raise InputError(f"{path}: {error}; check its quotes.") from None
+    return None
 
 
-def _delimited_rows(path: Path, key: str, encoding: str) -> Iterator[tuple[int, dict[str, str]]]:
-    lines = list(io.StringIO(read_text(path, encoding), newline=None))
-    start, delimiter = _find_header(path, lines, key)
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-    try:
-        header = [_heading(name) for name in next(reader)]
-        _refuse_twins(path, header)
-        for row in reader:
-            line = start + reader.line_num
-            if [_heading(cell) for cell in row] == header:
-                continue
-            if any(cell.strip() for cell in row[len(header) :]):
-                raise InputError(
-                    f"{path}, line {line}: {len(row)} cells under {len(header)} headings; "
-                    f"put quotes round a value that holds {delimiter!r}."
-                )
-            if any(cell.count("\n") > 1 and cell.count(delimiter) > 1 for cell in row):
-                raise InputError(f"{path}, before line {line}: a quote is never closed; close it.")
-            yield line, {name: cell for name, cell in zip(header, row, strict=False) if name}
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {start + reader.line_num}: {error}; check quotes."
-        ) from None
-
-
-def _find_header(path: Path, lines: list[str], key: str) -> tuple[int, str]:
-    for number, line in enumerate(lines):
-        if key.partition("_")[0] in line.casefold():
-            for delimiter in DELIMITERS:
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                if key in map(_heading, cells):
-                    return number, delimiter
-    if "\0" in "".join(lines[:1]):
-        raise InputError(
-            f"{path} is not UTF-8 text; save it as UTF-8, or try --encoding utf-16-le."
+def _readings(path: Path, encoding: str) -> Iterator[tuple[Rows, str]]:
+    """The ways to cut a file into rows of cells: by each delimiter, or by each sheet."""
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        raise InputError(f"The table {path} does not exist; check the path.")
+    if suffix == ".parquet":
+        try:
+            table = pq.read_table(path)
+        except pa.ArrowException:
+            raise InputError(f"{path} is not a whole parquet file; export it again.") from None
+        yield (
+            enumerate(
+                [table.column_names, *map(list, zip(*table.to_pydict().values(), strict=True))]
+            ),
+            "",
         )
-    raise InputError(f"{path} has no header row with the column {key}; add one.")
+    elif suffix in (".jsonl", ".ndjson", ".json"):
+        objects = {
+            line: dict(zip(_headings(row), row.values(), strict=True))
+            for line, row in read_json_lines(path, encoding)
+        }
+        names = list(dict.fromkeys(name for row in objects.values() for name in row))
+        yield (
+            iter(
+                [(0, names), *((line, list(map(row.get, names))) for line, row in objects.items())]
+            ),
+            "",
+        )
+    elif suffix in (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"):
+        try:
+            sheets = pd.read_excel(
+                path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+            )
+        except Exception:
+            raise InputError(
+                f"{path} is no whole .xlsx workbook; save it as .xlsx or CSV."
+            ) from None
+        yield from ((enumerate(each.to_numpy().tolist(), start=1), "") for each in sheets.values())
+    else:
+        text = read_text(path, encoding)
+        if "\0" in text.partition("\n")[0]:
+            raise InputError(
+                f"{path} is not UTF-8 text; save it as UTF-8, or try --encoding utf-16-le."
+            )
+        # The commonest first, so that a table of one column is the last resort.
+        for delimiter in sorted(DELIMITERS, key=lambda each: -text.count(each)):
+            reader = csv.reader(
+                io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
+            )
+            yield ((reader.line_num, row) for row in reader), delimiter
 
 
-def _refuse_twins(path: Path, header: Iterable[str]) -> None:
-    names = [name for name in header if name]
-    for name in names:
-        if names.count(name) > 1:
-            raise InputError(f"{path} has two columns named {name!r}; rename one.")
+def _table(
+    path: Path,
+    header: list[str],
+    rows: list[tuple[int, list[Any]]],
+    delimiter: str,
+    exact: Iterable[str] | None,
+) -> pd.DataFrame:
+    if twins := [name for name in header if name and header.count(name) > 1]:
+        raise InputError(f"{path} has two columns named {twins[0]!r}; rename one.")
+    for line, row in rows if delimiter else ():
+        if any(cell.strip() for cell in row[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}: {len(row)} cells under {len(header)} headings; "
+                f"put quotes round a value that holds {delimiter!r}."
+            )
+        if any(cell.count("\n") > 1 and cell.count(delimiter) > 1 for cell in row):
+            raise InputError(f"{path}, before line {line}: a quote is never closed; close it.")
+    # Joined files repeat their header.
+    rows = [
+        each
+        for each in rows
+        if _headings(each[1][:1]) != header[:1] or _headings(each[1]) != header
+    ]
+    columns = {}
+    for place, name in enumerate(header):
+        cells = (row[place] if place < len(row) else "" for _, row in rows)
+        kept, known = exact is None or name in exact, dict[str, str]()
+        texts = (
+            cell.strip() if kept and isinstance(cell, str) else as_text(cell) for cell in cells
+        )
+        # Equal cells share one string.
+        columns[name] = [known.setdefault(text, text) for text in texts]
+    columns.pop("", None)
+    table = pd.DataFrame(columns, index=[line for line, _ in rows], dtype=object)
+    return table[(table != "").any(axis=1)]

@@ -1,6 +1,8 @@
 """People's forced choices, from a study's file or from a table, counted by question."""
 
 import hashlib
+import re
+import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +16,7 @@ from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.model.errors import InputError
 
 MAX_VOTES = 10**9
+COLUMNS = ("query", "chosen", "rejected", "votes_chosen", "votes_rejected")
 # A query (NONE in an odd-one-out question), the options in ascending order, and the auxiliary ones.
 Key = tuple[int, tuple[int, ...], tuple[int, ...]]
 
@@ -145,13 +148,22 @@ def _from_study(path: Path, catalog: Catalog) -> tuple[Counter[tuple[Key, int]],
 
 
 def _from_table(path: Path, catalog: Catalog, encoding: str) -> Counter[tuple[Key, int]]:
-    table = read_table(path, "query", encoding)
+    table = read_table(path, "query", encoding, COLUMNS)
     if missing := [name for name in ("chosen", "rejected") if name not in table]:
         raise InputError(
             f"{path} has no column {missing[0]}; give a study's own file, or query,chosen,rejected."
         )
     if ("votes_chosen" in table) != ("votes_rejected" in table):
         raise InputError(f"{path} needs both votes_chosen and votes_rejected, or neither.")
+    if unused := [name for name in table if name not in COLUMNS]:
+        cure = (
+            ""
+            if "votes_chosen" in table
+            else " Each row is one vote; counts go in votes_chosen and votes_rejected."
+        )
+        warnings.warn(
+            f"In {path}, these columns are not used: {', '.join(unused)}.{cure}", stacklevel=2
+        )
     exact = {name: id for id, name in enumerate(catalog.file_names)}
     known = {fold(name): id for name, id in exact.items()} | exact
 
@@ -164,12 +176,14 @@ def _from_table(path: Path, catalog: Catalog, encoding: str) -> Counter[tuple[Ke
         return id
 
     def votes(line: int, cell: str, default: int) -> int:
-        whole = cell.removesuffix(".0") or str(default)
-        if not whole.isdecimal() or len(whole) > len(str(MAX_VOTES)):
+        # Not 1.000 or 1,200, which may be thousands.
+        plain = re.fullmatch(r"\d+([.,]00?)?|\d(\.\d+)?e\+?\d\d?", fold(cell) or str(default))
+        number = float(plain[0].replace(",", ".")) if plain else 0.5
+        if not number.is_integer() or number > 10 * MAX_VOTES:
             raise InputError(
                 f"{path}, line {line}: {cell!r} is no number of votes; write a whole number."
             )
-        return int(whole)
+        return int(number)
 
     tally: Counter[tuple[Key, int]] = Counter()
     for line, row in table.to_dict("index").items():

@@ -30,6 +30,7 @@ def classify(
     encoding: str = "utf-8",
     aspect: reading.Names | None = None,
     values: Sequence[str] | None = None,
+    device: str | None = None,
 ) -> list[dict[str, Any]]:
     """The likeliest class of each image, as `{"label", "score"}`.
 
@@ -44,10 +45,10 @@ def classify(
         raise InputError("Give the images to classify as a list with at least one.")
     reading.check_one_way(aspect=aspect, values=values)
     if support is None:
-        return _by_words(images, model, aspect, values)
+        return _by_words(images, model, aspect, values, device)
     score, model, catalog = (
         classifier_named(classifier),
-        placed_model(model),
+        placed_model(model, device),
         open_catalog(support, encoding),
     )
     if catalog.table.empty:
@@ -75,10 +76,11 @@ def _by_words(
     given: Any,
     aspect: reading.Names | None,
     values: Sequence[str] | None,
+    device: str | None,
 ) -> list[dict[str, Any]]:
     if values is None and not isinstance(aspect, str):
         raise InputError("Say what the classes are: give --support, --values or one --aspect.")
-    model = placed_model(given)
+    model = placed_model(given, device)
     if values is not None:
         term, values = reading.values_term(model, values), reading.checked_values(values)
     elif name := reading.in_vocabulary(model, str(aspect)):

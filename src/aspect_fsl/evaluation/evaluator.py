@@ -49,6 +49,7 @@ def evaluate_model(
     encoding: str = "utf-8",
     skip_unreadable: bool = False,
     precision: str = "auto",
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Accuracies, from 0 to 1, on the unseen images of `data`, by default the training collection.
 
@@ -56,7 +57,7 @@ def evaluate_model(
     `answers` it is the agreement with people's choices. `config` picks the shapes' episodes. The
     result is what `aspect-fsl evaluate --json` prints; docs/evaluation.md lists its keys.
     """
-    model = placed_model(model)
+    model = placed_model(model, device)
     data = training_data(model) if data is None else data
     catalog = open_checked(data, encoding, skip_unreadable, config)
     catalog = binned(catalog, (model.config.provenance or {}).get("bins", {}))

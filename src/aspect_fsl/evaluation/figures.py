@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.data.tables import valid
 from aspect_fsl.data.tasks import Tasks
 from aspect_fsl.evaluation.scoring import Distances, measure
 from aspect_fsl.features.encoding import embed_features, encode
@@ -82,11 +83,11 @@ def ranking_figure(
             RIGHT if rank == 1 else None,
         )
         axes.set_xlabel(
-            textwrap.fill(Path(path).name, 26, max_lines=2, placeholder="..."),
+            textwrap.fill(valid(Path(path).name), 26, max_lines=2, placeholder="..."),
             fontsize=7,
             parse_math=False,
         )
-    figure.suptitle(heading, parse_math=False)
+    figure.suptitle(valid(heading), parse_math=False)
     return figure
 
 

@@ -22,6 +22,8 @@ def unseen_images(model: AspectCTMModel, catalog: Catalog) -> np.ndarray:
     """The ids of images that played no part in training or in choosing the best checkpoint."""
     provenance = model.config.provenance or {}
     unseen = ~np.isin(catalog.hashes, model.seen_images.cpu().numpy())
+    if not unseen.all():
+        unseen = ~np.isin(catalog.contents, catalog.contents[~unseen])
     if (holdout := provenance.get("holdout", "")) in catalog.table:
         # A new photo of a group that training saw is no test of new groups.
         seen = [

@@ -3,9 +3,11 @@
 import ctypes
 import os
 import platform
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,17 +22,48 @@ from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 PRECISIONS = ("auto", "fp32", "bf16")
 MOST_WORKERS = 8
+_APPLE_GPU = threading.RLock()
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 
-def placed_model(model: AspectCTMModel | str | os.PathLike[str] | None) -> AspectCTMModel:
-    """A model as it is, or a checkpoint or the default loaded onto the device that accelerate chooses."""
-    return model if isinstance(model, AspectCTMModel) else place(load_model(model))
+def placed_model(
+    model: AspectCTMModel | str | os.PathLike[str] | None, device: str | None = None
+) -> AspectCTMModel:
+    """A checkpoint or the default, loaded onto the device. A model stays where it is, unless one is named."""
+    if isinstance(model, AspectCTMModel):
+        return place(model, device) if device else model
+    chosen = choose_device(device)
+    return place(load_model(model), chosen)
 
 
-def place(model: Any) -> AspectCTMModel:
-    return model.to(PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU")).device)
+def place(model: Any, device: str | torch.device | None = None) -> AspectCTMModel:
+    return model.to(choose_device(device))
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    """The one named, if this machine has it, or else the one that accelerate chooses."""
+    if name is None:
+        return PartialState(cpu=cpu_is_asked_for()).device
+    kind = torch.accelerator.current_accelerator(check_available=True)
+    known = ["cpu"]
+    if kind:
+        known += [
+            kind.type,
+            *(f"{kind.type}:{each}" for each in range(torch.accelerator.device_count())),
+        ]
+    if str(name) not in known:
+        raise InputError(f"This machine has no --device {name}; choose from {', '.join(known)}.")
+    return torch.device(name)
+
+
+def cpu_is_asked_for() -> bool:
+    return parse_flag_from_env("ACCELERATE_USE_CPU")
+
+
+def in_turn(device: torch.device) -> AbstractContextManager[Any]:
+    """Two threads that use Apple's GPU at once can abort the process."""
+    return _APPLE_GPU if device.type == "mps" else nullcontext()
 
 
 def keep_freed_memory() -> None:

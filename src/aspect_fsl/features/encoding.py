@@ -15,6 +15,7 @@ from aspect_fsl.features.cache import on_disk, open_cache
 from aspect_fsl.features.devices import (
     autocast,
     from_every_process,
+    in_turn,
     is_main_process,
     keep_freed_memory,
     own_share,
@@ -27,7 +28,7 @@ from aspect_fsl.model.images import ImageSource, read_image
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 # Raise this when reading, resizing or pooling changes what an image's features are.
-ENCODING_VERSION = 1
+ENCODING_VERSION = 2
 PIXELS_PER_BATCH = 2**19
 
 
@@ -97,7 +98,8 @@ def encode(model: AspectCTMModel, catalog: Catalog, precision: str = "auto") -> 
     keep_freed_memory()
 
     def work(pixels: np.ndarray) -> np.ndarray:
-        return extract(model, torch.from_numpy(pixels), precision).cpu().numpy()
+        with in_turn(model.device):
+            return extract(model, torch.from_numpy(pixels), precision).cpu().numpy()
 
     hashes = catalog.hashes
     distinct = np.sort(np.unique(hashes, return_index=True)[1])

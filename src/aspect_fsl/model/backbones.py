@@ -112,6 +112,22 @@ def check_backbone(name: str) -> None:
         published_statistics(name)
 
 
+def usable_size(name: str, size: int, insist: bool) -> int:
+    """This picture size if the backbone takes it, and else its own. Attention often needs that."""
+    if name in SMALL_CNNS or is_tower(name) or size == (own := timm_settings(name).input_size[-1]):
+        return size
+    try:
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            TimmStages(name, size, pretrained=False).eval()(torch.zeros(1, 3, size, size))
+    except (AssertionError, RuntimeError, ValueError) as error:
+        if insist:
+            raise InputError(
+                f"{name} does not run at {size} px; pass --image-size {own}."
+            ) from error
+        return own
+    return size
+
+
 def published_statistics(name: str) -> tuple[Sequence[float], Sequence[float]]:
     """The mean and deviation of the pixels that a backbone was trained on."""
     if is_tower(name):
@@ -149,6 +165,11 @@ def pretrained_weights(
     except InputError:
         raise
     except Exception as error:
+        if "size mismatch" in str(error):
+            own = timm_settings(name).input_size[-1]
+            raise InputError(
+                f"The weights of {name} fit only its own size; pass --image-size {own}."
+            ) from error
         raise InputError(
             f"Cannot fetch pretrained weights for {name} ({type(error).__name__}); check the "
             "connection, choose another --backbone, or train from scratch with --no-pretrained."

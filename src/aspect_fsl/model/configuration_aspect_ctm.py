@@ -6,6 +6,7 @@ from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
 
 from .errors import InputError, check_format_version
+from .saving import refuse_foreign
 from .towers import describe, has_text, is_tower
 from .traversals import SpareTraversal, Traversal, plug_in_module, traversal_named
 from .views import MAX_VIEWS
@@ -133,6 +134,10 @@ class AspectCTMConfig(PreTrainedConfig):
     def fixed_members(self) -> int | None:
         """How many examples the model takes, unless it takes any number."""
         return self.num_members if self.traversal_class.fixed_members else None
+
+    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:
+        refuse_foreign(save_directory, ["config.json"])
+        super().save_pretrained(save_directory, *args, **kwargs)
 
     @classmethod
     def get_config_dict(cls, pretrained_model_name_or_path: Any, **kwargs: Any) -> Any:

@@ -120,7 +120,7 @@ class PooledHead(Head):
             ((square - mean.square()).clamp(min=0) + 1e-6).sqrt() for mean, square in moments
         ]
         if self.with_layout_and_colour:
-            blocks += [F.adaptive_avg_pool2d(stage, 2).flatten(1).float() for stage in stages[1:-1]]
+            blocks += [_quadrants(stage).flatten(1).float() for stage in stages[1:-1]]
             blocks.append(self._colour_histogram(pixel_values))
         return torch.cat(blocks, dim=1)
 
@@ -171,6 +171,13 @@ class PooledHead(Head):
             shares = blocks[-1].square()
             raw[-1] = shares / (shares + COLOUR_PRESENCE)
         return [F.normalize(block, dim=1) for block in raw]
+
+
+def _quadrants(maps: Tensor) -> Tensor:
+    """As adaptive pooling to 2 x 2, which Apple's GPUs refuse for odd sizes."""
+    sides = maps.shape[2:]
+    kernel, stride = [(side + 1) // 2 for side in sides], [max(1, side // 2) for side in sides]
+    return F.avg_pool2d(maps, kernel, stride).expand(-1, -1, 2, 2)
 
 
 def _spatial_mean(maps: Tensor) -> Tensor:

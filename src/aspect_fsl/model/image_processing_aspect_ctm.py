@@ -10,6 +10,7 @@ from transformers.image_processing_backends import TorchvisionBackend
 
 from .configuration_aspect_ctm import AspectCTMConfig
 from .images import WHITE, ImageSource, read_image
+from .saving import refuse_foreign
 
 
 class AspectCTMImageProcessor(TorchvisionBackend):
@@ -32,6 +33,10 @@ class AspectCTMImageProcessor(TorchvisionBackend):
             image_std=config.image_std,
             background=config.background,
         )
+
+    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> Any:
+        refuse_foreign(save_directory, ["preprocessor_config.json"])
+        return super().save_pretrained(save_directory, *args, **kwargs)
 
     def preprocess(
         self, images: ImageSource | list[Any], return_tensors: str = "pt"

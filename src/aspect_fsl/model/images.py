@@ -3,15 +3,36 @@
 import io
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, JpegImagePlugin
 
+from .colours import backdrop, is_deep, profile_transform, to_bytes, to_rgb
 from .errors import InputError
 
-MAX_PIXELS = 80_000_000
+# A checkpoint's copy of this file also runs where the decoder is not installed.
+try:
+    import pi_heif
+except ImportError:
+    pass
+else:
+    pi_heif.register_heif_opener()
+
+MAX_PIXELS = 120_000_000
+# A JPEG is decoded at a fraction of its size.
+MAX_JPEG_PIXELS = 250_000_000
+# What turns a picture upright, by its EXIF orientation.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 WHITE = (255, 255, 255)
 
 ImageSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | torch.Tensor
@@ -23,7 +44,7 @@ def read_image(
     background: Sequence[int] = WHITE,
     name: str | None = None,
 ) -> Image.Image:
-    """Decode a picture upright, in 8-bit RGB, with `background` behind any transparency.
+    """Decode a picture upright, in 8-bit sRGB, with `background` behind any transparency.
 
     Args:
         source: A local path (never a URL), a file's bytes, a PIL image or an array.
@@ -32,25 +53,66 @@ def read_image(
         name: What to call the picture in an error.
     """
     name = name or (str(source) if isinstance(source, str | os.PathLike) else "an image")
-    with _naming_faults(name):
-        if isinstance(source, str | os.PathLike | bytes):
-            with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
-                _check_pixels(file)
-                if size:
-                    # A JPEG can be decoded at a fraction of its size, several times faster.
-                    file.draft(None, (size, size))
-                image = _to_rgb(file, background)
-        else:
-            image = _from_memory(source)
-            _check_pixels(image)
-            image = _to_rgb(image, background)
-    return _fit(image, size, background) if size else image
+    with _naming_faults(name), _opened(source) as image:
+        if size and image is not source:
+            image.draft(None, (size, size))
+        behind = backdrop(image, background)
+        shown = _upright(to_rgb(image, behind), image)
+    return _fit(shown, size, behind) if size else shown
 
 
 def check_header(path: os.PathLike[str]) -> None:
     """Refuse what is no image, or too large, without decoding it."""
-    with _naming_faults(str(path)), Image.open(path) as file:
-        _check_pixels(file)
+    with _naming_faults(str(path)), _opened(path):
+        pass
+
+
+def was_misread(path: os.PathLike[str], background: Sequence[int]) -> bool:
+    """Whether version 1 of the index saw other pixels: it knew no profiles, backdrops or bit depths."""
+    with _naming_faults(str(path)), _opened(path) as image:
+        if not is_deep(image):
+            return bool(profile_transform(image)) or backdrop(image, background) != tuple(
+                background
+            )
+        values = np.asarray(image)
+        if values.dtype.kind == "f":
+            before = values * (255.0 if values.max() <= 1 else 1.0)
+        else:
+            before = values / (257 if values.itemsize == 2 or values.max() > 255 else 1)
+        return not np.allclose(before.clip(0, 255), to_bytes(values), atol=1)
+
+
+@contextmanager
+def _opened(source: ImageSource) -> Iterator[Image.Image]:
+    if not isinstance(source, str | os.PathLike | bytes):
+        yield _within_limit(_from_memory(source))
+        return
+    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+        try:
+            image = Image.open(file)
+        except Image.DecompressionBombError as error:
+            file.seek(0)
+            # Pillow's own limit is lower than ours for a JPEG.
+            try:
+                image = JpegImagePlugin.JpegImageFile(file)
+            except SyntaxError:
+                raise error from None
+        yield _within_limit(image)
+
+
+def _within_limit(image: Image.Image) -> Image.Image:
+    limit = MAX_JPEG_PIXELS if isinstance(image, JpegImagePlugin.JpegImageFile) else MAX_PIXELS
+    if image.width * image.height > limit:
+        raise Image.DecompressionBombError
+    return image
+
+
+def _upright(shown: Image.Image, source: Image.Image) -> Image.Image:
+    turn = None
+    # Cameras and editors write all manner of broken tags, which viewers pass over.
+    with suppress(Exception):
+        turn = TURNS.get(source.getexif().get(ExifTags.Base.Orientation, 1))
+    return shown if turn is None else shown.transpose(turn)
 
 
 @contextmanager
@@ -61,17 +123,14 @@ def _naming_faults(name: str) -> Iterator[None]:
         raise InputError(f"Image {name} does not exist; check the path.") from None
     except Image.DecompressionBombError:
         raise InputError(
-            f"Image {name} is over the limit of {MAX_PIXELS:,} pixels; scale it down."
+            f"Image {name} is over the limit of {MAX_PIXELS:,} pixels ({MAX_JPEG_PIXELS:,} for a "
+            "JPEG); scale it down."
         ) from None
     except Image.UnidentifiedImageError:
         raise InputError(f"Cannot read {name}: not an image; replace or remove it.") from None
-    except (OSError, SyntaxError, ValueError, TypeError) as error:
+    except Exception as error:
+        # Each decoder has its own exceptions.
         raise InputError(f"Cannot read {name}: {error}; replace or remove it.") from None
-
-
-def _check_pixels(image: Image.Image) -> None:
-    if image.width * image.height > MAX_PIXELS:
-        raise Image.DecompressionBombError
 
 
 def _from_memory(source: Image.Image | np.ndarray | torch.Tensor) -> Image.Image:
@@ -85,26 +144,7 @@ def _from_memory(source: Image.Image | np.ndarray | torch.Tensor) -> Image.Image
         source = source.transpose(1, 2, 0)
     if source.ndim == 3 and source.shape[2] == 1:
         source = source[..., 0]
-    return Image.fromarray(_to_bytes(source) if source.dtype != bool else source)
-
-
-def _to_bytes(values: np.ndarray) -> np.ndarray:
-    """Scale 16-bit and 0-to-1 values to 8 bits, where Pillow would clip them."""
-    if values.dtype.kind == "f":
-        values = values * (255 if values.max() <= 1 else 1)
-    elif values.dtype.itemsize == 2 or values.max() > 255:
-        values = values / 257
-    return values.round().clip(0, 255).astype(np.uint8)
-
-
-def _to_rgb(image: Image.Image, background: Sequence[int]) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_to_bytes(np.asarray(image)))
-    if image.has_transparency_data:
-        behind = Image.new("RGBA", image.size, tuple(background))
-        image = Image.alpha_composite(behind, image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    return Image.fromarray(to_bytes(source) if source.dtype != bool else source)
 
 
 def _fit(image: Image.Image, size: int, background: Sequence[int]) -> Image.Image:

@@ -21,6 +21,7 @@ from .gallery import Gallery
 from .gate import Gate
 from .heads import create_head
 from .image_processing_aspect_ctm import AspectCTMImageProcessor
+from .saving import DATA_FILES, STAGING, refuse_foreign
 from .task_forms import choose_examples
 from .towers import VisionTower, pixel_statistics, quietly
 from .uploading import upload
@@ -30,6 +31,8 @@ from .words import Values
 
 # With a gate, the weights of the meaning and of the raw blocks in plain similarity.
 PLAIN = (20.0, 20.0)
+# The arguments of `from_pretrained` that are needed to find the card too.
+ORIGIN = ("revision", "token", "subfolder", "cache_dir", "local_files_only")
 
 
 @dataclass
@@ -64,6 +67,7 @@ class AspectCTMModel(PreTrainedModel):
     def __init__(self, config: AspectCTMConfig) -> None:
         """Random weights throughout; `from_backbone` starts from pretrained ones."""
         super().__init__(config)
+        self._origin: dict[str, Any] = {}
         size = config.backbone_size or config.image_size
         self.backbone = create_backbone(config.backbone, size, config.tower)
         self.tower = VisionTower(config.tower) if config.tower and config.joined else None
@@ -125,6 +129,7 @@ class AspectCTMModel(PreTrainedModel):
                 pretrained_model_name_or_path, *args, output_loading_info=True, **kwargs
             )
         model, info = loaded
+        model._origin = {name: kwargs[name] for name in ORIGIN if name in kwargs}
         if missing := sorted(info["missing_keys"]):
             raise InputError(
                 f"{pretrained_model_name_or_path} lacks {len(missing)} weights, such as "
@@ -144,8 +149,13 @@ class AspectCTMModel(PreTrainedModel):
             self.save_pretrained(folder, **kwargs)
             self.push_to_hub(repo_id, **options)
             return
+        refuse_foreign(folder, DATA_FILES)
+        if (folder / "model.safetensors").exists():
+            # The weights may be mapped from that file, which Windows would then not replace.
+            for weights in self.state_dict(keep_vars=True).values():
+                weights.data = weights.data.clone()
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as staging:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=STAGING) as staging:
             with quietly():
                 super().save_pretrained(staging, **kwargs)
             self.image_processor().save_pretrained(staging)
@@ -160,7 +170,9 @@ class AspectCTMModel(PreTrainedModel):
         self.save_pretrained(folder)
         files: dict[str, Path | bytes] = {file.name: file for file in Path(folder).iterdir()}
         with suppress(OSError):
-            if self.name_or_path and (card := cached_file(self.name_or_path, "README.md")):
+            if self.name_or_path and (
+                card := cached_file(self.name_or_path, "README.md", **self._origin)
+            ):
                 files["README.md"] = Path(card).read_bytes()
         return files
 

@@ -4,6 +4,9 @@ The embeddings of a run that is killed wait in a journal for the next.
 """
 
 import os
+import re
+import warnings
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -16,10 +19,11 @@ import torch
 
 from aspect_fsl.data.catalog import Catalog, content_hash
 from aspect_fsl.data.checks import skip_or_refuse
-from aspect_fsl.data.folders import list_images
+from aspect_fsl.data.listing import is_index, list_folder, some
 from aspect_fsl.features.cache import FeatureCache, open_store
 from aspect_fsl.features.devices import (
     from_every_process,
+    in_turn,
     is_main_process,
     keep_freed_memory,
     own_share,
@@ -29,7 +33,7 @@ from aspect_fsl.features.devices import (
 )
 from aspect_fsl.features.encoding import blank_features, extract, map_pixels, model_identity
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.images import check_header
+from aspect_fsl.model.images import check_header, was_misread
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.search import store
 from aspect_fsl.search.index import Index
@@ -38,7 +42,7 @@ from aspect_fsl.search.store import MANIFEST, OWN_FILES, Store
 from aspect_fsl.storage import naming_write_faults, relative_path
 
 TAUGHT = ("aspects",)
-FILES = pa.schema({"file_name": pa.string(), "stamp": pa.string(), "hash": pa.int64()})
+FILES = pa.schema({"file_name": pa.binary(), "stamp": pa.string(), "hash": pa.int64()})
 
 
 def build_index(
@@ -49,6 +53,7 @@ def build_index(
     precision: str | None = None,
     skip_unreadable: bool = False,
     overwrite: bool = False,
+    device: str | None = None,
 ) -> Index:
     """Index every image below `folder`. If `output` is an index, only what changed is encoded.
 
@@ -58,12 +63,15 @@ def build_index(
         overwrite: Start anew, with another model or folder. Saved aspects are kept.
     """
     folder, path = Path(folder), Path(output)
-    names = list_images(folder)
-    if not names:
-        raise InputError(f"{folder} holds no images; check the path.")
+    listing = list_folder(folder)
+    listing.report(folder)
+    if not (names := listing.images):
+        raise InputError(
+            f"{folder} holds no images; check the path, and that its drive is mounted."
+        )
     _refuse_foreign_files(path)
-    before = Index(path) if (path / MANIFEST).exists() and not overwrite else None
-    encoder = before.model if before is not None and model is None else placed_model(model)
+    before = Index(path, device=device) if (path / MANIFEST).exists() and not overwrite else None
+    encoder = before.model if before is not None and model is None else placed_model(model, device)
     old = None if before is None else before._store
     tower = encoder.config.tower
     precision = precision or (old.manifest["precision"] if old else "auto" if tower else "fp32")
@@ -82,18 +90,26 @@ def build_index(
     with store.writing(path) if is_main_process() else nullcontext():
         old = old and Store(path)
         files = _survey(folder, names, old)
-        with open_store(path / f"journal-{identity}.sqlite") as journal:
-            files = _encode(encoder, folder, files, old, journal, precision, skip_unreadable)
+        new = _lacking(files, old, folder, encoder.config.background)
+        with open_store(store.journal_path(path, identity)) as journal:
+            readable = _encode(
+                encoder, folder, names, files, new, journal, precision, skip_unreadable
+            )
+            files, new = files.filter(readable), new[readable]
             if is_main_process():
+                _warn_of_absent(old, files)
                 with naming_write_faults(path):
                     manifest = old.upgraded() if old else _first_manifest(path, encoder)
-                    manifest |= _append(path, manifest["segments"], files, old, journal, encoder)
+                    manifest |= _append(
+                        path, manifest["segments"], files, new, old, journal, encoder
+                    )
+                    manifest |= {"old_reading": old.old_reading | {"checked": True}} if old else {}
                     manifest |= {"folder": relative_path(folder, path), "precision": precision}
                     store.commit(path, manifest | {"identity": identity})
         if is_main_process():
             store.drop_stale_files(path)
     from_every_process(None)
-    index = Index(path)
+    index = Index(path, device=device)
     # Loading it again would take seconds. A caller's own model may yet change.
     if encoder is not model:
         index.model = encoder
@@ -103,10 +119,16 @@ def build_index(
 def _refuse_foreign_files(path: Path) -> None:
     if path.exists() and not path.is_dir():
         raise InputError(f"--output {path} is a file; name a folder.")
-    if path.is_dir() and not (path / MANIFEST).exists():
+    if path.is_dir() and not (is_index(path) or _has_manifest(path)):
         names = sorted(each.name for each in path.iterdir() if not each.name.startswith("."))
         if foreign := [name for name in names if not OWN_FILES.fullmatch(name)]:
             raise InputError(f"{path} holds other files, such as {foreign[0]}; name a new folder.")
+
+
+def _has_manifest(path: Path) -> bool:
+    with suppress(OSError, ValueError):
+        return re.search(rb'"model-[0-9a-f]{24}"', (path / MANIFEST).read_bytes()) is not None
+    return False
 
 
 def _refuse_other_source(old: Store, other_model: bool, precision: str, folder: Path) -> None:
@@ -126,9 +148,9 @@ def _survey(folder: Path, names: list[str], old: Store | None) -> pa.Table:
 
     def surveyed(ids: np.ndarray) -> pa.Table:
         rows = []
-        for name in (names[id] for id in ids):
+        for name in (os.fsencode(names[id]) for id in ids):
             try:
-                status = os.stat(path := folder / name)
+                status = os.stat(path := folder / os.fsdecode(name))
                 stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
                 hash = before.get((name, stamp)) or content_hash(path)
             except (OSError, InputError):
@@ -141,23 +163,58 @@ def _survey(folder: Path, names: list[str], old: Store | None) -> pa.Table:
     return pa.concat_tables(part for share in from_every_process(own) for part in share)
 
 
+def _lacking(
+    files: pa.Table, old: Store | None, folder: Path, background: Sequence[int]
+) -> np.ndarray:
+    """Which files the index has no embedding of, or one from a picture that version 1 misread."""
+    if not old:
+        return np.ones(len(files), bool)
+    rows = store.last_rows(old.hashes, files["hash"].to_numpy())
+    lacking, doubtful = rows < 0, (rows >= 0) & (rows < old.old_reading["rows"])
+    if old.old_reading["checked"]:
+        doubtful &= ~np.isin(rows, old.rows)
+    for id in np.flatnonzero(doubtful):
+        # What cannot be read now is named when it is decoded.
+        lacking[id] = True
+        with suppress(InputError):
+            lacking[id] = was_misread(
+                folder / os.fsdecode(files["file_name"][id].as_py()), background
+            )
+    return lacking
+
+
+def _warn_of_absent(old: Store | None, files: pa.Table) -> None:
+    if not old:
+        return
+    moved = np.isin(old.files["hash"].to_numpy(), files["hash"].to_numpy())
+    gone = set(old.files["file_name"].filter(~moved).to_pylist()) - set(
+        files["file_name"].to_pylist()
+    )
+    if gone:
+        warnings.warn(
+            f"{len(gone):,} pictures are gone ({some(map(os.fsdecode, sorted(gone)))}), and are no longer "
+            "hits. If a drive is not mounted, index again when it is: their embeddings are kept.",
+            stacklevel=3,
+        )
+
+
 def _encode(
     model: AspectCTMModel,
     folder: Path,
+    names: list[str],
     files: pa.Table,
-    old: Store | None,
+    lacking: np.ndarray,
     journal: FeatureCache,
     precision: str,
     skip_unreadable: bool,
-) -> pa.Table:
-    """Embed what is new into the journal, copies once, and give the files that could be read.
+) -> np.ndarray:
+    """Embed what is lacking into the journal, copies once, and say which files could be read.
 
     A file that is cut short shows only when it is decoded. It is refused after the rest, which the
     journal keeps, since decoding everything twice would double the time for large photographs.
     """
-    hashes, names = files["hash"].to_numpy(), files["file_name"].to_pylist()
-    known = journal.holds(hashes) | np.isin(hashes, old.hashes if old else [])
-    new, paths = np.flatnonzero(~known), [folder / name for name in names]
+    hashes, paths = files["hash"].to_numpy(), [folder / name for name in names]
+    new = np.flatnonzero(lacking & ~journal.holds(hashes))
     problems: dict[int, str] = {}
 
     def everyones_problems() -> dict[int, str]:
@@ -172,7 +229,8 @@ def _encode(
         skip_or_refuse(found, len(names), skip=False)
 
     def work(pixels: np.ndarray) -> np.ndarray:
-        return model.head(extract(model, torch.from_numpy(pixels), precision)).cpu().numpy()
+        with in_turn(model.device):
+            return model.head(extract(model, torch.from_numpy(pixels), precision)).cpu().numpy()
 
     keep_freed_memory()
     model.eval().backbone.to(memory_format=torch.channels_last)
@@ -186,7 +244,7 @@ def _encode(
         id: f"{paths[id]} is a copy of an unreadable file." for id in np.flatnonzero(bad).tolist()
     }
     skip_or_refuse(copies | found, len(names), skip_unreadable)
-    return files.filter(~bad)
+    return ~bad
 
 
 def _first_manifest(path: Path, model: AspectCTMModel) -> dict[str, Any]:
@@ -205,18 +263,18 @@ def _append(
     path: Path,
     segments: list[dict[str, str]],
     files: pa.Table,
+    lacking: np.ndarray,
     old: Store | None,
     journal: FeatureCache,
     model: AspectCTMModel,
 ) -> dict[str, Any]:
     """Write the new embeddings as one more segment, and the list of files."""
     hashes, known = files["hash"].to_numpy(), old.hashes if old else np.zeros(0, np.int64)
-    if len(new := pd.unique(hashes[~np.isin(hashes, known)])):
+    if len(new := pd.unique(hashes[lacking])):
         shape = tuple(model.head(blank_features(model)).shape[1:])
         dtype = old.segments[0].dtype if old else store.row_type(shape)
         added = store.write_segment(path, new, map(journal.get, new.tolist()), shape, dtype)
         segments, known = store.merged(path, [*segments, added]), np.concatenate([known, new])
-    order = known.argsort(kind="stable")
-    rows, name = order[np.searchsorted(known[order], hashes)], store.new_name("files", ".parquet")
+    rows, name = store.last_rows(known, hashes), store.new_name("files", ".parquet")
     pq.write_table(files.append_column("row", [rows]), path / name)
     return {"segments": segments, "files": name}

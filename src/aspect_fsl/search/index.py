@@ -37,8 +37,8 @@ class Index:
     A path that exists comes first.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._store = Store(Path(path))
+    def __init__(self, path: str | os.PathLike[str], *, device: str | None = None) -> None:
+        self._store, self._device = Store(Path(path)), device
 
     def __len__(self) -> int:
         return len(self._store.files)
@@ -54,7 +54,7 @@ class Index:
             # Another process has built the index anew since it was opened.
             self._store = Store(self._store.path)
         manifest = self._store.manifest
-        return load_copy(self._store.path / manifest["model"], manifest["published"])
+        return load_copy(self._store.path / manifest["model"], manifest["published"], self._device)
 
     @torch.no_grad()
     def search(
@@ -121,7 +121,7 @@ class Index:
             distances[self._copies([*like, *dislike])] = np.inf
         places, names = nearest(distances, top_k), self._store.files["file_name"]
         return [
-            {"file_name": names[place].as_py(), "distance": float(distances[place])}
+            {"file_name": os.fsdecode(names[place].as_py()), "distance": float(distances[place])}
             for place in places
         ]
 

@@ -58,9 +58,9 @@ def _shortest(weights: Tensor) -> Tensor:
     return weights.half() if exact else weights
 
 
-def load_copy(folder: Path, sources: dict[str, Any]) -> AspectCTMModel:
+def load_copy(folder: Path, sources: dict[str, Any], device: str | None) -> AspectCTMModel:
     if not sources:
-        return placed_model(folder)
+        return placed_model(folder, device)
     config, weights = (
         AspectCTMConfig.from_json_file(folder / "config.json"),
         load_file(folder / OWN_WEIGHTS),
@@ -73,7 +73,7 @@ def load_copy(folder: Path, sources: dict[str, Any]) -> AspectCTMModel:
                 f"The index {folder.parent} needs {source['id']} at revision {source['revision']}, which "
                 "cannot be fetched; connect to the Hugging Face Hub once."
             ) from error
-    return place(AspectCTMModel.from_weights(config, weights))
+    return place(AspectCTMModel.from_weights(config, weights), device)
 
 
 def _published(config: AspectCTMConfig, part: str, source: dict[str, str]) -> dict[str, Tensor]:

@@ -78,7 +78,9 @@ class Store:
     def _read(self) -> None:
         path = self.path
         self.manifest = manifest = read_manifest(path)
-        self.files = pq.read_table(path / manifest["files"])
+        files = pq.read_table(path / manifest["files"])
+        # As bytes, since not every file's name is UTF-8.
+        self.files = files.set_column(0, "file_name", files["file_name"].cast(pa.binary()))
         self.segments = [
             np.load(path / each["embeddings"], mmap_mode="r") for each in manifest["segments"]
         ]
@@ -101,7 +103,16 @@ class Store:
 
     @cached_property
     def positions(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self.files["file_name"].to_pylist())}
+        return {
+            os.fsdecode(name): place
+            for place, name in enumerate(self.files["file_name"].to_pylist())
+        }
+
+    @property
+    def old_reading(self) -> dict[str, Any]:
+        """How many `rows` come from version 1's way of reading pictures, and whether they were `checked`."""
+        rows = len(self.hashes) * (self.manifest["format_version"] == 1)
+        return self.manifest.get("old_reading", {"checked": False, "rows": rows})
 
     def embeddings(self, rows: np.ndarray) -> np.ndarray:
         first = self.segments[0]
@@ -121,7 +132,22 @@ class Store:
         np.save(self.path / hashes, self.hashes)
         pq.write_table(self.files, self.path / files)
         segments = [self.manifest["segments"][0] | {"hashes": hashes}]
-        return self.manifest | {"files": files, "segments": segments}
+        return self.manifest | {
+            "files": files,
+            "segments": segments,
+            "old_reading": self.old_reading,
+        }
+
+
+def last_rows(known: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """The newest row that has each hash, or -1."""
+    order = np.append(known.argsort(kind="stable"), -1)
+    rows = order[np.searchsorted(known[order[:-1]], hashes, side="right") - 1]
+    return np.where(np.append(known, 0)[rows] == hashes, rows, -1)
+
+
+def journal_path(path: Path, identity: str) -> Path:
+    return path / f"journal-{identity}-{FORMAT_VERSION}.sqlite"
 
 
 def row_type(shape: tuple[int, ...]) -> np.dtype:

@@ -30,6 +30,7 @@ def make_questions(
     aspects: Sequence[str] | None = None,
     model: str | None = None,
     seed: int = 0,
+    device: str | None = None,
 ) -> list[Question]:
     """Up to `count` distinct questions. A table gives `match` by default, and a bare folder `odd-one-out`."""
     if form not in (None, *FORMS):
@@ -42,7 +43,7 @@ def make_questions(
         else:
             made = _match_from_table(catalog, chosen, count, rng, stored=not aspects)
     else:
-        made = _proposed(catalog, form == "match", count, model, rng)
+        made = _proposed(catalog, form == "match", count, model, rng, device)
     distinct: dict[object, Question] = {}
     for each in made:
         if len(distinct) < count and len({each.query, *each.options}) == 1 + len(each.options):
@@ -113,15 +114,20 @@ def _sampled(
 
 @torch.no_grad()
 def _proposed(
-    catalog: Catalog, match: bool, count: int, model: str | None, rng: np.random.Generator
+    catalog: Catalog,
+    match: bool,
+    count: int,
+    model: str | None,
+    rng: np.random.Generator,
+    device: str | None,
 ) -> Iterator[Question]:
     """Triplets of fairly close images, on which an answer teaches most, and tight sets as auxiliaries."""
-    ids = np.sort(np.unique(catalog.hashes, return_index=True)[1])
+    ids = np.sort(np.unique(catalog.contents, return_index=True)[1])
     if len(ids) < (least := 3 + AUXILIARY * match):
         raise InputError(
             f"These questions need {least} different images, but {catalog.name} has {len(ids)}."
         )
-    proposer = placed_model(model) if model else AspectCTMModel.from_backbone()
+    proposer = placed_model(model or AspectCTMModel.from_backbone(), device)
     features = encode(proposer, catalog.subset(ids))
     if model:
         points = proposer.plain_points(embed_features(proposer, features)).cpu()

@@ -8,13 +8,31 @@ from typing import Any, NoReturn
 import torch
 from transformers import HfArgumentParser, TrainingArguments
 
+from aspect_fsl.features.devices import choose_device, cpu_is_asked_for
 from aspect_fsl.model.errors import InputError
 
 STEPS = 1500
 COSTLY_STEPS = 600
 
 
-def training_arguments(costly: bool, output_dir: str, given: dict[str, Any]) -> TrainingArguments:
+class OneDeviceArguments(TrainingArguments):
+    """With several GPUs and no launcher, the Trainer would split a batch's pictures and not its tasks."""
+
+    @property
+    def n_gpu(self) -> int:
+        return min(1, super().n_gpu)
+
+
+def training_arguments(
+    costly: bool, output_dir: str, given: dict[str, Any], device: str | None = None
+) -> TrainingArguments:
+    if device and choose_device(device).index:
+        raise InputError(
+            f"Training takes the first GPU; to use {device}, set CUDA_VISIBLE_DEVICES."
+        )
+    on_cpu = (
+        device == "cpu" if device else cpu_is_asked_for() or not torch.accelerator.is_available()
+    )
     if unknown := given.keys() - {field.name for field in fields(TrainingArguments)}:
         raise InputError(f"Unknown setting {min(unknown)!r}; see aspect-fsl train --help.")
     strategy = given.get(
@@ -39,12 +57,12 @@ def training_arguments(costly: bool, output_dir: str, given: dict[str, Any]) -> 
         "load_best_model_at_end": validates,
         "metric_for_best_model": "fsl_accuracy",
         "restore_callback_states_from_checkpoint": True,
-        "use_cpu": not torch.accelerator.is_available(),
+        "use_cpu": on_cpu,
         "dataloader_pin_memory": False,
         "report_to": "none",
     }
     try:
-        return TrainingArguments(
+        return OneDeviceArguments(
             **defaults | given, output_dir=output_dir, remove_unused_columns=False
         )
     except (ValueError, TypeError) as error:

@@ -7,6 +7,8 @@ import numpy as np
 
 from aspect_fsl.evaluation.figures import episode_figure
 from aspect_fsl.evaluation.held_out import held_out_tasks
+from aspect_fsl.features.devices import is_main_process
+from aspect_fsl.model.saving import refuse_foreign
 from aspect_fsl.shapes.builder import NAME
 from aspect_fsl.sources import open_catalog
 from aspect_fsl.training.run import train
@@ -15,8 +17,10 @@ from aspect_fsl.training.run import train
 def run_demo(output_dir: str, data: str = NAME, **options: Any) -> tuple[dict[str, Any], Path]:
     """The test report, and the path of the figure. An interrupted demo goes on where it was."""
     options.setdefault("resume", not options.get("overwrite"))
+    refuse_foreign(output_dir, ["episode.png"])
     model = train(data, output_dir=output_dir, **options)
     catalog, figure = open_catalog(data), Path(output_dir, "episode.png")
     episode = held_out_tasks(model, catalog).episodes(np.array([0]))
-    episode_figure(model, catalog, episode).savefig(figure)
+    if is_main_process():
+        episode_figure(model, catalog, episode).savefig(figure)
     return (model.config.provenance or {})["results"], figure

@@ -6,8 +6,9 @@ import shutil
 from pathlib import Path
 
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.saving import DATA_FILES, STAGING, is_checkpoint, refuse_foreign
 
-WRITTEN_FILES = ("config.json", "model.safetensors", "preprocessor_config.json", "README.md")
+WRITTEN_FILES = (*DATA_FILES, "README.md")
 
 
 def checkpoints(folder: Path) -> list[Path]:
@@ -22,6 +23,8 @@ def resume_point(folder: Path, overwrite: bool, resume: bool | str) -> Path | No
     """The checkpoint to go on from, if any. Refuses to train over what the folder holds."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--output_dir {folder} is a file; name a folder.")
+    refuse_foreign(folder, [*WRITTEN_FILES, "trainer_state.json"])
+    _refuse_foreign_checkpoints(folder)
     whole = list(filter(_is_whole, checkpoints(folder)))
     taken = [name for name in WRITTEN_FILES if (folder / name).exists()]
     # The config is saved last, so without it the other files are those of a save that was cut short.
@@ -42,6 +45,24 @@ def resume_point(folder: Path, overwrite: bool, resume: bool | str) -> Path | No
             f"{folder} holds an unfinished run; pass --resume to go on, or --overwrite."
         )
     return whole[-1] if whole and resume else None
+
+
+def _refuse_foreign_checkpoints(folder: Path) -> None:
+    """The Trainer deletes old ones, and takes any name that starts like theirs."""
+    ours = checkpoints(folder)
+    for path in sorted(folder.glob("checkpoint-[0-9]*")):
+        if not path.is_dir() and path not in ours:
+            continue
+        # A save that was cut short leaves no config, and nothing but these.
+        begun = path.is_dir() and (
+            any(path.glob(f"{STAGING}*"))
+            or all(each.name.startswith("rng_state") for each in path.iterdir())
+        )
+        if path not in ours or not (begun or is_checkpoint(path)):
+            raise InputError(
+                f"{folder} holds {path.name}, which training did not write and would delete; move it, "
+                "or choose another --output_dir."
+            )
 
 
 def _is_whole(checkpoint: Path) -> bool:

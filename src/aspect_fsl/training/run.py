@@ -62,13 +62,16 @@ def train(
     """
     if seeds < 1:
         raise InputError(f"--seeds must be at least 1, not {seeds}.")
-    folder, given = Path(output_dir), None if model is None else placed_model(model)
+    folder, given = (
+        Path(output_dir),
+        None if model is None else placed_model(model, options.get("device")),
+    )
     options |= starting.options_of(given, options) if given else {}
     kind = choose_recipe(options, is_generated(data))
     settings, rest = split_options(options, kind.defaults)
     kind.check(settings)
     batch = {"per_device_train_batch_size": kind.batch_size(settings)}
-    args = training_arguments(settings.costly, str(folder), batch | rest)
+    args = training_arguments(settings.costly, str(folder), batch | rest, settings.device)
     pusher = Pusher(args) if args.push_to_hub else None
     args.push_to_hub = False
     precision = resolve_precision(settings.precision, args.device)

@@ -88,6 +88,7 @@ class Settings:
     backbone_lr_scale: float = 0.03
     coupled_decay: bool = False
     precision: str = "auto"
+    device: str | None = None
 
     overwrite: bool = False
     resume: bool = False

@@ -7,6 +7,7 @@ import torch
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.features.encoding import encode, read_pixels
+from aspect_fsl.model.backbones import usable_size
 from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
@@ -35,9 +36,9 @@ def first_model(recipe: Recipe, given: AspectCTMModel | None) -> tuple[AspectCTM
         config.normalize_distance = recipe.model_settings()["normalize_distance"]
         given.aspect_masks = given.aspect_masks.new_zeros(0, config.embedding_dim)
         return given, bool(config.provenance)
-    model = AspectCTMModel.from_backbone(
-        pretrained=settings.starts_pretrained, **recipe.model_settings()
-    )
+    own = recipe.model_settings()
+    own["image_size"] = usable_size(settings.backbone, own["image_size"], bool(settings.image_size))
+    model = AspectCTMModel.from_backbone(pretrained=settings.starts_pretrained, **own)
     recipe.start(model)
     if settings.own_pixel_statistics or not settings.starts_pretrained:
         _use_own_statistics(model.config, recipe.pictures.subset(_sample(recipe)))

@@ -1,0 +1,104 @@
+"""Find the pictures below a folder, and say what else lies there."""
+
+import os
+import warnings
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from aspect_fsl.data.tables import is_metadata
+from aspect_fsl.model.errors import InputError
+
+IMAGE_SUFFIXES = {
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".avif", ".heic", ".heif", ".hif"),
+    *(".gif", ".bmp", ".tif", ".tiff", ".jp2", ".ppm", ".pgm", ".pbm", ".ico"),
+}
+# Where a NAS or a system keeps thumbnails, snapshots and deleted files.
+SYSTEM_FOLDERS = {
+    *("@eadir", "@recycle", "@recently-snapshot", "@__thumb", "#recycle", "#snapshot"),
+    *("$recycle.bin", "system volume information", "__macosx", "lost+found"),
+}
+SHOWN = 3
+
+
+@dataclass
+class Listing:
+    """Names are relative to the folder.
+
+    Attributes:
+        others: The files that are no pictures, and not hidden.
+        passed: Whatever else was passed over, by kind.
+    """
+
+    images: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
+    passed: dict[str, list[str]] = field(default_factory=dict)
+
+    def report(self, folder: Path, used: Callable[[str], bool] = is_metadata) -> None:
+        """Warn of all that is skipped, which is all but the pictures and the `used` files."""
+        kinds = Counter(Path(name).suffix.lower() for name in self.others if not used(name))
+        parts = [f"{count:,} {kind or 'with no extension'}" for kind, count in kinds.most_common()]
+        parts += [f"{len(names):,} {kind} ({some(names)})" for kind, names in self.passed.items()]
+        if parts:
+            warnings.warn(f"Skipped in {folder}: {', '.join(parts)}.", stacklevel=2)
+
+
+def some(names: Iterable[object]) -> str:
+    """The first few, for a message."""
+    texts = list(dict.fromkeys(map(str, names)))
+    return ", ".join(texts[:SHOWN] + ["..."] * (len(texts) > SHOWN))
+
+
+def list_folder(folder: Path) -> Listing:
+    """Links are followed last, so that a folder that can be reached twice keeps its real name."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder; check the path.")
+    found, waiting = Listing(), deque([""])
+    # A link to a folder above this one is a loop too.
+    visited = set(folder.resolve().parents)
+    while waiting:
+        prefix = waiting.popleft()
+        if (real := (folder / prefix).resolve()) in visited:
+            found.passed.setdefault("linked twice", []).append(prefix)
+            continue
+        visited.add(real)
+        try:
+            entries = sorted(os.scandir(real), key=lambda entry: entry.name)
+        except OSError:
+            found.passed.setdefault("unreadable", []).append(prefix or ".")
+            continue
+        for entry in entries:
+            name, linked = prefix + entry.name, entry.is_symlink()
+            if entry.name.startswith(".") or entry.name.lower() in SYSTEM_FOLDERS:
+                found.passed.setdefault("hidden or of the system", []).append(entry.name)
+            elif os.path.isdir(entry) if linked else entry.is_dir():
+                if not is_index(Path(entry)):
+                    (waiting.append if linked else waiting.appendleft)(name + "/")
+            elif os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES:
+                found.images.append(name)
+            elif linked and not os.path.exists(entry):
+                found.passed.setdefault("linked to nothing", []).append(name)
+            else:
+                found.others.append(name)
+    found.images.sort()
+    return found
+
+
+def is_index(folder: Path) -> bool:
+    return os.path.isfile(folder / "index.json") and any(folder.glob("embeddings-*.npy"))
+
+
+def check_output(target: Path | None, *inputs: str | os.PathLike[str] | None) -> None:
+    """Refuse to write over one of these files, or over a picture, table or shard of these folders."""
+    if not (target and target.exists()):
+        return
+    for given in (Path(each) for each in inputs if each):
+        files = [given]
+        if given.is_dir():
+            found = list_folder(given)
+            kept = [name for name in found.others if is_metadata(name) or is_index(given)]
+            files = [given / name for name in found.images + kept]
+        if any(os.path.exists(file) and target.samefile(file) for file in files):
+            what = f"part of {given}" if given.is_dir() else "an input"
+            raise InputError(f"{target} is {what}, and would be lost; name another file to write.")

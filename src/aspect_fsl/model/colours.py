@@ -1,0 +1,90 @@
+"""A decoded picture as a viewer shows it: in 8-bit sRGB, on a backdrop that it can be seen against."""
+
+import io
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image, ImageCms
+
+# Of 255. A pixel this close to the background cannot be told from it.
+FAINT = 24
+# A cut-out gets another backdrop if so much of it is faint.
+FAINT_SHARE = 0.98
+
+
+def to_bytes(values: np.ndarray) -> np.ndarray:
+    """Scale deep values to 8 bits. Files seldom say their range, so it is judged from the values."""
+    if values.dtype == np.uint8:
+        return values
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
+    if values.dtype.kind == "f":
+        if low >= -0.1 and 0.05 <= high <= 1.5:
+            low, high = 0, 1
+        elif low == high or (low >= 0 and 64 <= high <= 255):
+            low, high = 0, 255
+    elif low >= 0 and high < 2**16:
+        # A 12-bit sensor writes its values into 16 bits as they are.
+        bits = max(8 if values.itemsize > 2 else 1, int(high).bit_length())
+        low, high = 0, 2 ** (bits if bits <= 14 else 16) - 1
+    scaled = (values.astype(np.float32) - low) * (255 / (high - low or 1))
+    return np.nan_to_num(scaled).round().clip(0, 255).astype(np.uint8)
+
+
+def profile_transform(image: Image.Image) -> ImageCms.ImageCmsTransform | None:
+    """From the picture's ICC profile to sRGB, unless that would change nothing."""
+    profile = image.info.get("icc_profile")
+    mode = {"CMYK": "CMYK", "L": "L", "LA": "L", "1": "L"}.get(image.mode, "RGB")
+    return _transform(profile, mode) if profile and isinstance(profile, bytes) else None
+
+
+@lru_cache(maxsize=16)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        transform = ImageCms.buildTransform(
+            io.BytesIO(profile),
+            ImageCms.createProfile("sRGB"),
+            mode,
+            "RGB",
+            # Without its cache of one pixel, threads can share it.
+            flags=ImageCms.Flags.NOCACHE,
+        )
+    except (ImageCms.PyCMSError, OSError):
+        # Viewers too show a picture whose profile is broken.
+        return None
+    probe = Image.frombytes(mode, (32, 32), np.random.default_rng(0).bytes(1024 * len(mode)))
+    change = np.asarray(transform.apply(probe), int) - np.asarray(probe.convert("RGB"))
+    return transform if abs(change).max() > 2 else None
+
+
+def backdrop(image: Image.Image, background: Sequence[int]) -> tuple[int, ...]:
+    """The background, or a grey if the picture would vanish against it, as a white icon does on white."""
+    if image.has_transparency_data:
+        small = image.resize((128, 128), Image.Resampling.NEAREST).convert("RGBA")
+        pixels = np.asarray(small, int).reshape(-1, 4)
+        alpha, faint = pixels[:, 3] / 255, abs(pixels[:, :3] - background).max(axis=1) <= FAINT
+        if 0 < alpha.mean() < FAINT_SHARE and alpha[faint].sum() >= FAINT_SHARE * alpha.sum():
+            return (64,) * 3 if np.mean(background) > 127 else (192,) * 3
+    return tuple(background)
+
+
+def is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def to_rgb(image: Image.Image, behind: tuple[int, ...]) -> Image.Image:
+    """A new picture, with no metadata, so that reading it again changes nothing."""
+    if is_deep(image):
+        image = Image.fromarray(to_bytes(np.asarray(image)))
+    transform = profile_transform(image)
+    cut_out = image.convert("RGBA") if image.has_transparency_data else None
+    if transform:
+        shown = transform.apply((cut_out or image).convert(transform.input_mode))
+    else:
+        shown = (cut_out or image).convert("RGB")
+    if cut_out:
+        shown.putalpha(cut_out.getchannel("A"))
+        shown = Image.alpha_composite(Image.new("RGBA", image.size, behind), shown).convert("RGB")
+    shown.info = {}
+    return shown

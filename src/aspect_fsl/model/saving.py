@@ -1,0 +1,54 @@
+"""Which files in a folder are a checkpoint's own, and so may be replaced by another's."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from transformers.dynamic_module_utils import get_relative_import_files
+
+from .errors import InputError
+
+HERE = Path(__file__).parent
+MODELING = "modeling_aspect_ctm.py"
+STAGING = ".saving-"
+DATA_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")
+
+
+def _says(file: Path, mark: bytes) -> bool:
+    return file.is_file() and mark in file.read_bytes()
+
+
+def is_checkpoint(folder: Path) -> bool:
+    return _says(folder / "config.json", b'"model_type": "aspect-ctm"')
+
+
+def code_in(folder: Path) -> set[str]:
+    """The modules that the model's code in this folder is made of."""
+    with suppress(OSError, ValueError):
+        return {MODELING, *map(os.path.basename, get_relative_import_files(folder / MODELING))}
+    return set()
+
+
+def refuse_foreign(folder: str | os.PathLike[str], names: Iterable[str]) -> None:
+    """Refuse to write these files, or the model's code, over any that we did not write."""
+    folder = Path(folder)
+    finished = is_checkpoint(folder)
+    # The config is saved last, so a save that was cut short has none.
+    begun = not (folder / "config.json").exists() and (
+        any(folder.glob(f"{STAGING}*")) or any(map(is_checkpoint, folder.glob("checkpoint-*")))
+    )
+    own_code = code_in(folder) if finished else set()
+
+    def is_ours(name: str) -> bool:
+        if name.endswith(".py"):
+            return name in own_code or (folder / name).read_bytes() == (HERE / name).read_bytes()
+        marks = {"README.md": b"\n- aspect-fsl", "preprocessor_config.json": b"AspectCTM"}
+        return finished or (_says(folder / name, marks[name]) if name in marks else begun)
+
+    for name in [*names, *sorted(code_in(HERE))]:
+        if (folder / name).is_dir() or ((folder / name).exists() and not is_ours(name)):
+            raise InputError(
+                f"{folder} holds {name}, which is no aspect-fsl model's and would be replaced; "
+                "choose another folder."
+            )

@@ -10,17 +10,12 @@ from statistics import mean
 
 import numpy as np
 import pandas as pd
-import torch
 from PIL import Image
-from torch.nn import functional as F
 
 import aspect_fsl
 from aspect_fsl.data.splits import split_images
-from aspect_fsl.evaluation.held_out import held_out_tasks, unseen_images
-from aspect_fsl.features.encoding import embed_features, encode
 
 SEEDS = (0, 1, 2)
-TOP = 10
 # The column to hold out, and the aspects, of each collection that has a table.
 COLLECTIONS = {
     "set-cards": ("session", ["number", "colour", "shading", "shape"]),
@@ -80,45 +75,22 @@ def from_report(report):
         "untrained": controls["untrained"]["fsl_accuracy"],
         "other_examples": controls["other_examples"]["fsl_accuracy"],
         **{f"aspect_{name}": each for name, each in report["fsl_accuracy_by_aspect"].items()},
+        **(from_search(report["search"]) if report.get("search") else {}),
     }
     return {name: 100 * share for name, share in shares.items()}
 
 
-@torch.no_grad()
-def search_precision(model, catalog, aspects=None, count=None):
-    """The gallery is the test split less the query and the examples; a hit has the query's value."""
-    gallery = catalog.subset(unseen_images(model, catalog))
-    tasks, features = held_out_tasks(model, gallery, aspects), encode(model, gallery)
-    if count:
-        order = np.random.default_rng(0).permutation(tasks.num_episodes)
-        tasks = tasks.episodes(order[: count // tasks.per_episode])
-    embeddings = embed_features(model, features)
-    parts = model.parts(embeddings)[None]
-    plain = F.normalize(model.head.means(torch.from_numpy(features)))
-    values = {name: torch.from_numpy(gallery.codes([name])[:, 0]) for name in set(tasks.aspect)}
-    everything = torch.arange(len(gallery))[None]
-    found = {
-        key: {name: [] for name in values}
-        for key in ("search", "search_context_free", "search_chance")
+def from_search(search):
+    """A report's search scores, as means over the aspects and for each."""
+    scores = list(search.values())
+    shares = {
+        "search": mean(each["precision_at_10"] for each in scores),
+        "search_map": mean(each["map"] for each in scores),
+        "search_plain": mean(each["plain"]["precision_at_10"] for each in scores),
+        "search_context_free": mean(each["context_free"]["precision_at_10"] for each in scores),
+        "search_chance": mean(each["chance"] for each in scores),
     }
-    for query, examples, aspect in zip(
-        torch.tensor(tasks.query), torch.tensor(tasks.examples), tasks.aspect, strict=True
-    ):
-        kept = ~torch.isin(everything[0], torch.cat([query[None], examples]))
-        hits = (values[aspect] == values[aspect][query])[kept].float()
-        told = model.read(embeddings, examples[None]).distances(parts[:, query[None]], parts)[0]
-        for key, distances in {
-            "search": told,
-            "search_context_free": -plain @ plain[query],
-        }.items():
-            found[key][aspect].append(hits[distances[kept].topk(TOP, largest=False).indices].mean())
-        found["search_chance"][aspect].append(hits.mean())
-    means = {
-        key: {name: 100 * float(np.mean(each)) for name, each in scores.items()}
-        for key, scores in found.items()
-    }
-    by_aspect = {f"search_{name}": each for name, each in means["search"].items()}
-    return {key: float(np.mean(list(each.values()))) for key, each in means.items()} | by_aspect
+    return shares | {f"search_{name}": each["precision_at_10"] for name, each in search.items()}
 
 
 def averaged(runs):

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from common import SEEDS, averaged, finish, search_precision, thinned, train_and_test
+from common import SEEDS, averaged, finish, thinned, train_and_test
 
 from aspect_fsl.data.folders import read_folder
 
@@ -17,8 +17,6 @@ if __name__ == "__main__":
     for seed in SEEDS:
         model, figures = train_and_test(catalog, holdout="role", seed=seed)
         error = model.config.provenance["results"]["calibration_error"]
-        whole.append(
-            figures | search_precision(model, catalog) | {"calibration_error_percent": 100 * error}
-        )
+        whole.append(figures | {"calibration_error_percent": 100 * error})
         fifths.append(train_and_test(thinned(catalog, "role", seed, share=0.2), seed=seed)[1])
     finish(averaged(whole) | {"fifth": averaged(fifths)})

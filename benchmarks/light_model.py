@@ -5,7 +5,7 @@ from copy import deepcopy
 from pathlib import Path
 
 import torch
-from common import COLLECTIONS, finish, from_report, rounded, search_precision, train_and_test
+from common import COLLECTIONS, finish, from_report, rounded, train_and_test
 
 from aspect_fsl import evaluate_model
 from aspect_fsl.data.folders import read_folder
@@ -60,7 +60,6 @@ if __name__ == "__main__":
         catalog = read_folder(data / name)
         results[name] = {
             **{key: matching(each, catalog, aspects) for key, each in ablations(model).items()},
-            "search": search_precision(model, catalog, aspects, count=300),
             "self_supervised": self_supervised(model, catalog, holdout, aspects),
         }
     finish(rounded(results))

@@ -15,10 +15,10 @@ from common import COLLECTIONS, finish, from_report, markdown_table, rounded
 from galleries import ASPECTS, as_catalog, as_index, example_sets, read_collection
 
 from aspect_fsl import default_model, evaluate_model
-from aspect_fsl.evaluation.ranking import TOP, ranking_scores
 from aspect_fsl.features.encoding import embed_features, encode
 from aspect_fsl.model.default import light_model
 from aspect_fsl.model.reading import from_examples
+from aspect_fsl.ranking import TOP, ranking_scores
 
 TASKS, MARKED_QUERIES = 150, 60
 WORDS = {"articleType": "kind", "baseColour": "colour", "number": "count"}

@@ -170,7 +170,7 @@ def searches(model, rows, width):
         for _ in range(5):
             aspect = from_examples(model, torch.randn(4, width))
             work = partial(aspect.distances, model.parts(gallery[:1])[None])
-            found = nearest(scan(model, [gallery.numpy()], work), 10)
+            found = nearest(scan(model, work, gallery.numpy()), 10)
             assert all(row % (rows // 100) == 0 for row in found)
         return 5
 

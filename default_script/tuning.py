@@ -19,7 +19,7 @@ from aspect_fsl.model.images import read_image
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 from galleries import ASPECTS, as_catalog, read_collection
 
-GRIDS = 96
+GRIDS = 72
 GRID_KINDS = ("figures", "tokens", "solids", "rings", "changes", "changes")
 
 

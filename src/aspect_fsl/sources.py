@@ -1,5 +1,6 @@
 """Open whatever a user names as data."""
 
+import json
 import os
 from pathlib import Path
 from typing import TypeAlias
@@ -10,6 +11,7 @@ from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.checks import readable
 from aspect_fsl.data.folders import read_folder
 from aspect_fsl.data.hf_datasets import read_dataset
+from aspect_fsl.data.joining import TableFile
 from aspect_fsl.data.shards import download, image_shards, read_shards
 from aspect_fsl.data.splits import check_splits
 from aspect_fsl.features.cache import cache_folder
@@ -23,7 +25,7 @@ from aspect_fsl.shapes.dataset import TRAINING_CONFIG, is_shapes, read_shapes, w
 from aspect_fsl.storage import write_text
 
 # Where a run's data lies on this machine. It is no part of the checkpoint, and is never pushed.
-DATA_NOTE = ".data-path"
+DATA_NOTE, TABLE_NOTE = ".data-path", ".table-path"
 
 Data: TypeAlias = str | os.PathLike[str] | datasets.Dataset | datasets.DatasetDict | Catalog
 
@@ -33,8 +35,14 @@ def is_generated(data: Data) -> bool:
     return isinstance(data, str) and data in GENERATED and not os.path.exists(data)
 
 
-def open_catalog(data: Data, encoding: str = "utf-8", config: str | None = None) -> Catalog:
+def open_catalog(
+    data: Data, encoding: str = "utf-8", config: str | None = None, table: TableFile | None = None
+) -> Catalog:
     """A folder, a `datasets` object or a data set on the Hub. A missing `aspect-shapes` is built."""
+    if table:
+        if not isinstance(data, str | os.PathLike) or is_generated(data):
+            raise InputError("--table describes the pictures of a folder; name one as DATA.")
+        return read_folder(_local_folder(data), encoding, table)
     if isinstance(data, str | os.PathLike) and not is_generated(data):
         data = _local_folder(data)
         if is_shapes(data):
@@ -69,15 +77,23 @@ def _local_folder(data: str | os.PathLike[str]) -> Path:
 
 
 def open_checked(
-    data: Data, encoding: str = "utf-8", skip_unreadable: bool = False, config: str | None = None
+    data: Data,
+    encoding: str = "utf-8",
+    skip_unreadable: bool = False,
+    config: str | None = None,
+    table: TableFile | None = None,
 ) -> Catalog:
     """`open_catalog`, with a user's images tried first so that a bad one costs no long job."""
-    catalog = open_catalog(data, encoding, config)
+    catalog = open_catalog(data, encoding, config, table)
     check_splits(catalog)
     return catalog if catalog.episodes or catalog is data else readable(catalog, skip_unreadable)
 
 
-def note_data(run: Path, data: Data) -> None:
+def note_data(run: Path, data: Data, table: TableFile | None) -> None:
+    if table:
+        write_text(run / TABLE_NOTE, json.dumps([os.path.abspath(table.path), table.file_column]))
+    else:
+        (run / TABLE_NOTE).unlink(missing_ok=True)
     if isinstance(data, str | os.PathLike):
         write_text(
             run / DATA_NOTE, os.path.abspath(data) if os.path.exists(data) else os.fspath(data)
@@ -99,3 +115,8 @@ def training_data(model: AspectCTMModel) -> str:
             f"The model was trained on {name}, which is not found here; name a DATA folder."
         )
     return name
+
+
+def training_table(model: AspectCTMModel) -> TableFile | None:
+    note = Path(str(model.name_or_path), TABLE_NOTE)
+    return TableFile.given(*json.loads(note.read_bytes())) if note.is_file() else None

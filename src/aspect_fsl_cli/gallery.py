@@ -5,16 +5,26 @@ import warnings
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
 from aspect_fsl_cli import options
 from aspect_fsl_cli.printing import aspect_note, plain, print_json, print_table, say
+
+SHOWN_COLUMNS = 8
 
 
 def index(
     folder: Annotated[Path, Argument(help="The gallery: every image below it is indexed.")],
     output: Annotated[Path, Option(help="The index's folder.")],
     model: options.Model = None,
+    table: options.Table = None,
+    file_column: options.FileColumn = None,
+    multiple: Annotated[
+        str | None, Option(help="Columns whose cells hold several values, as in red; white.")
+    ] = None,
+    encoding: Annotated[
+        str | None, Option(help="The table's text encoding. Default: utf-8.")
+    ] = None,
     precision: Annotated[
         str | None, Option(help="fp32, bf16 or auto. Default: auto, or fp32 for timm's backbones.")
     ] = None,
@@ -34,6 +44,10 @@ def index(
         precision=precision,
         skip_unreadable=skip_unreadable,
         overwrite=overwrite,
+        table=table,
+        file_column=file_column,
+        multiple=options.names(multiple),
+        encoding=encoding,
         device=device,
     )
     print(plain(f"{output} holds {len(built):,} images."))
@@ -52,6 +66,7 @@ def search(
     dislike: Annotated[
         list[str] | None, Option(help="Find fewer like this hit. Repeat it.")
     ] = None,
+    where: options.Where = None,
     top_k: Annotated[int, Option(min=1, help="How many images to list.")] = 10,
     json: options.Json = False,
     plot: options.Plot = None,
@@ -82,6 +97,7 @@ def search(
         text=text,
         like=like,
         dislike=dislike,
+        where=options.where(where),
         top_k=top_k,
     )
     with warnings.catch_warnings(action="ignore"):
@@ -95,8 +111,18 @@ def search(
         if note:
             say(f"Ranked{note[1:]}.")
     else:
-        rows = [[f"{hit['distance']:.3f}", hit["file_name"]] for hit in hits]
-        print_table(f"Most like {subject}{note}", ["distance", "file"], rows)
+        columns = list(hits[0].get("row", ()))[:SHOWN_COLUMNS] if hits else []
+        rows = [
+            [
+                f"{hit['distance']:.3f}",
+                hit["file_name"],
+                *(_cell(hit["row"][each]) for each in columns),
+            ]
+            for hit in hits
+        ]
+        print_table(f"Most like {subject}{note}", ["distance", "file", *map(plain, columns)], rows)
+    if not hits:
+        say("No picture is left to be a hit; widen --where.")
     if plot:
 
         def file(picture: str) -> Path:
@@ -118,44 +144,7 @@ def search(
         )
 
 
-def aspects(
-    index: options.Index,
-    name: Annotated[str | None, Argument(help="The aspect to show or define.")] = None,
-    values: options.Values = None,
-    examples: options.Examples = None,
-    json: options.Json = False,
-    device: options.Device = None,
-) -> None:
-    """List the aspects that an index knows by name, or define one."""
-    from aspect_fsl import Index
-
-    gallery = Index(index, device=device)
-    if values is not None or examples:
-        if not name:
-            raise BadParameter("give the aspect a NAME.")
-        gallery.define(name, values=options.values(values), examples=examples)
-        say(f"Saved {name}; search with --aspect.")
-    known = gallery.aspects()
-    shown = {
-        key: each
-        for key, each in known.items()
-        if not name or key == " ".join(name.casefold().split())
-    }
-    if name and not shown:
-        raise BadParameter(
-            f"the index knows no aspect {name!r}; define it, or choose from {', '.join(known)}."
-        )
-    if json:
-        for key, each in shown.items():
-            print_json({"name": key, **each})
-        return
-    width = 10_000 if name else 70
-    rows = [
-        [
-            key,
-            each["source"],
-            textwrap.shorten(", ".join(each["values"]), width, placeholder=" ..."),
-        ]
-        for key, each in shown.items()
-    ]
-    print_table("", ["aspect", "source", "values"], rows)
+def _cell(value: str | list[str]) -> str:
+    return textwrap.shorten(
+        value if isinstance(value, str) else "; ".join(value), 24, placeholder="..."
+    )

@@ -20,6 +20,8 @@ def inspect(
     data: Annotated[str, Argument(help="A folder of images, or a data set on the Hub.")],
     aspects: options.Aspects = None,
     bins: options.Bins = None,
+    table: options.Table = None,
+    file_column: options.FileColumn = None,
     encoding: options.Encoding = "utf-8",
     plot: Annotated[Path | None, Option(help="Save a sheet of sample tasks here.")] = None,
 ) -> None:
@@ -27,14 +29,15 @@ def inspect(
     from aspect_fsl.data.bins import bin_edges, binned
     from aspect_fsl.data.folders import unlisted_images
     from aspect_fsl.data.inspection import inspect_catalog
+    from aspect_fsl.data.joining import TableFile
     from aspect_fsl.data.listing import check_output
     from aspect_fsl.data.splits import check_splits
     from aspect_fsl.evaluation.figures import check_figure_path, save_figure, task_sheet
     from aspect_fsl.sources import open_catalog
 
     check_figure_path(plot)
-    check_output(plot, data)
-    catalog = open_catalog(data, encoding)
+    check_output(plot, data, table)
+    catalog = open_catalog(data, encoding, table=TableFile.given(table, file_column))
     check_splits(catalog)
     found = inspect_catalog(binned(catalog, bin_edges(catalog, bins)), options.names(aspects))
     unlisted = (
@@ -61,7 +64,12 @@ def inspect(
                 *(f"  {plain(line)}" for line in lines),
                 sep="\n",
             )
-    flags = {"bins": bins, "encoding": encoding if encoding != "utf-8" else None}
+    flags = {
+        "table": str(table or ""),
+        "file-column": file_column,
+        "bins": bins,
+        "encoding": encoding if encoding != "utf-8" else None,
+    }
     print(f"\n{_advice(found, data, flags)}")
     if plot:
         save_figure(task_sheet(found.catalog, found.tasks), plot)
@@ -87,7 +95,7 @@ def _advice(found: "Inspection", data: str, flags: dict[str, str | None]) -> str
     elif labels := [name for name in labels if name != "split"]:
         flags, note = {"label": labels[0], **flags}, ""
     else:
-        return "Nothing can be learned yet. List the images in a metadata.csv with file_name and two aspects."
+        return "Nothing can be learned yet. Give a --table with two aspects, or add a metadata.csv."
     words = ["aspect-fsl", "train", f"./{data}" if data.startswith("-") else data]
     for flag, value in flags.items():
         if value:

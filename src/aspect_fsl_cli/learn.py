@@ -55,6 +55,8 @@ def train(
     holdout: Annotated[
         str | None, Option(help="A column whose values are split whole, such as the photo session.")
     ] = None,
+    table: options.Table = None,
+    file_column: options.FileColumn = None,
     encoding: options.Encoding = "utf-8",
     skip_unreadable: options.SkipUnreadable = False,
     backbone: Annotated[
@@ -119,7 +121,7 @@ def train(
         float | None, Option(min=0, help="A pretrained backbone's share of the learning rate.")
     ] = None,
     model: Annotated[
-        str | None, Option(help="A checkpoint to start from. Default: a new model.")
+        str | None, Option(help="A checkpoint to start from, or default. Else: a new model.")
     ] = None,
     weight_free: Annotated[
         bool, Option(help="Add the weight-free term after training, if it validates better.")
@@ -176,6 +178,8 @@ def evaluate(
     episodes: Annotated[int | None, Option(min=2, help="Of N classes each. Default: 1000.")] = None,
     classifier: options.Classifier = None,
     seed: Annotated[int, Option(min=0, help="For sampling the tasks.")] = 0,
+    table: options.Table = None,
+    file_column: options.FileColumn = None,
     encoding: options.Encoding = "utf-8",
     skip_unreadable: options.SkipUnreadable = False,
     precision: options.Precision = "auto",
@@ -202,5 +206,7 @@ def evaluate(
         skip_unreadable=skip_unreadable,
         precision=precision,
         device=device,
+        table=table,
+        file_column=file_column,
     )
     (print_json if json else print_report)(report)

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from aspect_fsl_cli import cache, gallery, inspect, learn, pages, use
+from aspect_fsl_cli import aspects, cache, gallery, inspect, learn, pages, use
 from aspect_fsl_cli.printing import say
 
 # What typer makes of Ctrl-C.
@@ -41,7 +41,9 @@ app.command()(use.match)
 app.command()(use.classify)
 app.command()(gallery.index)
 app.command()(gallery.search)
-app.command()(gallery.aspects)
+app.command()(aspects.aspects)
+app.command()(aspects.label)
+app.command()(aspects.export)
 app.command()(pages.study)
 app.command()(pages.app)
 app.command()(cache.cache)

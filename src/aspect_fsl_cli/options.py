@@ -1,9 +1,10 @@
 """Arguments and flags that several commands share."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 Index = Annotated[Path, Argument(help="What aspect-fsl index wrote.")]
 Json = Annotated[bool, Option("--json", help="Print JSON Lines and nothing else.")]
@@ -23,6 +24,19 @@ Precision = Annotated[str, Option(help="Of the backbone: fp32, bf16, or auto by 
 Device = Annotated[
     str | None,
     Option(help="Where the model runs: cpu, cuda, cuda:1 or mps. Default: a GPU if there is one."),
+]
+Table = Annotated[
+    Path | None, Option(help="A table of the pictures: CSV, JSON Lines, parquet or Excel.")
+]
+FileColumn = Annotated[
+    str | None, Option(help="Its column of paths, names or ids, if several could be.")
+]
+Where = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMN=VALUE",
+        help="Only rows with a value, one of A,B, or in LOW..HIGH. Repeat it.",
+    ),
 ]
 Classifier = Annotated[
     str | None, Option(help="prototypes (the default), knn, mahalanobis or matching.")
@@ -63,6 +77,23 @@ def weighted(aspects: list[str] | None) -> str | dict[str, float] | None:
             name, weight = each, 1.0
         weights[name] = weights.get(name, 0) + weight
     return aspects[0] if aspects and [*weights] == aspects[:1] == aspects else weights or None
+
+
+def where(conditions: list[str] | None) -> dict[str, Any]:
+    """A column that is repeated may have any of its values. Two bounds make one range."""
+    found: dict[str, list[Any]] = {}
+    for each in conditions or ():
+        if not (parts := re.fullmatch(r"(.+?)\s*([<>]?=)(.*)", each, re.DOTALL)):
+            raise BadParameter(
+                f"write --where as COLUMN=VALUE, COLUMN>=LOW or COLUMN<=HIGH, not {each!r}."
+            )
+        wanted = found.setdefault(parts[1].casefold(), [])
+        if parts[2] == "=":
+            wanted.append(parts[3])
+        else:
+            wanted[:0] = [] if wanted and isinstance(wanted[0], dict) else [{}]
+            wanted[0]["min" if parts[2] == ">=" else "max"] = parts[3]
+    return found
 
 
 def values(text: str | None) -> list[str] | None:

@@ -91,7 +91,7 @@ def test_another_encoding_is_named_and_never_guessed(folder, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("name,code\na,1\n", "no header row with the column file_name"),
+        ("name,code\na,1\n", "no cell of name, code names one of the pictures"),
         ("file_name,code\n", "no rows"),
         ("file_name,code,Code\na,1,2\n", "two columns named 'code'"),
         (CLEAN + "img/x.png,1,dark,red\n", "line 5: 4 cells under 3"),
@@ -165,5 +165,5 @@ def test_unknown_splits_and_pictures_with_no_row_are_named(folder):
     )
     with pytest.warns(UserWarning, match="no row|no split|Skipped") as said:
         open_checked(folder)
-    assert "left out: img/é.png" in str(said[1].message)
+    assert "no row in the table: img/é.png" in str(said[1].message)
     assert "1 rows have a value that is no split ('tset')" in str(said[2].message)

@@ -84,8 +84,8 @@ def test_numbers_are_binned_and_other_text_is_refused():
         "over 9",
         "up to 9",
     ]
-    with pytest.raises(InputError, match="'1,5', for b, is no number"):
-        bin_edges(catalog("1", "1,5", "2", "3", "4"), "price")
+    with pytest.raises(InputError, match="'1,500', for b, is no clear number"):
+        bin_edges(catalog("1", "1,500", "2", "3", "4"), "price")
 
 
 def test_inspect_explains_a_messy_folder_and_its_command_runs(

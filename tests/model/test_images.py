@@ -60,7 +60,9 @@ SAVERS = {
     "mistyped.jpg": mistyped,
     "junk.png": lambda path: picture().save(path, exif=b"Exif\0\0junk"),
     "broken profile.png": lambda path: picture().save(path, icc_profile=b"junk"),
-    "turned.tiff": lambda path: picture().rotate(90, expand=True).save(path, tiffinfo={274: 6}),
+    "turned.tiff": lambda path: (
+        picture().rotate(90, expand=True).save(path, tiffinfo={274: 6}, compression="tiff_lzw")
+    ),
     "12-bit.tiff": scaled(np.uint16, 4095),
     "7-bit.png": scaled(np.uint16, 127),
     "just over 1.tiff": scaled(np.float32, 1.01),

@@ -1,6 +1,5 @@
 """A study's questions and answers in one SQLite file."""
 
-import csv
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ import numpy as np
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.tables import valid
+from aspect_fsl.data.writing import write_rows
 from aspect_fsl.model.errors import InputError, check_format_version
 from aspect_fsl.storage import staged
 
@@ -189,15 +189,7 @@ class AnswerStore:
                 "chosen": names.get(each["chosen"]),
             }
             rows.append({key: each[key] for key in EXPORTED})
-        with staged(target) as path, path.open("w", encoding="utf-8", newline="") as file:
-            if target.suffix.lower() == ".jsonl":
-                file.writelines(json.dumps(row) + "\n" for row in rows)
-            else:
-                # The mark tells a spreadsheet that the names are UTF-8.
-                file.write("\ufeff")
-                csv.writer(file).writerows(
-                    [EXPORTED, *(map(_as_cell, row.values()) for row in rows)]
-                )
+        write_rows(target, EXPORTED, (row.values() for row in rows))
         return len(rows)
 
     def _rows(self, statement: str, *values: object) -> list[Any]:
@@ -217,14 +209,3 @@ class AnswerStore:
             raise InputError(
                 f"Cannot use the study {self.path} ({error}); check the file and its disk."
             ) from error
-
-
-def _as_cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
-    if isinstance(value, list):
-        return json.dumps(value, ensure_ascii=False)
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@"))
-        else value
-    )

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from PIL import Image
 
+from aspect_fsl.model.errors import InputError
+
 SIZE = 64
 # Of 255. Copies differ by no more than this anywhere in their 16 x 16 thumbnails.
 TOLERANCE = 3
@@ -24,7 +26,11 @@ def copy_groups(hashes: np.ndarray, read: Callable[[int, int], Image.Image]) -> 
     """
 
     def glance(id: int) -> bytes:
-        picture = read(id, SIZE)
+        try:
+            picture = read(id, SIZE)
+        except InputError:
+            # It is like no other. Whatever needs its pixels names the fault.
+            return hashlib.shake_128(hashes[id].tobytes()).digest(8 + 16 * 16 * 3)
         return hashlib.sha256(picture.tobytes()).digest()[:8] + picture.reduce(SIZE // 16).tobytes()
 
     distinct, ids, file = np.unique(hashes, return_index=True, return_inverse=True)

@@ -2,38 +2,57 @@
 
 import os
 import warnings
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
 from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.data.listing import list_folder, some
+from aspect_fsl.data.joining import Finder, TableFile, joined_table, suggest_table
+from aspect_fsl.data.listing import Listing, list_folder, some
 from aspect_fsl.data.splits import SPLIT_COLUMN, SPLIT_NAMES
-from aspect_fsl.data.tables import fold, is_metadata, read_table, valid
+from aspect_fsl.data.tables import NoSuchColumn, fold, is_metadata, read_table, valid
 from aspect_fsl.model.errors import InputError
 
 
-def read_folder(folder: Path, encoding: str = "utf-8") -> Catalog:
-    """The images that the folder's table lists, in the order of their names.
+def read_folder(folder: Path, encoding: str = "utf-8", source: TableFile | None = None) -> Catalog:
+    """The images that the table lists, in the order of their names.
 
     Without a table it is every image, and the subfolder that holds one is its `label`.
     """
-    found = list_folder(folder)
-    found.report(folder)
-    present, name = found.images, valid(folder.resolve().name)
-    table = _read_metadata(folder, present, encoding)
+    found, name = list_folder(folder), valid(folder.resolve().name)
+    table = folder_table(folder, found, encoding, source)
     if table is None:
-        if not present:
+        if not found.images:
             raise InputError(f"{folder} holds no images; check the path.")
-        table = _from_folder_names(present)
-        return Catalog(name, present, [folder / each for each in present], table)
-    file_names = table.pop("file_name").tolist()
-    if unlisted := sorted(set(present) - set(file_names)):
-        warnings.warn(
-            f"{len(unlisted):,} pictures have no row in the table, and are left out: {some(unlisted)}.",
-            stacklevel=2,
-        )
+        file_names, table = found.images, _from_folder_names(found.images)
+    else:
+        file_names = table.pop("file_name").tolist()
+        table = table.drop(columns=table.attrs.get("file_column", []), errors="ignore")
     return Catalog(name, file_names, [folder / each for each in file_names], table)
+
+
+def folder_table(
+    folder: Path, found: Listing, encoding: str, source: TableFile | None
+) -> pd.DataFrame | None:
+    """The table that is given, or else the folder's own. It says what the folder holds besides."""
+    used = source and os.path.realpath(source.path)
+    found.report(folder, lambda name: is_metadata(name) or os.path.realpath(folder / name) == used)
+    if source and not found.images:
+        raise InputError(f"{folder} holds no images; check the path.")
+    table = (
+        joined_table(source, found.images, encoding)
+        if source
+        else _read_metadata(folder, found.images, encoding)
+    )
+    if table is None:
+        suggest_table(folder, found.others)
+        return None
+    if unlisted := sorted(set(found.images) - set(table["file_name"])):
+        warnings.warn(
+            f"{len(unlisted):,} pictures have no row in the table: {some(unlisted)}.", stacklevel=2
+        )
+    return _evened(table)
 
 
 def unlisted_images(folder: Path, catalog: Catalog) -> list[str]:
@@ -78,13 +97,23 @@ def _read_metadata(folder: Path, present: list[str], encoding: str) -> pd.DataFr
     locate = _Locator(folder, present)
     parts = []
     for path in filter(None, paths):
-        part = read_table(path, "file_name", encoding)
+        try:
+            part = read_table(path, "file_name", encoding)
+        except NoSuchColumn:
+            if not (own and present):
+                raise
+            return joined_table(TableFile(path), present, encoding)
         part["file_name"] = [locate(path, line, cell) for line, cell in part["file_name"].items()]
         part = _without_repeats(path, part)
         parts.append(part if own or "split" in part else part.assign(split=path.parent.name))
     if not parts:
         return None
-    as_written = pd.concat(parts).fillna("")
+    table = pd.concat(parts).fillna("")
+    table.attrs = parts[0].attrs
+    return table
+
+
+def _evened(as_written: pd.DataFrame) -> pd.DataFrame:
     table = one_spelling(as_written)
     for name in table.columns[(table != as_written).any()]:
         first = (table[name] != as_written[name]).argmax()
@@ -115,6 +144,7 @@ class _Locator:
     """Turns a `file_name` cell into a path relative to the folder, and never one outside it."""
 
     def __init__(self, folder: Path, present: list[str]) -> None:
+        self.find = cache(lambda: Finder(present))
         self.folder, self.root = folder, folder.resolve()
         self.present = set(present)
         # Tables made on Windows and macOS may spell a name in another case or Unicode form.
@@ -135,4 +165,12 @@ class _Locator:
             raise InputError(
                 f"{table}, line {line}: {cell} lies outside {self.folder}; move the image into it."
             )
-        return name if name in self.present else target.relative_to(self.root).as_posix()
+        if name in self.present:
+            return name
+        # A bare name or an id.
+        found = [] if "/" in cell or os.path.lexists(target) else self.find()(cell)
+        if len(found) > 1:
+            raise InputError(
+                f"{table}, line {line}: {cell} fits {len(found)} pictures ({some(found)}); write its path."
+            )
+        return found[0] if found else target.relative_to(self.root).as_posix()

@@ -13,7 +13,7 @@ def as_numbers(cells: pd.Series) -> pd.Series:
     """NaN where a cell is no number, or could be two, as 1,234 can if no other cell settles it."""
     texts = pd.Series(cells.unique(), cells.unique(), dtype=object).map(fold).astype(object)
     texts = texts.str.replace(r"(?<=\d) (?=\d{3}\b)", "", regex=True).str.replace("\u2212", "-")
-    as_point = texts.str.fullmatch(POINT) | pd.to_numeric(texts, errors="coerce").notna()
+    as_point = texts.str.fullmatch(POINT) | np.isfinite(pd.to_numeric(texts, errors="coerce"))
     as_comma = texts.str.fullmatch(COMMA)
     if (as_comma & ~as_point).any():
         if not (as_point & ~as_comma).any():

@@ -6,6 +6,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -23,6 +24,10 @@ OWN_COLUMNS = {
 }
 
 Rows = Iterator[tuple[int, list[Any]]]
+
+
+class NoSuchColumn(InputError):
+    pass
 
 
 def is_metadata(name: str) -> bool:
@@ -46,6 +51,8 @@ def _headings(cells: Iterable[object]) -> list[str]:
 def as_text(value: object) -> str:
     if value is None or value != value:
         return ""
+    if isinstance(value, list):
+        return "; ".join(map(as_text, value))
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return " ".join(unicodedata.normalize("NFC", valid(str(value)).replace("\0", "")).split())
@@ -92,37 +99,43 @@ def read_table(path: Path, key: str, encoding: str, exact: Iterable[str] = ()) -
     Args:
         key: A column that the table must have. The header is the first row that holds it.
     """
-    if (
-        table := find_table(path, lambda header, _: key in header, encoding, [key, *exact])
-    ) is None:
-        raise InputError(f"{path} has no header row with the column {key}; add one.")
-    return table
+    for table in candidate_tables(path, lambda header, _: key in header, encoding, [key, *exact]):
+        if isinstance(table, InputError):
+            raise table
+        return table
+    raise NoSuchColumn(f"{path} has no header row with the column {key}; add one.")
 
 
-def find_table(
+def candidate_tables(
     path: Path,
     is_header: Callable[[list[str], list[Any]], bool],
     encoding: str,
     exact: Iterable[str] | None = None,
-) -> pd.DataFrame | None:
-    """The table under the first row that `is_header` accepts, given that row and the next.
+) -> Iterator[pd.DataFrame | InputError]:
+    """For each delimiter or sheet, the table under the first row that `is_header` accepts, or its fault.
+
+    A table's `attrs["headings"]` has each column's name as it was written.
 
     Args:
+        is_header: Takes a row's folded cells, and the next row.
         exact: The columns, by default all, in which inner spaces count, as they do in a file's name.
     """
     for rows, delimiter in _readings(path, encoding):
         try:
             filled = ((line, row) for line, row in rows if any(map(as_text, row)))
-            above: list[str] = []
+            above: list[Any] = []
             for line, row in filled:
-                if above and is_header(above, row):
-                    return _table(path, above, [(line, row), *filled], delimiter, exact)
-                above = _headings(row)
-            if above and is_header(above, []):
-                raise InputError(f"{path} has no rows; list one image a row.")
+                if above and is_header(_headings(above), row):
+                    yield _table(path, above, [(line, row), *filled], delimiter, exact)
+                    break
+                above = row
+            else:
+                if not above or is_header(_headings(above), []):
+                    yield InputError(f"{path} has no rows; list one image a row.")
         except csv.Error as error:
-            raise InputError(f"{path}: {error}; check its quotes.") from None
-    return None
+            yield InputError(f"{path}: {error}; check its quotes.")
+        except InputError as error:
+            yield error
 
 
 def _readings(path: Path, encoding: str) -> Iterator[tuple[Rows, str]]:
@@ -135,24 +148,15 @@ def _readings(path: Path, encoding: str) -> Iterator[tuple[Rows, str]]:
             table = pq.read_table(path)
         except pa.ArrowException:
             raise InputError(f"{path} is not a whole parquet file; export it again.") from None
-        yield (
-            enumerate(
-                [table.column_names, *map(list, zip(*table.to_pydict().values(), strict=True))]
-            ),
-            "",
-        )
+        cells = map(list, zip(*table.to_pydict().values(), strict=True))
+        yield enumerate(chain([table.column_names], cells)), ""
     elif suffix in (".jsonl", ".ndjson", ".json"):
-        objects = {
-            line: dict(zip(_headings(row), row.values(), strict=True))
-            for line, row in read_json_lines(path, encoding)
-        }
-        names = list(dict.fromkeys(name for row in objects.values() for name in row))
-        yield (
-            iter(
-                [(0, names), *((line, list(map(row.get, names))) for line, row in objects.items())]
-            ),
-            "",
-        )
+        objects, written = {}, dict[str, str]()
+        for line, row in read_json_lines(path, encoding):
+            objects[line] = dict(zip(names := _headings(row), row.values(), strict=True))
+            written |= dict(zip(names, row, strict=True))
+        rows = ((line, list(map(row.get, written))) for line, row in objects.items())
+        yield chain([(0, list(written.values()))], rows), ""
     elif suffix in (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"):
         try:
             sheets = pd.read_excel(
@@ -179,11 +183,12 @@ def _readings(path: Path, encoding: str) -> Iterator[tuple[Rows, str]]:
 
 def _table(
     path: Path,
-    header: list[str],
+    written: list[Any],
     rows: list[tuple[int, list[Any]]],
     delimiter: str,
     exact: Iterable[str] | None,
 ) -> pd.DataFrame:
+    header = _headings(written)
     if twins := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{path} has two columns named {twins[0]!r}; rename one.")
     for line, row in rows if delimiter else ():
@@ -211,4 +216,5 @@ def _table(
         columns[name] = [known.setdefault(text, text) for text in texts]
     columns.pop("", None)
     table = pd.DataFrame(columns, index=[line for line, _ in rows], dtype=object)
+    table.attrs["headings"] = dict(zip(header, map(as_text, written), strict=True))
     return table[(table != "").any(axis=1)]

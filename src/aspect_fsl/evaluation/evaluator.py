@@ -9,6 +9,7 @@ import torch
 
 from aspect_fsl.data.bins import binned
 from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.data.joining import TableFile
 from aspect_fsl.data.tasks import Tasks
 from aspect_fsl.data.votes import read_votes
 from aspect_fsl.evaluation.agreement import agreement_report
@@ -22,12 +23,13 @@ from aspect_fsl.evaluation.scoring import (
     measure_without_context,
     wilson_interval,
 )
+from aspect_fsl.evaluation.searching import search_report
 from aspect_fsl.features.devices import placed_model
 from aspect_fsl.features.encoding import embed_features, encode
 from aspect_fsl.generator.collections import changed
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
-from aspect_fsl.sources import Data, open_checked, training_data
+from aspect_fsl.sources import Data, open_checked, training_data, training_table
 
 MEASURES = ("fsl", "pairwise", "flip")
 
@@ -50,6 +52,8 @@ def evaluate_model(
     skip_unreadable: bool = False,
     precision: str = "auto",
     device: str | None = None,
+    table: str | os.PathLike[str] | None = None,
+    file_column: str | None = None,
 ) -> dict[str, Any]:
     """Accuracies, from 0 to 1, on the unseen images of `data`, by default the training collection.
 
@@ -58,8 +62,10 @@ def evaluate_model(
     result is what `aspect-fsl evaluate --json` prints; docs/evaluation.md lists its keys.
     """
     model = placed_model(model, device)
-    data = training_data(model) if data is None else data
-    catalog = open_checked(data, encoding, skip_unreadable, config)
+    source = TableFile.given(table, file_column)
+    if data is None:
+        data, source = training_data(model), source or training_table(model)
+    catalog = open_checked(data, encoding, skip_unreadable, config, source)
     catalog = binned(catalog, (model.config.provenance or {}).get("bins", {}))
     if answers:
         if any((aspects, num_examples, label, ways, shots, episodes, classifier)):
@@ -95,7 +101,8 @@ def report(
     model: AspectCTMModel, catalog: Catalog, tasks: Tasks, precision: str = "auto"
 ) -> dict[str, Any]:
     used, tasks = tasks.compacted()
-    features = encode(model, catalog.subset(used), precision)
+    catalog = catalog.subset(used)
+    features = encode(model, catalog, precision)
     embeddings = embed_features(model, features)
     told, misled = measure(model, embeddings, tasks), measure(model, embeddings, tasks.flipped())
     means = model.head.means(torch.from_numpy(features))
@@ -110,6 +117,7 @@ def report(
         "relaxed": float(tasks.relaxed.mean()),
         **_with_intervals(accuracies(tasks, told, misled), tasks),
         "calibration_error": calibration_error(told, tasks, model.config.temperature),
+        "search": search_report(model, catalog, embeddings, means, tasks),
         "controls": {
             "chance": {f"{name}_accuracy": value for name, value in chance.items()},
             "context_free": _with_intervals(accuracies(tasks, plain, plain), tasks),

@@ -106,6 +106,19 @@ def _aspect_tables(report: dict[str, Any]) -> list[Table]:
     tables.append(
         Table("By aspect, in %", ["", "few-shot", "no context", "pairwise", "flip"], rows)
     )
+    if search := report.get("search"):
+        rows = [
+            [
+                name,
+                ranked(each),
+                ranked(each["plain"]),
+                ranked(each["context_free"]),
+                f"{100 * each['chance']:.1f}",
+            ]
+            for name, each in search.items()
+        ]
+        header = ["", "with examples", "plain similarity", "backbone", "chance"]
+        tables.append(Table("Search, precision at 10 / MAP in %", header, rows))
     if report["fsl_episodes"]:
         rows = [
             [MEASURES[name], *(f"{100 * share:.1f}" for share in report[f"{name}_episodes"])]
@@ -120,3 +133,7 @@ def percent(scores: dict[str, Any], measure: str) -> str:
     if interval := scores.get(f"{measure}_interval"):
         text += f" ({100 * interval[0]:.1f}-{100 * interval[1]:.1f})"
     return text
+
+
+def ranked(scores: dict[str, Any]) -> str:
+    return f"{100 * scores['precision_at_10']:.1f} / {100 * scores['map']:.1f}"

@@ -42,6 +42,8 @@ def rows(table: Tensor, ids: Tensor) -> Tensor:
 class Term:
     """One summand of an aspect's distance. A leading dimension of 1 serves every task."""
 
+    has_exact_points = True
+
     def points(self, parts: Parts) -> Tensor:
         """Vectors whose squared distance is the term's, from (tasks, N, ...) to (tasks, N, F)."""
         raise NotImplementedError

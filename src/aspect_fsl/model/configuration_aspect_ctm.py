@@ -30,6 +30,8 @@ class AspectCTMConfig(PreTrainedConfig):
         backbone_size: The side that a joined backbone sees pictures at.
         vocabulary: For each aspect known in words, its `values` and what it is `also` called.
         gated: Whether examples are read by the gate, of which the traversal's mask is one term.
+        blend: With a gate, the weights of the masked distance and of the gate's. Training fits them.
+        reads_meaning: Whether the head also takes a joined tower's meaning. Training turns it on.
         traversal: What turns examples into a mask: `spread`, `deepset`, the thesis's `ctm`, or
             a name given to `register_traversal`.
         traversal_module: Where such a traversal was defined, to tell the reader what to import.
@@ -64,6 +66,8 @@ class AspectCTMConfig(PreTrainedConfig):
     backbone_size: int | None = None
     vocabulary: dict[str, dict[str, list[str]]] | None = None
     gated: bool = False
+    blend: list[float] | tuple[float, ...] = (0.0, 1.0)
+    reads_meaning: bool = False
     traversal: str = "spread"
     traversal_module: str | None = None
     pooling: str | None = None

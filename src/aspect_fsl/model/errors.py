@@ -21,6 +21,10 @@ def check_names(names: Iterable[str], known: Collection[str], what: str) -> None
     """Refuse a misspelt name, and offer the closest."""
     for name in names:
         if name not in known:
-            close = " or ".join(difflib.get_close_matches(name, known))
-            cure = f"did you mean {close}?" if close else "see the manual."
+            lower = {each.casefold(): each for each in known}
+            close = " or ".join(
+                map(lower.__getitem__, difflib.get_close_matches(name.casefold(), lower))
+            )
+            few = f"choose from {', '.join(known)}." if 0 < len(known) <= 50 else "see the manual."
+            cure = f"did you mean {close}?" if close else few
             raise InputError(f"Unknown {what} {name!r}; {cure}")

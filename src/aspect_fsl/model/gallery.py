@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .aspect import Parts, Term
 
+SAMPLE = 1024
 PAIRS = 768
 AXES = 96
 # Fewer pictures say too little of a gallery.

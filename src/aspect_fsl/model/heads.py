@@ -18,6 +18,8 @@ COLOUR_LIMIT = 5.0
 COLOUR_PRESENCE = 0.003
 # Without examples. At a full share the palette outweighs what a picture shows.
 PLAIN_COLOUR_SHARE = 0.02
+# The meaning is divided by so many of its deviations.
+LINK_DEVIATION = 1.0
 
 
 class Head(nn.Module):
@@ -57,6 +59,22 @@ class ByteDropout(nn.Dropout):
         words = torch.randint(-(2**63), 2**63 - 1, (input.numel() // 8 + 1,), device=input.device)
         kept = words.view(torch.uint8)[: input.numel()].view_as(input) >= dropped
         return input * kept.to(input.dtype).mul_(256 / (256 - dropped))
+
+
+class MeaningLink(nn.Module):
+    """From the meaning, standardised, to the head's first layer. It starts at zero."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, size: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("deviation", torch.ones(1))
+        self.dropout, self.weight = ByteDropout(dropout), nn.Parameter(torch.zeros(outputs, size))
+
+    def forward(self, meaning: Tensor) -> Tensor:
+        return F.linear(self.dropout((meaning - self.mean) / self.deviation), self.weight)
 
 
 class PooledHead(Head):
@@ -103,6 +121,18 @@ class PooledHead(Head):
             # Layer and not batch normalisation: an embedding must not depend on its batch.
             layers += [nn.Linear(size, hidden), nn.LayerNorm(hidden), nn.GELU()]
         self.mlp = nn.Sequential(*layers, nn.Linear(hidden or size, config.embedding_dim))
+        self.link = self._new_link() if config.reads_meaning else None
+
+    def _new_link(self) -> MeaningLink:
+        outputs = self.config.hidden_size or self.config.embedding_dim
+        return MeaningLink(self.meaning, outputs, self.config.dropout)
+
+    def link_meaning(self, features: Tensor) -> None:
+        """Let the head learn from the meaning too, with the statistics of these features."""
+        meaning = features[:, -self.meaning :]
+        self.config.reads_meaning, self.link = True, self._new_link().to(self.mean.device)
+        self.link.mean.copy_(meaning.mean(dim=0))
+        self.link.deviation.fill_(float(meaning.var(dim=0).mean().sqrt()) * LINK_DEVIATION + 1e-6)
 
     def split(self, embeddings: Tensor) -> Parts:
         learned, raw, meaning = embeddings.tensor_split(
@@ -158,7 +188,10 @@ class PooledHead(Head):
         if self.with_layout_and_colour:
             size, weight = self.blocks[-1]
             standard[:, -size:].clamp_(-COLOUR_LIMIT * weight, COLOUR_LIMIT * weight)
-        embeddings = self.mlp(standard) * self.channels**-0.25
+        hidden = self.mlp[1](self.mlp[0](standard))
+        if self.link:
+            hidden = hidden + self.link(meaning.to(standard.dtype))
+        embeddings = self.mlp[2:](hidden) * self.channels**-0.25
         with_raw = self.config.alignment_weight or self.config.gated
         rest = self._raw(features.to(embeddings.dtype)) if with_raw else []
         return torch.cat([embeddings, *rest, meaning.to(embeddings.dtype)], dim=1)

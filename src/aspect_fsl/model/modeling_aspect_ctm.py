@@ -223,8 +223,10 @@ class AspectCTMModel(PreTrainedModel):
     def plain(self) -> Aspect:
         """Plain similarity."""
         aspect = self.masked(self.aspect_masks.new_ones(1, 1, 1, 1))
-        if self.gate and not self.training:
-            return aspect * 0 + Aspect(((PLAIN[0], Meaning()), (PLAIN[1], self.head.raw_distance)))
+        own, gated = self.config.blend
+        if self.gate and gated:
+            unlearned = Aspect(((PLAIN[0], Meaning()), (PLAIN[1], self.head.raw_distance)))
+            return aspect * own + unlearned * gated
         weight = self.config.alignment_weight
         return aspect + Aspect.of(self.head.raw_distance, weight) if weight else aspect
 
@@ -255,7 +257,7 @@ class AspectCTMModel(PreTrainedModel):
             raise InputError(f"A mask must be (tasks, C, H, W), not {tuple(found.shape)}.")
         mask = embeddings.new_ones(len(shots), *found.shape[1:])
         mask[read] = found.to(mask.dtype)
-        if self.gate and not self.training:
+        if self.gate and self.config.blend[1]:
             return self._gated(
                 self.gate, self.parts(embeddings).take(examples), present, Mask(mask), gallery
             )
@@ -275,6 +277,8 @@ class AspectCTMModel(PreTrainedModel):
         aspect = gate.read(
             examples, present | ~differ, self.vocabulary(gallery), mask, sizes, gallery
         )
+        own, gated = self.config.blend
+        aspect = self.masked(mask.values) * own + aspect * gated if own else aspect
         return aspect if differ.all() else aspect * differ + self.plain() * ~differ
 
     def plain_points(self, embeddings: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .aspect import Aspect
+from .aspect import Aspect, Term
 from .errors import InputError
 from .gallery import Gallery
 from .modeling_aspect_ctm import AspectCTMModel
@@ -56,7 +56,7 @@ def encode_words(model: AspectCTMModel, texts: Sequence[str]) -> Tensor:
     return encode_texts(model.config.tower, texts).to(model.device)
 
 
-def checked_values(values: Sequence[str]) -> list[str]:
+def checked_values(values: Sequence[str], least: int = 2) -> list[str]:
     if not isinstance(values, list | tuple) or not all(isinstance(each, str) for each in values):
         raise InputError('Give the values as a list of words, such as ["striped", "plain"].')
     if len(values) > MAX_VALUES:
@@ -66,7 +66,7 @@ def checked_values(values: Sequence[str]) -> list[str]:
     keys = list(map(folded, values))
     if "" in keys:
         raise InputError("One of the values is empty; remove it.")
-    if len(values) < 2:
+    if len(values) < least:
         raise InputError(
             f"An aspect needs at least two values, not {len(values)}; add what else a picture "
             "could be, as in striped,plain."
@@ -92,7 +92,7 @@ def values_term(
     return term
 
 
-def from_term(model: AspectCTMModel, term: Values, name: str | None = None) -> Aspect:
+def from_term(model: AspectCTMModel, term: Term, name: str | None = None) -> Aspect:
     return Aspect(((WORDS_WEIGHT * model.config.temperature, term),), name)
 
 
@@ -138,6 +138,7 @@ def from_name(
         return from_term(model, term, own)
     if names := list(dict.fromkeys([*saved, *trained, *vocabulary])):
         cure = f"choose from {', '.join(names)}"
+        cure += "" if model.config.knows_words else " (with no text tower, it knows no words)"
     elif model.config.knows_words:
         cure = "it has no named aspects, so give --values or examples"
     else:
@@ -187,6 +188,16 @@ def variances(model: AspectCTMModel, examples: Tensor) -> Tensor:
     return learned.unflatten(0, examples.shape[:2]).var(dim=1) @ model.aspect_masks.square().T
 
 
+def check_shown(model: AspectCTMModel, examples: Tensor) -> None:
+    """Warn of examples that show no aspect, or several."""
+    if model.config.aspect_spreads or not model.gate or _identical(examples):
+        read_aspect(model, examples)
+
+
+def _identical(examples: Tensor) -> bool:
+    return bool((examples - examples[0]).abs().max() <= 1e-4 * examples.abs().max())
+
+
 @torch.no_grad()
 def read_aspect(
     model: AspectCTMModel,
@@ -197,7 +208,7 @@ def read_aspect(
     """The name of the aspect that these embeddings show, or None if the model has none for it."""
     if not len(examples):
         return None
-    if (examples - examples[0]).abs().max() <= 1e-4 * examples.abs().max():
+    if _identical(examples):
         warnings.warn(
             "The examples are identical, so they show no aspect; give some that differ.",
             stacklevel=2,

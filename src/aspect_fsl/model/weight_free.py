@@ -41,6 +41,8 @@ class AlongExamples(Term):
         present: Which are real and not padding, (tasks, E).
     """
 
+    has_exact_points = False
+
     def __init__(self, examples: Tensor, present: Tensor, plain: RawDistance) -> None:
         count, self.plain = examples.shape[1], plain
         first, second = self.pairs = torch.triu_indices(count, count, 1, device=examples.device)
@@ -54,6 +56,15 @@ class AlongExamples(Term):
         shares = shares / shares.sum(dim=2, keepdim=True).clamp(min=1e-30)
         self.spread = (gaps * shares).sum(dim=2, keepdim=True)
         self.weights = torch.where(shown, shares / gaps, 0)[:, :, None]
+
+    def points(self, parts: Parts) -> Tensor:
+        """Roughly: as if every two pictures were as far apart as the examples are."""
+        blocks, (first, second) = parts.raw.split(self.plain.sizes, dim=2), self.pairs
+        dots = torch.stack([a @ b.mT for a, b in zip(blocks, self.directions, strict=True)])
+        scales = self.weights / ((1 + CLOSE) * self.spread[..., None] * len(blocks) + 1e-30)
+        return (
+            ((dots[..., first] - dots[..., second]) * scales.sqrt()).permute(1, 2, 0, 3).flatten(2)
+        )
 
     def distances(self, query: Parts, candidates: Parts) -> Tensor:
         blocks = (candidates.raw - query.raw).split(self.plain.sizes, dim=2)

@@ -19,6 +19,7 @@ import torch
 
 from aspect_fsl.data.catalog import Catalog, content_hash
 from aspect_fsl.data.checks import skip_or_refuse
+from aspect_fsl.data.joining import TableFile
 from aspect_fsl.data.listing import is_index, list_folder, some
 from aspect_fsl.features.cache import FeatureCache, open_store
 from aspect_fsl.features.devices import (
@@ -35,13 +36,15 @@ from aspect_fsl.features.encoding import blank_features, extract, map_pixels, mo
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import check_header, was_misread
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
-from aspect_fsl.search import store
 from aspect_fsl.search.index import Index
-from aspect_fsl.search.model_copy import save_copy
-from aspect_fsl.search.store import MANIFEST, OWN_FILES, Store
+from aspect_fsl.search.tabling import take_table
 from aspect_fsl.storage import naming_write_faults, relative_path
+from aspect_fsl.stores import files as store
+from aspect_fsl.stores.embedded import FilesView
+from aspect_fsl.stores.files import MANIFEST, OWN_FILES, Files
+from aspect_fsl.stores.model_copy import save_copy
 
-TAUGHT = ("aspects",)
+TAUGHT = ("aspects", "table")
 FILES = pa.schema({"file_name": pa.binary(), "stamp": pa.string(), "hash": pa.int64()})
 
 
@@ -54,41 +57,51 @@ def build_index(
     skip_unreadable: bool = False,
     overwrite: bool = False,
     device: str | None = None,
+    table: str | os.PathLike[str] | None = None,
+    file_column: str | None = None,
+    multiple: Sequence[str] | None = None,
+    encoding: str | None = None,
 ) -> Index:
     """Index every image below `folder`. If `output` is an index, only what changed is encoded.
 
     Args:
         model: The default model if omitted. An existing index keeps its own and refuses another.
         precision: Of the backbone. The default is `auto` for a tower of transformers, and else `fp32`.
-        overwrite: Start anew, with another model or folder. Saved aspects are kept.
+        overwrite: Start anew, with another model or folder. Saved aspects and the table are kept.
+        table: CSV, JSON Lines, parquet or Excel. Default: the one from before, or a `metadata.*`.
+        file_column: Its column of paths, names or ids. Default: the only one that names pictures.
+        multiple: Columns whose cells hold several values, as in `red; white`.
+        encoding: Of the table. Default: as before, or UTF-8.
     """
     folder, path = Path(folder), Path(output)
     listing = list_folder(folder)
-    listing.report(folder)
     if not (names := listing.images):
         raise InputError(
             f"{folder} holds no images; check the path, and that its drive is mounted."
         )
     _refuse_foreign_files(path)
-    before = Index(path, device=device) if (path / MANIFEST).exists() and not overwrite else None
-    encoder = before.model if before is not None and model is None else placed_model(model, device)
-    old = None if before is None else before._store
+    taught = _taught(path)
+    source = TableFile.given(table, file_column)
+    taken = take_table(folder, listing, source, encoding, multiple, taught.get("table", {}))
+    old = Files(path) if (path / MANIFEST).exists() and not overwrite else None
+    encoder = (
+        FilesView(old).load_model(device) if old and model is None else placed_model(model, device)
+    )
     tower = encoder.config.tower
     precision = precision or (old.manifest["precision"] if old else "auto" if tower else "fp32")
     # A tower's index stays `auto`, so that a machine without bf16 can use it at full speed.
     precision = (
         precision if tower and precision == "auto" else resolve_precision(precision, encoder.device)
     )
-    identity = (
-        before._identity
-        if before is not None and model is None
-        else model_identity(encoder, precision)
+    stored = old and (
+        old.manifest.get("identity") or model_identity(FilesView(old).load_model(device), precision)
     )
-    if before is not None:
-        _refuse_other_source(before._store, identity != before._identity, precision, folder)
+    identity = stored if stored and model is None else model_identity(encoder, precision)
+    if old:
+        _refuse_other_source(old, identity != stored, precision, folder)
     path.mkdir(parents=True, exist_ok=True)
     with store.writing(path) if is_main_process() else nullcontext():
-        old = old and Store(path)
+        old = old and Files(path)
         files = _survey(folder, names, old)
         new = _lacking(files, old, folder, encoder.config.background)
         with open_store(store.journal_path(path, identity)) as journal:
@@ -105,14 +118,15 @@ def build_index(
                     )
                     manifest |= {"old_reading": old.old_reading | {"checked": True}} if old else {}
                     manifest |= {"folder": relative_path(folder, path), "precision": precision}
-                    store.commit(path, manifest | {"identity": identity})
+                    store.commit(path, manifest | taken.written(path) | {"identity": identity})
         if is_main_process():
             store.drop_stale_files(path)
     from_every_process(None)
     index = Index(path, device=device)
     # Loading it again would take seconds. A caller's own model may yet change.
     if encoder is not model:
-        index.model = encoder
+        with index._now() as now:
+            now.memory.get("model", now.view.settings["model"], lambda: encoder)
     return index
 
 
@@ -131,7 +145,7 @@ def _has_manifest(path: Path) -> bool:
     return False
 
 
-def _refuse_other_source(old: Store, other_model: bool, precision: str, folder: Path) -> None:
+def _refuse_other_source(old: Files, other_model: bool, precision: str, folder: Path) -> None:
     cure = "choose another --output, or pass --overwrite to start anew"
     if precision != old.manifest["precision"]:
         raise InputError(f"The index {old.path} was built in {old.manifest['precision']}; {cure}.")
@@ -141,7 +155,7 @@ def _refuse_other_source(old: Store, other_model: bool, precision: str, folder: 
         raise InputError(f"The index {old.path} is of the folder {old.folder}; {cure}.")
 
 
-def _survey(folder: Path, names: list[str], old: Store | None) -> pa.Table:
+def _survey(folder: Path, names: list[str], old: Files | None) -> pa.Table:
     """Each file's hash. A file whose size and times are as they were is not read again."""
     columns = old.files.select(["file_name", "stamp", "hash"]).to_pydict().values() if old else []
     before = {(name, stamp): hash for name, stamp, hash in zip(*columns, strict=True)}
@@ -164,7 +178,7 @@ def _survey(folder: Path, names: list[str], old: Store | None) -> pa.Table:
 
 
 def _lacking(
-    files: pa.Table, old: Store | None, folder: Path, background: Sequence[int]
+    files: pa.Table, old: Files | None, folder: Path, background: Sequence[int]
 ) -> np.ndarray:
     """Which files the index has no embedding of, or one from a picture that version 1 misread."""
     if not old:
@@ -183,7 +197,7 @@ def _lacking(
     return lacking
 
 
-def _warn_of_absent(old: Store | None, files: pa.Table) -> None:
+def _warn_of_absent(old: Files | None, files: pa.Table) -> None:
     if not old:
         return
     moved = np.isin(old.files["hash"].to_numpy(), files["hash"].to_numpy())
@@ -247,15 +261,19 @@ def _encode(
     return ~bad
 
 
+def _taught(path: Path) -> dict[str, Any]:
+    """What the user gave the index at this path, and could not be built again."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return {key: each for key, each in store.read_manifest(path).items() if key in TAUGHT}
+    return {"aspects": {}}
+
+
 def _first_manifest(path: Path, model: AspectCTMModel) -> dict[str, Any]:
     """An index with no pictures yet. It keeps what the user taught the one that it replaces."""
-    taught: dict[str, Any] = {"aspects": {}}
-    with suppress(OSError, ValueError, KeyError):
-        taught = {key: each for key, each in store.read_manifest(path).items() if key in TAUGHT}
     folder = store.new_name("model")
     published = save_copy(model, path / folder)
     own = {"model": folder, "published": published, "image_size": model.config.image_size}
-    return own | {"segments": []} | taught
+    return own | {"segments": []} | _taught(path)
 
 
 @torch.no_grad()
@@ -264,7 +282,7 @@ def _append(
     segments: list[dict[str, str]],
     files: pa.Table,
     lacking: np.ndarray,
-    old: Store | None,
+    old: Files | None,
     journal: FeatureCache,
     model: AspectCTMModel,
 ) -> dict[str, Any]:

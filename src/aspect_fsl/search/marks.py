@@ -1,6 +1,5 @@
 """Likes and dislikes: kernel ridge regression from the marked pictures to all the others."""
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -48,15 +47,11 @@ class Traits:
         return F.normalize((features - self.centre) @ self.basis)[None]
 
 
-def marked_scores(
-    traits: np.ndarray, marked: np.ndarray, liked: np.ndarray, prior: np.ndarray
-) -> np.ndarray:
-    """What the marks add to each picture's prior score. A like scores about 1 and a typical picture 0.
+def marked_direction(marked: Tensor, liked: Tensor, prior: Tensor) -> Tensor:
+    """What a picture's traits are multiplied by to add to its score. A like then scores about 1.
 
     Args:
-        traits: Of the gallery, (pictures, axes).
         marked: The traits of the marked pictures, and `prior` their scores without marks.
     """
-    kernel = marked @ marked.T + RIDGE * np.eye(len(marked))
-    weights = np.linalg.solve(kernel, np.where(liked, LIKE, DISLIKE) - prior)
-    return traits @ (weights @ marked).astype(traits.dtype)
+    kernel = marked @ marked.T + RIDGE * torch.eye(len(marked), device=marked.device)
+    return torch.linalg.solve(kernel, torch.where(liked, LIKE, DISLIKE) - prior) @ marked

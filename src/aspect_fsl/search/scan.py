@@ -1,7 +1,6 @@
 """One pass over a gallery's embeddings, and its closest rows."""
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -9,26 +8,24 @@ from torch import Tensor
 
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.stores.base import as_tensor
 
 # A chunk's intermediate results stay in a CPU's cache.
 VALUES_PER_CHUNK = 2**20
 
 
 @torch.no_grad()
-def scan(
-    model: AspectCTMModel, segments: Sequence[np.ndarray], work: Callable[[Parts], Tensor]
-) -> np.ndarray:
+def scan(model: AspectCTMModel, work: Callable[[Parts], Tensor], rows: np.ndarray) -> np.ndarray:
     """What `work` makes of every row. It takes and gives one task, (1, rows, ...)."""
-    size, device = max(1, VALUES_PER_CHUNK // segments[0][0].size), model.device
-    # torch warns of every read-only array, but nothing here writes to it.
-    with warnings.catch_warnings(action="ignore"):
-        chunks = [chunk for each in segments for chunk in torch.from_numpy(each).split(size)]
-    found = [work(model.parts(each.to(device, torch.float32))[None])[0] for each in chunks]
+    chunks = as_tensor(rows).split(max(1, VALUES_PER_CHUNK // rows[0].size))
+    found = [work(model.parts(each.to(model.device, torch.float32))[None])[0] for each in chunks]
     return torch.cat(found).cpu().numpy()
 
 
 def nearest(distances: np.ndarray, top_k: int) -> np.ndarray:
     """The positions of the smallest distances. An infinite one is never among them."""
+    if not len(distances):
+        return np.zeros(0, int)
     # A sample's k-th distance bounds the gallery's, and leaves few rows to sort. The sort is stable,
     # so that equal images come in the order of their names.
     sample = distances[:: max(1, int((len(distances) / top_k) ** 0.5))]

@@ -1,6 +1,8 @@
 """What a trained model still takes from its validation tasks."""
 
+import warnings
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,6 +19,9 @@ BLENDS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 64.0)
 LEAST_GAIN = 0.005
 # For a model that will meet aspects unlike any in its validation tasks, which so cannot choose.
 GENERAL_BLEND = 4.0
+
+# A gated model's head, traversal and blend before training.
+Start = tuple[Any, Any, Any]
 
 
 def _readable(model: AspectCTMModel) -> bool:
@@ -48,7 +53,7 @@ def add_weight_free_term(
     model: AspectCTMModel, features: Tensor, tasks: Tasks, general: bool = False
 ) -> None:
     """On a small collection the head overfits, and the backbone's own features can do better."""
-    if not _readable(model):
+    if not _readable(model) or model.gate:
         return
     learned = measure(model, model.head(features), tasks)
     model.config.alignment_weight = 1.0
@@ -64,6 +69,38 @@ def add_weight_free_term(
     best = max((even * blend for blend in BLENDS), key=accuracy)
     best = best if accuracy(best) > accuracy(0.0) + LEAST_GAIN else 0.0
     model.config.alignment_weight = even * GENERAL_BLEND if general else best
+
+
+def blend_with_gate(model: AspectCTMModel, features: Tensor, tasks: Tasks) -> float:
+    """Add as much of the gate's distance to the trained one as validates best. Gives that accuracy."""
+    embeddings = model.head(features)
+    learned, model.config.blend = measure(model, embeddings, tasks), [0.0, 1.0]
+    gated = measure(model, embeddings, tasks)
+
+    def accuracy(weight: float) -> float:
+        blended = Distances(learned.to_candidates + weight * gated.to_candidates, learned.pair)
+        return accuracies(tasks, blended)["fsl_accuracy"]
+
+    even = float(learned.at(tasks.negative).median() / (gated.at(tasks.negative).median() + 1e-12))
+    best = max((even * blend for blend in BLENDS), key=accuracy)
+    model.config.blend = [1.0, best]
+    return accuracy(best)
+
+
+def keep_the_better(model: AspectCTMModel, start: Start, features: Tensor, tasks: Tasks) -> None:
+    """Go back to the model as it started, unless training has made it better."""
+    trained, (head, traversal, blend) = blend_with_gate(model, features, tasks), start
+    ended = model.head, model.traversal, model.config.blend
+    model.head, model.traversal, model.config.blend = head.eval(), traversal.eval(), blend
+    before = accuracies(tasks, measure(model, model.head(features), tasks))["fsl_accuracy"]
+    if trained > before + LEAST_GAIN:
+        model.head, model.traversal, model.config.blend = ended
+    else:
+        warnings.warn(
+            f"Training did not beat its start on the validation tasks ({trained:.1%} against {before:.1%}), "
+            "so the model keeps the weights that it started with.",
+            stacklevel=2,
+        )
 
 
 def fit_temperature(distances: Distances, tasks: Tasks) -> float:

@@ -13,6 +13,7 @@ import torch
 from transformers import TrainerCallback, TrainingArguments, set_seed
 
 from aspect_fsl.data.bins import bin_edges, binned
+from aspect_fsl.data.joining import TableFile
 from aspect_fsl.evaluation.evaluator import evaluate_model
 from aspect_fsl.evaluation.scoring import measure
 from aspect_fsl.evaluation.summary import MEASURES
@@ -31,7 +32,7 @@ from aspect_fsl.sources import Data, is_generated, note_data, open_checked
 from aspect_fsl.storage import naming_write_faults, write_text
 from aspect_fsl.training import output, starting
 from aspect_fsl.training.arguments import training_arguments
-from aspect_fsl.training.calibration import fit_temperature
+from aspect_fsl.training.calibration import fit_temperature, keep_the_better
 from aspect_fsl.training.pushing import Pusher
 from aspect_fsl.training.recipes import Recipe, choose_recipe
 from aspect_fsl.training.settings import PRESETS, Settings, split_options
@@ -84,9 +85,11 @@ def train(
 
     set_seed(args.seed)
     keep_freed_memory()
-    catalog = open_checked(data, settings.encoding, settings.skip_unreadable)
+    table = TableFile.given(settings.table, settings.file_column)
+    catalog = open_checked(data, settings.encoding, settings.skip_unreadable, table=table)
     edges = bin_edges(catalog, settings.bins)
     recipe = kind.for_catalog(binned(catalog, edges), settings, args.seed)
+    blend = given.config.blend if given else None
     model, trained = starting.first_model(recipe, given)
     if not settings.trains_backbone:
         decided = {*options, *PRESETS.get(str(settings.preset), ())}
@@ -99,6 +102,12 @@ def train(
     if checkpoint:
         _check_same_run(checkpoint, model)
     inputs = starting.prepare_inputs(model.to(args.device), recipe, adapt=not trained)
+    # The copies share the model's config.
+    start = (
+        deepcopy((model.head, model.traversal, blend), {id(model.config): model.config})
+        if model.gate
+        else None
+    )
 
     if args.should_save and not checkpoint:
         output.clear_checkpoints(folder)
@@ -112,6 +121,8 @@ def train(
     model.requires_grad_(True).eval()
     features, tasks = trainer.validation_features(), trainer.validation
     with torch.no_grad():
+        if start:
+            keep_the_better(model, start, features, tasks)
         recipe.calibrate(model, features, tasks)
         distances = measure(model, model.head(features), tasks)
     model.config.temperature = fit_temperature(distances, tasks)
@@ -126,7 +137,7 @@ def train(
     if args.should_save:
         with naming_write_faults(folder):
             trainer.save_state()
-            note_data(folder, data)
+            note_data(folder, data, table)
             write_text(folder / "README.md", str(model_card(model.config, folder.resolve().name)))
             model.save_pretrained(folder)
         model.name_or_path = str(folder)

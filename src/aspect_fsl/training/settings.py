@@ -56,6 +56,8 @@ class Settings:
     collections: int | None = None
     bins: str | Mapping[str, int] | None = None
     holdout: str | None = None
+    table: str | os.PathLike[str] | None = None
+    file_column: str | None = None
     encoding: str = "utf-8"
     skip_unreadable: bool = False
 

@@ -10,6 +10,7 @@ from aspect_fsl.features.encoding import encode, read_pixels
 from aspect_fsl.model.backbones import usable_size
 from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.heads import PooledHead
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.training.recipes import Recipe
 from aspect_fsl.training.settings import OF_THE_MODEL
@@ -34,6 +35,7 @@ def first_model(recipe: Recipe, given: AspectCTMModel | None) -> tuple[AspectCTM
         config = given.config
         config.alignment_weight, config.aspect_spreads, config.temperature = 0.0, None, 1.0
         config.normalize_distance = recipe.model_settings()["normalize_distance"]
+        config.blend = [1.0, 0.0] if config.gated else config.blend
         given.aspect_masks = given.aspect_masks.new_zeros(0, config.embedding_dim)
         return given, bool(config.provenance)
     own = recipe.model_settings()
@@ -67,6 +69,8 @@ def prepare_inputs(model: AspectCTMModel, recipe: Recipe, adapt: bool) -> np.nda
         features = encode(model, catalog, settings.precision)
         if adapt:
             model.head.adapt(torch.from_numpy(features[sample]).to(model.device))
+        if model.tower and isinstance(model.head, PooledHead) and not model.head.link:
+            model.head.link_meaning(torch.from_numpy(features[sample]))
         return features
     if adapt and settings.starts_pretrained:
         features = encode(model, catalog.subset(sample), settings.precision)

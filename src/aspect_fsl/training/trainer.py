@@ -34,6 +34,9 @@ class Learner(nn.Module):
         super().__init__()
         self.model, self.objective, self.settings = model, objective, settings
         model.backbone.requires_grad_(settings.trains_backbone)
+        # A joined tower stays as it is, so that its words still fit.
+        for kept in filter(None, (model.tower, model.gate)):
+            kept.requires_grad_(False)
 
     def train(self, mode: bool = True) -> "Learner":
         super().train(mode)

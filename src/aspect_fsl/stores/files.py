@@ -9,9 +9,8 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -48,13 +47,15 @@ def read_manifest(path: Path) -> dict[str, Any]:
     return {"aspects": {}, "published": {}} | manifest
 
 
-class Store:
+class Files:
     """An index as it was when it was opened.
 
     Attributes:
         segments: Embeddings, mapped from disk. Rows are numbered through all of them. A row that no
             file has belongs to a picture that is gone, and waits for its return.
         files: Each present picture's `file_name`, `stamp`, `hash` and `row`, in the order of the names.
+        table: The user's rows, if there are any; see `write_table`.
+        written: The manifest's bytes.
     """
 
     def __init__(self, path: Path) -> None:
@@ -62,7 +63,7 @@ class Store:
         if not (path / MANIFEST).is_file():
             raise InputError(f"{path} is no finished index; build one with aspect-fsl index.")
         while True:
-            before = (path / MANIFEST).read_bytes()
+            self.written = before = (path / MANIFEST).read_bytes()
             try:
                 self._read()
                 return
@@ -91,6 +92,8 @@ class Store:
             self.hashes = np.concatenate(
                 [np.load(path / each["hashes"]) for each in manifest["segments"]]
             )
+        table = manifest.get("table")
+        self.table = pq.read_table(path / table["file"]) if table else None
         self.rows = self.files["row"].to_numpy()
         self.starts = np.cumsum([0, *map(len, self.segments)])
         self.aspects = {
@@ -100,13 +103,6 @@ class Store:
     @property
     def folder(self) -> Path:
         return Path(os.path.normpath(self.path.resolve() / self.manifest["folder"]))
-
-    @cached_property
-    def positions(self) -> dict[str, int]:
-        return {
-            os.fsdecode(name): place
-            for place, name in enumerate(self.files["file_name"].to_pylist())
-        }
 
     @property
     def old_reading(self) -> dict[str, Any]:
@@ -148,6 +144,14 @@ def last_rows(known: np.ndarray, hashes: np.ndarray) -> np.ndarray:
 
 def journal_path(path: Path, identity: str) -> Path:
     return path / f"journal-{identity}-{FORMAT_VERSION}.sqlite"
+
+
+def write_table(path: Path, names: Iterable[str], columns: Mapping[str, Sequence[str]]) -> str:
+    """The pictures' names come first, under an empty heading."""
+    arrays = {"": pa.array(map(os.fsencode, names), pa.binary())}
+    arrays |= {heading: pa.array(cells, pa.string()) for heading, cells in columns.items()}
+    pq.write_table(pa.table(arrays), path / (file := new_name("table", ".parquet")))
+    return file
 
 
 def row_type(shape: tuple[int, ...]) -> np.dtype:

@@ -1,0 +1,46 @@
+"""How good a search is: precision at 10 and mean average precision."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+TOP = 10
+
+
+def ranking_scores(right: np.ndarray) -> tuple[float, float]:
+    """Precision at 10 and average precision, from whether each hit of a whole ranking is right."""
+    precision = right.cumsum() / np.arange(1, len(right) + 1)
+    return float(right[:TOP].mean()), float(precision[right].sum() / max(1, right.sum()))
+
+
+def search_scores(
+    distances: Callable[[int], np.ndarray],
+    right: Callable[[int], np.ndarray],
+    left_out: Iterable[ArrayLike],
+) -> dict[str, float]:
+    """The means over some queries. One that has no right hit is passed over.
+
+    Args:
+        distances, right: From a query's number to a value for each picture of the gallery.
+        left_out: For each query, the pictures that cannot be its hits, such as itself.
+    """
+    found = []
+    for query, own in enumerate(left_out):
+        order = distances(query).argsort(kind="stable")
+        if (hits := right(query)[order[~np.isin(order, own)]]).any():
+            found.append([*ranking_scores(hits), hits.mean()])
+    means = np.mean(found, axis=0).tolist() if found else [0.0] * 3
+    return dict(zip(("precision_at_10", "map", "chance"), means, strict=True))
+
+
+def among(points: np.ndarray, targets: np.ndarray, queries: int = 300) -> dict[str, float]:
+    """Search among some pictures by the distance of their points. A hit must share a value.
+
+    Args:
+        targets: Whether each picture has each value, (pictures, values).
+    """
+    ids = np.random.default_rng(0).permutation(len(points))[:queries]
+    distances = np.square(points).sum(axis=1) - 2 * points[ids] @ points.T
+    right = targets[ids].astype(np.float32) @ targets.T > 0
+    return search_scores(distances.__getitem__, right.__getitem__, ids)

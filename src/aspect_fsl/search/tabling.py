@@ -1,0 +1,86 @@
+"""Take a user's table into an index that is being built."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from aspect_fsl.data.folders import folder_table
+from aspect_fsl.data.joining import TableFile
+from aspect_fsl.data.listing import Listing
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.search.rows import heading_of, known_heading
+from aspect_fsl.storage import relative_path
+from aspect_fsl.stores.files import write_table
+
+
+@dataclass(frozen=True)
+class TakenTable:
+    """
+    Attributes:
+        settings: What the manifest keeps, so that the next update reads it the same way.
+    """
+
+    rows: pd.DataFrame | None
+    settings: dict[str, Any]
+
+    def written(self, path: Path) -> dict[str, Any]:
+        if self.rows is None:
+            return {"table": self.settings} if self.settings else {}
+        rows = self.rows.drop(columns="file_name")
+        return {
+            "table": self.settings
+            | {"file": write_table(path, self.rows["file_name"], rows.to_dict("list"))}
+        }
+
+
+def take_table(
+    folder: Path,
+    listing: Listing,
+    source: TableFile | None,
+    encoding: str | None,
+    multiple: Sequence[str] | None,
+    before: dict[str, Any],
+) -> TakenTable:
+    """The table that is given, or else the one from before, or else the folder's own.
+
+    Only a fault in one that is given ends the run. Otherwise the rows that the index has stay.
+    """
+    given, encoding = bool(source), encoding or before.get("encoding", "utf-8")
+    if not source and before.get("source"):
+        source = TableFile(folder / before["source"], before["file_column"])
+    try:
+        rows = folder_table(folder, listing, encoding, source)
+    except InputError as error:
+        if given:
+            raise
+        warnings.warn(f"The table is not read: {error}", stacklevel=3)
+        rows = None
+    multiple = [multiple] if isinstance(multiple, str) else multiple
+    if rows is None:
+        columns = before.get("columns", [])
+        return TakenTable(
+            None,
+            before
+            | (
+                {"multiple": [known_heading(columns, each) for each in multiple]}
+                if multiple
+                else {}
+            ),
+        )
+    headings = rows.attrs.get("headings", {}) | {"file_name": "file_name"}
+    rows = rows.rename(columns=headings)
+    columns = [heading for heading in rows if heading != "file_name"]
+    if multiple is None:
+        multiple = [each for each in before.get("multiple", []) if heading_of(columns, each)]
+    settings = {
+        "source": source and relative_path(source.path, folder),
+        "file_column": source and rows.attrs["file_column"],
+        "encoding": encoding,
+        "columns": columns,
+        "multiple": [known_heading(columns, each) for each in multiple],
+    }
+    return TakenTable(rows, settings)

@@ -20,7 +20,10 @@ for _name in ("HF_TOKEN", "HF_HUB_OFFLINE", "HF_HUB_CACHE"):
     os.environ.pop(_name, None)
 
 import datasets  # noqa: E402
+import numpy as np  # noqa: E402
+import pandas as pd  # noqa: E402
 import pytest  # noqa: E402
+import servers  # noqa: E402
 import torch  # noqa: E402
 from hypothesis import settings  # noqa: E402
 from towers import joined_model, word_vectors, write_tower  # noqa: E402
@@ -28,6 +31,7 @@ from toys import QUICK, write_toys  # noqa: E402
 
 import aspect_fsl  # noqa: E402
 from aspect_fsl.model.backbones import TimmStages  # noqa: E402
+from aspect_fsl.search.moving import copy_index  # noqa: E402
 from aspect_fsl_cli.main import app, run  # noqa: E402
 
 datasets.config.USE_PARQUET_EXPORT = False
@@ -48,7 +52,7 @@ def few_tasks():
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"shapes", "published"} & set(item.fixturenames):
+        if {"shapes", "published", "postgres", "serve"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -154,3 +158,49 @@ def worded(_joined, monkeypatch):
     """The folder of a tiny model that knows the toys' colours and sides in words."""
     monkeypatch.setattr("aspect_fsl.model.reading.encode_texts", word_vectors)
     return _joined
+
+
+@pytest.fixture(scope="session")
+def rows(toys):
+    rows = pd.read_csv(toys / "metadata.csv", dtype=str).rename(columns={"file_name": "Photo"})
+    rows["Price"] = [f"{number},5" for number in range(len(rows))]
+    rows["tags"] = rows.colour + "; " + rows.side
+    rows["Code"] = rows["size"].map({"small": "=1+1", "medium": "X2", "large": "X3"})
+    rows.loc[np.arange(len(rows)) % 3 > 0, "Code"] = ""
+    rows["shop"] = "ours"
+    return rows
+
+
+@pytest.fixture(scope="session")
+def built(rows, toys, _joined, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("catalogue")
+    shutil.copytree(toys / "images", folder / "shop/images")
+    rows.to_csv(folder / "shop/styles.csv", sep=";", index=False)
+    table = {"table": folder / "shop/styles.csv", "file_column": "photo", "multiple": ["Tags"]}
+    aspect_fsl.build_index(folder / "shop", folder / "index", model=_joined, **table)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not (servers.postgres_programs() or os.environ.get("CI")):
+        pytest.skip("needs PostgreSQL with pgvector; see docs/serving.md")
+    with servers.postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["folder", pytest.param("postgres", marks=pytest.mark.slow)])
+def place(request, built, worded, tmp_path):
+    """The toys' catalogue in each store."""
+    shutil.copytree(built, tmp_path, dirs_exist_ok=True)
+    if request.param == "folder":
+        return str(tmp_path / "index")
+    url = f'{request.getfixturevalue("postgres").url}#a "name"; --'
+    copy_index(str(tmp_path / "index"), url, overwrite=True)
+    return url
+
+
+@pytest.fixture
+def serve():
+    yield (command := servers.Command())
+    command.kill()

@@ -59,8 +59,10 @@ def _move_into(new: Path, target: Path) -> None:
 
 
 def write_text(target: Path, text: str) -> None:
-    with staged(target) as path:
-        path.write_text(text, "utf-8", "surrogateescape")
+    with staged(target) as path, path.open("w", encoding="utf-8", errors="surrogateescape") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def relative_path(target: Path, start: Path) -> str:

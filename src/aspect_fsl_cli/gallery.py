@@ -15,7 +15,7 @@ SHOWN_COLUMNS = 8
 
 def index(
     folder: Annotated[Path, Argument(help="The gallery: every image below it is indexed.")],
-    output: Annotated[Path, Option(help="The index's folder.")],
+    output: Annotated[str, Option(help="The index's folder.")],
     model: options.Model = None,
     table: options.Table = None,
     file_column: options.FileColumn = None,
@@ -68,6 +68,9 @@ def search(
     ] = None,
     where: options.Where = None,
     top_k: Annotated[int, Option(min=1, help="How many images to list.")] = 10,
+    exact: Annotated[
+        bool, Option("--exact", help="Measure every picture of a large index.")
+    ] = False,
     json: options.Json = False,
     plot: options.Plot = None,
     device: options.Device = None,
@@ -99,6 +102,7 @@ def search(
         dislike=dislike,
         where=options.where(where),
         top_k=top_k,
+        exact=exact,
     )
     with warnings.catch_warnings(action="ignore"):
         read = gallery.read_aspect(examples or [])
@@ -148,3 +152,18 @@ def _cell(value: str | list[str]) -> str:
     return textwrap.shorten(
         value if isinstance(value, str) else "; ".join(value), 24, placeholder="..."
     )
+
+
+def copy(
+    index: Annotated[str, Argument(help="What aspect-fsl index wrote.")],
+    url: Annotated[
+        str, Argument(help="postgresql://user@host/database, and after # a name for it.")
+    ],
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the collection of that name.")
+    ] = False,
+) -> None:
+    """Copy an index into PostgreSQL with pgvector. The URL then serves in place of the index."""
+    from aspect_fsl.search.moving import copy_index
+
+    print(f"Copied {len(copy_index(index, url, overwrite)):,} pictures.")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-Index = Annotated[Path, Argument(help="What aspect-fsl index wrote.")]
+Index = Annotated[str, Argument(help="What aspect-fsl index wrote, or a postgresql:// URL.")]
 Json = Annotated[bool, Option("--json", help="Print JSON Lines and nothing else.")]
 Model = Annotated[
     str | None,

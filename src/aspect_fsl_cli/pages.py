@@ -1,6 +1,8 @@
 """The commands that serve a page."""
 
-from contextlib import suppress
+import sys
+import threading
+import webbrowser
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +12,7 @@ from aspect_fsl_cli import options
 from aspect_fsl_cli.printing import plain, say
 
 QUESTIONS = 300
+PAGE_PORT = 7860
 Host = Annotated[str, Option(help="The address to listen on. 0.0.0.0 lets other machines in.")]
 Port = Annotated[
     int | None, Option(min=1, max=65535, help="Default: the first free one from 7860.")
@@ -17,6 +20,51 @@ Port = Annotated[
 Password = Annotated[
     str | None, Option(envvar="ASPECT_FSL_PASSWORD", help="Ask for this before showing anything.")
 ]
+
+
+def serve(
+    index: options.Index,
+    host: Host = "127.0.0.1",
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="Default: the first free one from 8000.")
+    ] = None,
+    token: Annotated[
+        str | None,
+        Option(envvar="ASPECT_FSL_TOKEN", help="What clients must bear. Needed off the loopback."),
+    ] = None,
+    write_token: Annotated[
+        str | None,
+        Option(
+            envvar="ASPECT_FSL_WRITE_TOKEN", help="What lets a client write. Default: none may."
+        ),
+    ] = None,
+    device: options.Device = None,
+) -> None:
+    """Serve an index over HTTP, with the explorer's page."""
+    from aspect_fsl import Index
+    from aspect_fsl.web import serving
+    from aspect_fsl.web.explorer import service
+    from aspect_fsl.web.guard import Access, is_loopback
+    from aspect_fsl.web.lanes import route_warnings
+    from aspect_fsl.web.opening import Opening
+
+    if not (token or is_loopback(host)):
+        raise BadParameter(
+            f"other machines can reach {host}; give --token, or set ASPECT_FSL_TOKEN."
+        )
+    if token and token == write_token:
+        raise BadParameter("--write-token must differ from --token.")
+    gallery = Index(index, device=device)
+    listener, address = serving.listen(host, port, 8000)
+    gallery._prepare(
+        None, *(name for name, each in gallery.aspects().items() if each["source"] == "saved")
+    )
+    print(
+        f"Serving {len(gallery):,} pictures at {address} and the routes at /docs. Ctrl-C stops.",
+        flush=True,
+    )
+    route_warnings()
+    serving.run(service(Opening(gallery), Access(is_loopback(host), token, write_token)), listener)
 
 
 def study(
@@ -89,29 +137,69 @@ def study(
 
 
 def app(
+    folder: Annotated[
+        Path | None, Argument(help="Your pictures. Default: a drawn sample collection.")
+    ] = None,
+    table: options.Table = None,
+    file_column: options.FileColumn = None,
     model: options.Model = None,
-    index: Annotated[Path | None, Option(help="Search this index, with its own model.")] = None,
+    index: Annotated[str | None, Option(help="Explore this index, in place of a folder.")] = None,
+    browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
     host: Host = "127.0.0.1",
     port: Port = None,
     password: Password = None,
     device: options.Device = None,
 ) -> None:
-    """Try a model or an index in a browser."""
-    if model and index:
-        raise BadParameter("give either --model or --index, not both.")
+    """Explore a folder of pictures in a browser, by any aspect."""
+    if index and (model or folder or table):
+        raise BadParameter(
+            f"give either {'--model' if model else 'a folder'} or --index, not both."
+        )
+    if folder and not folder.is_dir():
+        raise BadParameter(f"{folder} is not a folder; check the path.")
 
-    from aspect_fsl import Index, InputError
-    from aspect_fsl.app import samples, serving, try_page
+    from aspect_fsl import Index
+    from aspect_fsl.data.joining import TableFile
+    from aspect_fsl.data.listing import is_index
+    from aspect_fsl.features.cache import cache_folder, index_of
     from aspect_fsl.features.devices import placed_model
-    from aspect_fsl.shapes.builder import NAME
-    from aspect_fsl.sources import is_generated, open_catalog, training_data
+    from aspect_fsl.search.building import Build
+    from aspect_fsl.web import serving
+    from aspect_fsl.web.explorer import service
+    from aspect_fsl.web.guard import Access, is_loopback
+    from aspect_fsl.web.lanes import route_warnings
+    from aspect_fsl.web.opening import Opening
+    from aspect_fsl.web.sample_pictures import sample_folder
 
-    gallery = Index(index, device=device) if index else None
-    loaded = gallery.model if gallery else placed_model(model, device)
-    shown = samples.samples_for(loaded.config, None)
-    # Samples are a courtesy: without the collection, or with a faulty one, drawn shapes stand in.
-    with suppress(InputError):
-        data = gallery.folder if gallery else training_data(loaded)
-        if data != NAME and not is_generated(data):
-            shown = samples.samples_for(loaded.config, open_catalog(data))
-    serving.serve(try_page.try_page(loaded, gallery, shown), host, port, password, uploads=True)
+    index = str(folder) if folder and is_index(folder) else index
+    opening, source = (
+        Opening(Index(index, device=device) if index else None),
+        TableFile.given(table, file_column),
+    )
+    loaded = placed_model(model, device) if model else None
+    listener, address = serving.listen(host, port, PAGE_PORT)
+    private = is_loopback(host) or bool(password)
+    if not private:
+        say(
+            f"warning: Anyone who reaches {host} can see these pictures, so the page is read-only; "
+            "consider --password."
+        )
+    route_warnings()
+    if not index:
+        pictures = folder or cache_folder() / "sample-badges"
+        path = index_of(pictures, model)
+        say(f"The index, with all that you teach it, is kept in {path}.")
+        opening.start(
+            lambda: Build(
+                folder or sample_folder(pictures),
+                path,
+                loaded,
+                skip_unreadable=True,
+                device=device,
+                table=source,
+            )
+        )
+    print(f"Open {address} in a browser. Ctrl-C stops the server.", flush=True)
+    if browser and sys.stdout.isatty():
+        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+    serving.run(service(opening, Access(is_loopback(host), password, writable=private)), listener)

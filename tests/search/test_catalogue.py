@@ -1,6 +1,7 @@
 """An index with a table: filters, aspects from columns, labels and exported vectors."""
 
 import csv
+import re
 import shutil
 
 import faiss
@@ -12,27 +13,6 @@ from toys import COLOURS, small_model, toy
 from aspect_fsl import Index, InputError, build_index
 
 QUERY = "images/blue-large-left-0-0.png"
-
-
-@pytest.fixture(scope="module")
-def rows(toys):
-    rows = pd.read_csv(toys / "metadata.csv", dtype=str).rename(columns={"file_name": "Photo"})
-    rows["Price"] = [f"{number},5" for number in range(len(rows))]
-    rows["tags"] = rows.colour + "; " + rows.side
-    rows["Code"] = rows["size"].map({"small": "=1+1", "medium": "X2", "large": "X3"})
-    rows.loc[np.arange(len(rows)) % 3 > 0, "Code"] = ""
-    rows["shop"] = "ours"
-    return rows
-
-
-@pytest.fixture(scope="module")
-def built(rows, toys, _joined, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("catalogue")
-    shutil.copytree(toys / "images", folder / "shop/images")
-    rows.to_csv(folder / "shop/styles.csv", sep=";", index=False)
-    table = {"table": folder / "shop/styles.csv", "file_column": "photo", "multiple": ["Tags"]}
-    build_index(folder / "shop", folder / "index", model=_joined, **table)
-    return folder
 
 
 @pytest.fixture
@@ -150,7 +130,17 @@ def test_an_approximation_says_its_recall(gallery, tmp_path, command):
     printed = command(
         "export", tmp_path / "index", "--aspect", "hue", "--output", tmp_path / "v.jsonl"
     )
-    assert 0.7 < float(printed.split("recall at 10: ")[1].rstrip(".\n")) <= 1
+    exported, shares = pd.read_json(tmp_path / "v.jsonl", lines=True), []
+    vectors = np.stack(exported.vector)
+    for name, vector in zip(exported.file_name, vectors, strict=True):
+        theirs = exported.file_name[np.square(vectors - vector).sum(axis=1).argsort()[:10]]
+        shares.append(
+            theirs.isin([hit["file_name"] for hit in index.search(name, aspect="hue")]).mean()
+        )
+    assert float(printed.split("recall at 10: ")[1].rstrip(".\n")) == pytest.approx(
+        np.mean(shares), abs=0.05
+    )
+    assert 0.5 < np.mean(shares) < 1
 
 
 def test_the_commands_filter_and_write_text_as_text(shop, tmp_path, command, refusal):
@@ -158,7 +148,7 @@ def test_the_commands_filter_and_write_text_as_text(shop, tmp_path, command, ref
     printed = command(
         "search", path, QUERY, "--where", "price>=2", "--where", "price<=4", "--where", "side=left"
     )
-    assert (printed.count("images/red"), "3,5" in printed) == (2, True)
+    assert sorted(re.findall(r"\d+,5", printed)) == ["2,5", "3,5"]
     assert "plain similarity" in command("aspects", path, "--column", "Code")
     assert "120 values filled in" in command(
         "label", path, "--aspect", "code", "--output", tmp_path / "t.csv"

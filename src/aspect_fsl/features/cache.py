@@ -1,6 +1,8 @@
 """Backbone features on disk, so that a frozen backbone meets each image once."""
 
+import hashlib
 import os
+import re
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -16,6 +18,17 @@ from aspect_fsl.storage import naming_write_faults
 def cache_folder() -> Path:
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("ASPECT_FSL_CACHE") or base / "aspect-fsl")
+
+
+def index_of(folder: Path, model: str | None = None) -> Path:
+    """Where `app` keeps a folder's index."""
+    model = os.path.abspath(model) if model and os.path.exists(model) else model or "default"
+    digest = hashlib.sha256(ascii([os.path.realpath(folder), model]).encode()).hexdigest()[:12]
+    return (
+        cache_folder()
+        / "indexes"
+        / f"{re.sub(r'[^A-Za-z0-9]+', '-', folder.resolve().name)[:40]}-{digest}"
+    )
 
 
 class FeatureCache:
@@ -55,8 +68,9 @@ def cached_encoders() -> Iterator[tuple[str, int, int]]:
 
 
 def clear_cache() -> int:
-    """Delete every feature, and give the bytes freed."""
-    sizes = {path: path.stat().st_size for path in cache_folder().glob("features/*.sqlite*")}
+    """Delete every feature and thumbnail, and give the bytes freed."""
+    files = [*cache_folder().glob("features/*.sqlite*"), *cache_folder().glob("thumbnails/*/*.jpg")]
+    sizes = {path: path.stat().st_size for path in files}
     for path in sizes:
         path.unlink(missing_ok=True)
     return sum(sizes.values())

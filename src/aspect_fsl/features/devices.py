@@ -61,9 +61,10 @@ def cpu_is_asked_for() -> bool:
     return parse_flag_from_env("ACCELERATE_USE_CPU")
 
 
-def in_turn(device: torch.device) -> AbstractContextManager[Any]:
+def in_turn(device: torch.device | str | None) -> AbstractContextManager[Any]:
     """Two threads that use Apple's GPU at once can abort the process."""
-    return _APPLE_GPU if device.type == "mps" else nullcontext()
+    apple = str(device).startswith("mps") if device else torch.backends.mps.is_available()
+    return _APPLE_GPU if apple else nullcontext()
 
 
 def keep_freed_memory() -> None:

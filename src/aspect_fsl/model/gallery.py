@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -103,6 +104,9 @@ class Gallery:
 
     def __init__(self, sample: Parts, sizes: list[int]) -> None:
         self.sample, self.sizes = sample, sizes
+        # What the model and its gate have worked out for this gallery.
+        self.vocabulary: dict[str, Any] = {}
+        self.fixed: Any = None
         count = len(sample.raw)
         first = torch.arange(PAIRS) % count
         steps = torch.randint(

@@ -52,19 +52,32 @@ def read_image(
             squeezing or cropping would change the very shapes that are to be compared.
         name: What to call the picture in an error.
     """
+    shown, behind = _decoded(source, size, background, name)
+    return _fit(shown, size, behind) if size else shown
+
+
+def read_scaled(source: ImageSource, size: int) -> Image.Image:
+    """As `read_image`, with no side longer than `size`, and in its own proportions."""
+    shown, _ = _decoded(source, size, WHITE, None)
+    shown.thumbnail((size, size))
+    return shown
+
+
+def _decoded(
+    source: ImageSource, size: int | None, background: Sequence[int], name: str | None
+) -> tuple[Image.Image, tuple[int, ...]]:
     name = name or (str(source) if isinstance(source, str | os.PathLike) else "an image")
     with _naming_faults(name), _opened(source) as image:
         if size and image is not source:
             image.draft(None, (size, size))
         behind = backdrop(image, background)
-        shown = _upright(to_rgb(image, behind), image)
-    return _fit(shown, size, behind) if size else shown
+        return _upright(to_rgb(image, behind), image), behind
 
 
-def check_header(path: os.PathLike[str]) -> None:
-    """Refuse what is no image, or too large, without decoding it."""
-    with _naming_faults(str(path)), _opened(path):
-        pass
+def check_header(source: os.PathLike[str] | bytes, name: str | None = None) -> int:
+    """Refuse what is no image, or too large, without decoding it. Gives its number of pixels."""
+    with _naming_faults(name or str(source)), _opened(source) as image:
+        return image.width * image.height
 
 
 def was_misread(path: os.PathLike[str], background: Sequence[int]) -> bool:

@@ -234,12 +234,15 @@ class AspectCTMModel(PreTrainedModel):
         """The aspects that the model knows in words."""
         if not (known := dict(sorted((self.config.vocabulary or {}).items()))):
             return {}
+        if gallery and gallery.vocabulary:
+            return gallery.vocabulary
         counts = [len(each["values"]) for each in known.values()]
         texts = (self.word_codes * self.word_scales).split(counts)
-        return {
-            name: Values.of(each, gallery.sample if gallery else None)
-            for name, each in zip(known, texts, strict=True)
-        }
+        centre = gallery.sample.meaning.mean(dim=0) if gallery else None
+        found = {name: Values.around(each, centre) for name, each in zip(known, texts, strict=True)}
+        if gallery:
+            gallery.vocabulary = found
+        return found
 
     def read(self, embeddings: Tensor, examples: Tensor, gallery: Gallery | None = None) -> Aspect:
         """The aspect that each task's examples show. A task with none gets plain similarity.

@@ -1,6 +1,7 @@
 """Vision and text towers from transformers: SigLIP, SigLIP 2, CLIP and DINOv2."""
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -23,6 +24,9 @@ TOWERS = {
     "clip": ("CLIPVisionModelWithProjection", "CLIPTextModelWithProjection"),
     "dinov2": ("Dinov2Model", None),
 }
+
+REMEMBERED_TEXTS = 10_000
+_LOADING = threading.Lock()
 
 
 def is_tower(name: str) -> bool:
@@ -152,13 +156,31 @@ def _text_tower(kind: str, name: str, revision: str | None) -> tuple[Any, Any]:
 @torch.no_grad()
 def encode_texts(tower: dict[str, Any], texts: Sequence[str]) -> Tensor:
     """Vectors of length 1, (texts, M). The text tower is loaded on first use."""
-    tokenizer, net = _text_tower(str(TOWERS[tower["type"]][1]), tower["name"], tower["revision"])
-    length = net.config.max_position_embeddings
-    # SigLIP is trained on lower case, padded to full length with no attention mask.
-    ids = tokenizer([text.lower() for text in texts])["input_ids"]
-    if long := [text for text, each in zip(texts, ids, strict=True) if len(each) > length]:
-        raise InputError(
-            f"{long[0][:40]!r}... is over the limit of {length} tokens; use fewer words."
+    with _LOADING:
+        tokenizer, net = _text_tower(
+            str(TOWERS[tower["type"]][1]), tower["name"], tower["revision"]
         )
-    padded = torch.tensor([each + [tokenizer.pad_token_id] * (length - len(each)) for each in ids])
-    return F.normalize(torch.cat([_pooled(net(batch)) for batch in padded.split(32)]))
+    length = net.config.max_position_embeddings
+    known = _known_texts(net)
+    found = {text: known.get(text) for text in texts}
+    if new := [text for text, vector in found.items() if vector is None]:
+        # SigLIP is trained on lower case, padded to full length with no attention mask.
+        ids = tokenizer([text.lower() for text in new])["input_ids"]
+        if long := [text for text, each in zip(new, ids, strict=True) if len(each) > length]:
+            raise InputError(
+                f"{long[0][:40]!r}... is over the limit of {length} tokens; use fewer words."
+            )
+        padded = torch.tensor(
+            [each + [tokenizer.pad_token_id] * (length - len(each)) for each in ids]
+        )
+        vectors = F.normalize(torch.cat([_pooled(net(batch)) for batch in padded.split(32)]))
+        found |= dict(zip(new, vectors, strict=True))
+        if len(known) > REMEMBERED_TEXTS:
+            known.clear()
+        known |= found
+    return torch.stack([found[text] for text in texts])  # type: ignore[misc]
+
+
+@lru_cache(maxsize=1)
+def _known_texts(net: Any) -> dict[str, Any]:
+    return {}

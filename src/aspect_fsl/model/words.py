@@ -32,9 +32,14 @@ class Values(Term):
     @classmethod
     def of(cls, texts: Tensor, gallery: Parts | None = None) -> "Values":
         """From the values' encoded words, (values, M)."""
+        return cls.around(texts, None if gallery is None else gallery.meaning.mean(dim=0))
+
+    @classmethod
+    def around(cls, texts: Tensor, centre: Tensor | None) -> "Values":
         directions = LOGIT_SCALE * (texts - texts.mean(dim=0))
-        centre = texts.new_zeros(texts.shape[1]) if gallery is None else gallery.meaning.mean(dim=0)
-        return cls(directions, directions @ centre)
+        return cls(
+            directions, texts.new_zeros(len(texts)) if centre is None else directions @ centre
+        )
 
     def logits(self, parts: Parts) -> Tensor:
         return parts.meaning @ self.directions.T - PRIOR_SHARE * self.typical

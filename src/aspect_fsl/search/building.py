@@ -5,9 +5,10 @@ The embeddings of a run that is killed wait in a journal for the next.
 
 import os
 import re
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from aspect_fsl.data.catalog import Catalog, content_hash
+from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.checks import skip_or_refuse
 from aspect_fsl.data.joining import TableFile
-from aspect_fsl.data.listing import is_index, list_folder, some
+from aspect_fsl.data.listing import is_index, list_folder
 from aspect_fsl.features.cache import FeatureCache, open_store
 from aspect_fsl.features.devices import (
     from_every_process,
@@ -30,22 +31,42 @@ from aspect_fsl.features.devices import (
     own_share,
     placed_model,
     resolve_precision,
-    side_by_side,
 )
 from aspect_fsl.features.encoding import blank_features, extract, map_pixels, model_identity
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.images import check_header, was_misread
+from aspect_fsl.model.images import check_header
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.search import surveying
 from aspect_fsl.search.index import Index
-from aspect_fsl.search.tabling import take_table
+from aspect_fsl.search.tabling import TakenTable, take_table
 from aspect_fsl.storage import naming_write_faults, relative_path
 from aspect_fsl.stores import files as store
-from aspect_fsl.stores.embedded import FilesView
+from aspect_fsl.stores import is_url
+from aspect_fsl.stores.embedded import Embedded
 from aspect_fsl.stores.files import MANIFEST, OWN_FILES, Files
+from aspect_fsl.stores.files_view import FilesView
 from aspect_fsl.stores.model_copy import save_copy
 
 TAUGHT = ("aspects", "table")
-FILES = pa.schema({"file_name": pa.binary(), "stamp": pa.string(), "hash": pa.int64()})
+# In seconds, for a service that is writing a change.
+PATIENCE = 120
+MOST_IN_A_STAGE = 1000
+
+
+@dataclass(frozen=True)
+class Build:
+    """The arguments of `build_index`."""
+
+    folder: Path
+    path: Path
+    model: AspectCTMModel | str | os.PathLike[str] | None = None
+    precision: str | None = None
+    skip_unreadable: bool = False
+    overwrite: bool = False
+    device: str | None = None
+    table: TableFile | None = None
+    multiple: Sequence[str] | None = None
+    encoding: str | None = None
 
 
 def build_index(
@@ -73,61 +94,146 @@ def build_index(
         multiple: Columns whose cells hold several values, as in `red; white`.
         encoding: Of the table. Default: as before, or UTF-8.
     """
-    folder, path = Path(folder), Path(output)
+    if is_url(output):
+        raise InputError("Index into a folder first, and then copy that with aspect-fsl copy.")
+    source = TableFile.given(table, file_column)
+    build = Build(
+        Path(folder),
+        Path(output),
+        model,
+        precision,
+        skip_unreadable,
+        overwrite,
+        device,
+        source,
+        multiple,
+        encoding,
+    )
+    *_, index = build_in_stages(build)
+    return index
+
+
+def build_in_stages(
+    build: Build, first: int | None = None, progress: Callable[[int, int], None] = lambda *_: None
+) -> Iterator[Index]:
+    """The index, each time that it has grown.
+
+    Args:
+        first: How many new pictures the first stage takes. Default: all.
+        progress: Is told how many of how many pictures are done.
+    """
+    folder, path, model, device = build.folder, build.path, build.model, build.device
     listing = list_folder(folder)
     if not (names := listing.images):
         raise InputError(
             f"{folder} holds no images; check the path, and that its drive is mounted."
         )
     _refuse_foreign_files(path)
-    taught = _taught(path)
-    source = TableFile.given(table, file_column)
-    taken = take_table(folder, listing, source, encoding, multiple, taught.get("table", {}))
-    old = Files(path) if (path / MANIFEST).exists() and not overwrite else None
+    taken = take_table(
+        folder, listing, build.table, build.encoding, build.multiple, _taught(path).get("table", {})
+    )
+    old = Files(path) if (path / MANIFEST).exists() and not build.overwrite else None
     encoder = (
         FilesView(old).load_model(device) if old and model is None else placed_model(model, device)
     )
+    if (
+        first
+        and old
+        and model is not None
+        and model_identity(encoder, old.manifest["precision"]) != old.manifest["identity"]
+    ):
+        # An index in the cache follows its model when that is trained anew.
+        build, old = replace(build, overwrite=True), None
+    settings = _settings(build, old, encoder)
+    known = set(map(os.fsdecode, old.files["file_name"].to_pylist())) if old and first else set()
+    waiting, index = [name for name in names if name not in known] if first else [], None
+
+    def tell(before: int, count: int) -> None:
+        progress(before + count, len(names))
+
+    path.mkdir(parents=True, exist_ok=True)
+    with store.writing(path, lock=".building") if is_main_process() else nullcontext():
+        while index is None or waiting:
+            progress(done := len(names) - len(waiting), len(names))
+            waiting = waiting[min(max(first or 0, done // 2), MOST_IN_A_STAGE) :]
+            stage = sorted(set(names) - set(waiting))
+            _update(build, stage, encoder, settings, taken, partial(tell, done))
+            build = replace(build, overwrite=False)
+            if index is None:
+                index = Index(path, device=device)
+                # Loading it again would take seconds. A caller's own model may yet change.
+                with index._now() as now:
+                    if encoder is not model:
+                        now.memory.get("model", now.view.settings["model"], lambda: encoder)
+            yield index
+
+
+def _settings(build: Build, old: Files | None, encoder: AspectCTMModel) -> dict[str, str]:
+    """What the manifest says of the folder and the encoding, which must be what it said before."""
     tower = encoder.config.tower
-    precision = precision or (old.manifest["precision"] if old else "auto" if tower else "fp32")
+    precision = build.precision or (
+        old.manifest["precision"] if old else "auto" if tower else "fp32"
+    )
     # A tower's index stays `auto`, so that a machine without bf16 can use it at full speed.
     precision = (
         precision if tower and precision == "auto" else resolve_precision(precision, encoder.device)
     )
     stored = old and (
-        old.manifest.get("identity") or model_identity(FilesView(old).load_model(device), precision)
+        old.manifest.get("identity") or model_identity(FilesView(old).load_model("cpu"), precision)
     )
-    identity = stored if stored and model is None else model_identity(encoder, precision)
+    identity = stored if stored and build.model is None else model_identity(encoder, precision)
     if old:
-        _refuse_other_source(old, identity != stored, precision, folder)
-    path.mkdir(parents=True, exist_ok=True)
-    with store.writing(path) if is_main_process() else nullcontext():
-        old = old and Files(path)
-        files = _survey(folder, names, old)
-        new = _lacking(files, old, folder, encoder.config.background)
-        with open_store(store.journal_path(path, identity)) as journal:
-            readable = _encode(
-                encoder, folder, names, files, new, journal, precision, skip_unreadable
-            )
-            files, new = files.filter(readable), new[readable]
-            if is_main_process():
-                _warn_of_absent(old, files)
-                with naming_write_faults(path):
-                    manifest = old.upgraded() if old else _first_manifest(path, encoder)
-                    manifest |= _append(
-                        path, manifest["segments"], files, new, old, journal, encoder
-                    )
-                    manifest |= {"old_reading": old.old_reading | {"checked": True}} if old else {}
-                    manifest |= {"folder": relative_path(folder, path), "precision": precision}
-                    store.commit(path, manifest | taken.written(path) | {"identity": identity})
+        _refuse_other_source(old, identity != stored, precision, build.folder)
+    return {
+        "folder": relative_path(build.folder, build.path),
+        "precision": precision,
+        "identity": identity,
+    }
+
+
+def _update(
+    build: Build,
+    names: list[str],
+    model: AspectCTMModel,
+    settings: dict[str, str],
+    taken: TakenTable,
+    progress: Callable[[int], None],
+) -> None:
+    """Others may write to the index while pictures are encoded, so it is read again afterwards."""
+    path, folder, background = build.path, build.folder, model.config.background
+
+    def current() -> Files | None:
+        return Files(path) if (path / MANIFEST).exists() and not build.overwrite else None
+
+    if is_main_process():
+        with store.writing(path, patience=2):
+            surveying.take_in_changes(path, build.overwrite)
+    from_every_process(None)
+    files = surveying.survey(folder, names, old := current())
+    new = surveying.lacking_files(files, old, folder, background)
+    with open_store(store.journal_path(path, settings["identity"])) as journal:
+        readable = _encode(
+            model, build, names, files, new, journal, settings["precision"], progress
+        )
         if is_main_process():
+            with store.writing(path, PATIENCE), naming_write_faults(path):
+                if old:
+                    Embedded(path).fold()
+                files, new = surveying.with_added(
+                    files.filter(readable), new[readable], old := current()
+                )
+                surveying.warn_of_absent(old, files)
+                manifest = old.upgraded() if old else _first_manifest(path, model)
+                manifest |= _append(path, manifest["segments"], files, new, old, journal, model)
+                manifest |= {"old_reading": old.old_reading | {"checked": True}} if old else {}
+                manifest = {
+                    key: each for key, each in manifest.items() if key not in ("sample", "changes")
+                }
+                store.commit(path, manifest | taken.written(path, old) | settings)
+    if is_main_process():
+        with store.writing(path, PATIENCE):
             store.drop_stale_files(path)
     from_every_process(None)
-    index = Index(path, device=device)
-    # Loading it again would take seconds. A caller's own model may yet change.
-    if encoder is not model:
-        with index._now() as now:
-            now.memory.get("model", now.view.settings["model"], lambda: encoder)
-    return index
 
 
 def _refuse_foreign_files(path: Path) -> None:
@@ -155,78 +261,22 @@ def _refuse_other_source(old: Files, other_model: bool, precision: str, folder: 
         raise InputError(f"The index {old.path} is of the folder {old.folder}; {cure}.")
 
 
-def _survey(folder: Path, names: list[str], old: Files | None) -> pa.Table:
-    """Each file's hash. A file whose size and times are as they were is not read again."""
-    columns = old.files.select(["file_name", "stamp", "hash"]).to_pydict().values() if old else []
-    before = {(name, stamp): hash for name, stamp, hash in zip(*columns, strict=True)}
-
-    def surveyed(ids: np.ndarray) -> pa.Table:
-        rows = []
-        for name in (os.fsencode(names[id]) for id in ids):
-            try:
-                status = os.stat(path := folder / os.fsdecode(name))
-                stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-                hash = before.get((name, stamp)) or content_hash(path)
-            except (OSError, InputError):
-                # Reading it as an image comes next, and names the cause.
-                stamp, hash = "", 0
-            rows.append({"file_name": name, "stamp": stamp, "hash": hash})
-        return pa.Table.from_pylist(rows, FILES)
-
-    own = list(side_by_side(surveyed, np.array_split(own_share(np.arange(len(names))), 64)))
-    return pa.concat_tables(part for share in from_every_process(own) for part in share)
-
-
-def _lacking(
-    files: pa.Table, old: Files | None, folder: Path, background: Sequence[int]
-) -> np.ndarray:
-    """Which files the index has no embedding of, or one from a picture that version 1 misread."""
-    if not old:
-        return np.ones(len(files), bool)
-    rows = store.last_rows(old.hashes, files["hash"].to_numpy())
-    lacking, doubtful = rows < 0, (rows >= 0) & (rows < old.old_reading["rows"])
-    if old.old_reading["checked"]:
-        doubtful &= ~np.isin(rows, old.rows)
-    for id in np.flatnonzero(doubtful):
-        # What cannot be read now is named when it is decoded.
-        lacking[id] = True
-        with suppress(InputError):
-            lacking[id] = was_misread(
-                folder / os.fsdecode(files["file_name"][id].as_py()), background
-            )
-    return lacking
-
-
-def _warn_of_absent(old: Files | None, files: pa.Table) -> None:
-    if not old:
-        return
-    moved = np.isin(old.files["hash"].to_numpy(), files["hash"].to_numpy())
-    gone = set(old.files["file_name"].filter(~moved).to_pylist()) - set(
-        files["file_name"].to_pylist()
-    )
-    if gone:
-        warnings.warn(
-            f"{len(gone):,} pictures are gone ({some(map(os.fsdecode, sorted(gone)))}), and are no longer "
-            "hits. If a drive is not mounted, index again when it is: their embeddings are kept.",
-            stacklevel=3,
-        )
-
-
 def _encode(
     model: AspectCTMModel,
-    folder: Path,
+    build: Build,
     names: list[str],
     files: pa.Table,
     lacking: np.ndarray,
     journal: FeatureCache,
     precision: str,
-    skip_unreadable: bool,
+    progress: Callable[[int], None],
 ) -> np.ndarray:
     """Embed what is lacking into the journal, copies once, and say which files could be read.
 
     A file that is cut short shows only when it is decoded. It is refused after the rest, which the
     journal keeps, since decoding everything twice would double the time for large photographs.
     """
+    folder, skip_unreadable, done = build.folder, build.skip_unreadable, 0
     hashes, paths = files["hash"].to_numpy(), [folder / name for name in names]
     new = np.flatnonzero(lacking & ~journal.holds(hashes))
     problems: dict[int, str] = {}
@@ -252,6 +302,7 @@ def _encode(
     catalog = Catalog(folder.name, names, paths)
     for batch, embeddings in map_pixels(work, catalog, ids, model.config, "Indexing", problems):
         journal.put(hashes[batch], embeddings)
+        progress(done := done + len(batch))
     found = everyones_problems()
     bad = np.isin(hashes, hashes[list(found)])
     copies = {

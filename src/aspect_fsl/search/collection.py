@@ -1,11 +1,10 @@
 """A store at one moment, with its model and what has been worked out from both."""
 
 import os
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from torch import Tensor
 
 from aspect_fsl.data.catalog import content_hash
 from aspect_fsl.features.encoding import embed_images, model_identity
+from aspect_fsl.memory import Memory
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.gallery import LEAST_PICTURES, Gallery
@@ -20,7 +20,7 @@ from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.search.marks import Traits
 from aspect_fsl.search.scan import scan
-from aspect_fsl.stores.base import View, Work
+from aspect_fsl.stores.base import View, Work, no_such_picture
 
 Pictures = Sequence[ImageSource]
 Result = TypeVar("Result")
@@ -28,20 +28,6 @@ Result = TypeVar("Result")
 
 class Name(str):
     """A `file_name` of the index, which is never taken for a path."""
-
-
-class Memory:
-    """Results by name, each made once for as long as what it depends on stays the same."""
-
-    def __init__(self) -> None:
-        self._known: dict[Hashable, tuple[Hashable, Any]] = {}
-        self._locks: dict[Hashable, threading.RLock] = {}
-
-    def get(self, name: Hashable, depends_on: Hashable, make: Callable[[], Result]) -> Result:
-        with self._locks.setdefault(name, threading.RLock()):
-            if name not in self._known or self._known[name][0] != depends_on:
-                self._known[name] = depends_on, make()
-            return self._known[name][1]
 
 
 class Collection:
@@ -98,7 +84,7 @@ class Collection:
         """Of a picture that is given by its name in the index. A path that exists comes first."""
         if isinstance(picture, Name):
             if (id := self.view.find(picture)) is None:
-                raise InputError(f"The index has no picture named {picture!r}.")
+                raise no_such_picture(picture)
             return id
         if not isinstance(picture, str | os.PathLike) or os.path.exists(picture):
             return None
@@ -117,7 +103,15 @@ class Collection:
 
     def encode(self, pictures: Pictures) -> Tensor:
         """Rounded as the gallery's embeddings are."""
-        embeddings = embed_images(self.model, pictures, self.view.settings["precision"])
+        model, precision = self.model, self.view.settings["precision"]
+        if len(pictures) == 1 and isinstance(upload := pictures[0], bytes):
+            # A page searches with one upload in several aspects.
+            key = self.view.settings["model"], content_hash(upload)
+            embeddings = self.memory.get(
+                "upload", key, lambda: embed_images(model, pictures, precision)
+            )
+        else:
+            embeddings = embed_images(model, pictures, precision)
         return embeddings.half().float() if self.view.half else embeddings
 
     def hashes(self, pictures: Pictures) -> set[int]:

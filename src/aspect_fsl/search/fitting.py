@@ -20,6 +20,8 @@ RIDGES = torch.logspace(-2, 2.5, 10).tolist()
 FEW = 4
 # How many labels' worth of evidence it takes to move away from the words.
 CAUTION = 1.0
+# What each regression counts before any label has vouched for it.
+FIRST_SHARE = 0.1
 SPARE_AXES = 48
 PLAIN_SHARE = 0.3
 
@@ -52,30 +54,47 @@ class Fitted(Term):
         )
 
 
+@dataclass(frozen=True)
+class Basis:
+    """What every fit takes from a sample of the gallery.
+
+    Attributes:
+        around: The sample's features, less their `centre`.
+    """
+
+    centre: Tensor
+    around: Tensor
+    spaces: list[Space]
+
+    @classmethod
+    def of(cls, sample: Parts, sizes: list[int]) -> "Basis":
+        centre = features_of(sample).mean(dim=0)
+        around = features_of(sample) - centre
+        return cls(centre, around, _spaces(sample, around, sizes))
+
+
 def fit(
-    sample: Parts, sizes: list[int], labelled: Parts, targets: Tensor, words: Values | None
+    basis: Basis, labelled: Parts, targets: Tensor, words: Values | None
 ) -> tuple[Fitted, Tensor, Tensor]:
     """The term, and the logits and points that each labelled picture would get without its own label.
 
     Args:
-        sample: Of the gallery.
-        sizes: Of the raw blocks.
         targets: Each labelled picture's shares of the values, (pictures, values).
     """
-    centre = features_of(sample).mean(dim=0)
-    around, own = features_of(sample) - centre, features_of(labelled) - centre
-    spaces = _spaces(sample, around, sizes)
+    centre, around, spaces = basis.centre, basis.around, basis.spaces
+    own = features_of(labelled) - centre
     counts = targets.sum(dim=0)
     # Each source is (weights, bias, held-out logits).
     sources = [_ridge(space, own, targets) for space in spaces]
     nothing = own.new_zeros(len(centre), len(counts))
     sources.append((nothing, (counts + 1).log(), (counts - targets + 1).log()))
     start = own.new_zeros(2, len(sources) + bool(words))
+    start[:, : len(spaces)] = FIRST_SHARE
     if words:
         weights = torch.cat([nothing[: -words.directions.shape[1]], words.directions.T])
         bias = centre @ weights - PRIOR_SHARE * words.typical
         sources.append((weights, bias, own @ weights + bias))
-        start[0, -1] = 1
+        start[:, -1] = 1
     weights, biases, held_out = map(torch.stack, zip(*sources, strict=True))
     held_out = held_out - held_out.mean(dim=2, keepdim=True)
     biases, weights = (
@@ -84,7 +103,7 @@ def fit(
     )
     rarity = FEW / (FEW + counts - targets)
     shares = _stack(held_out, rarity, targets, start)
-    final = shares[0, :, None] + shares[1, :, None] * FEW / (FEW + counts)
+    final = torch.lerp(shares[0, :, None], shares[1, :, None], FEW / (FEW + counts))
     weights, bias = (weights * final[:, None]).sum(dim=0), (biases * final).sum(dim=0)
     plain, left_out = spaces[0].basis[:, :SPARE_AXES], _mixed(shares, held_out, rarity)
     turn = _spare(around @ weights, around @ plain)
@@ -135,23 +154,27 @@ def _ridge(space: Space, centred: Tensor, targets: Tensor) -> tuple[Tensor, Tens
 
 def _mixed(shares: Tensor, logits: Tensor, rarity: Tensor) -> Tensor:
     common, rare = torch.einsum("ks,snv->knv", shares, logits)
-    return common + rarity * rare
+    return torch.lerp(common, rare, rarity)
 
 
 def _stack(logits: Tensor, rarity: Tensor, targets: Tensor, start: Tensor) -> Tensor:
-    """How much each source counts, and how much more for a rare value, (2, sources)."""
-    shares = start.clone().requires_grad_()
-    optimiser = torch.optim.LBFGS([shares], max_iter=60, line_search_fn="strong_wolfe")
+    """How much each source counts for a common value and for a rare one, (2, sources).
+
+    None counts negatively: leaving a label out lowers its own value, which would give it away.
+    """
+    roots = (start + 0.2).sqrt().requires_grad_()
+    optimiser = torch.optim.LBFGS([roots], max_iter=60, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
         optimiser.zero_grad()
+        shares = roots.square()
         error = -(targets * _mixed(shares, logits, rarity).log_softmax(dim=1)).sum()
         total = (error + CAUTION * (shares - start).square().sum()) / len(targets)
         total.backward()
         return total
 
     optimiser.step(loss)
-    return shares.detach()
+    return roots.detach().square()
 
 
 def _spare(logits: Tensor, plain: Tensor) -> Tensor:

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,20 @@ import torch
 
 from aspect_fsl.data.listing import check_output
 from aspect_fsl.data.writing import check_suffix, write_rows
+from aspect_fsl.features.devices import in_turn
+from aspect_fsl.memory import Memory
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.task_forms import check_examples
-from aspect_fsl.search import labelling, naming, teaching
-from aspect_fsl.search.collection import Collection, Memory, Pictures, listed
+from aspect_fsl.search import changing, labelling, naming, rows, teaching
+from aspect_fsl.search.collection import Collection, Name, Pictures, listed
 from aspect_fsl.search.query import Query, search
 from aspect_fsl.search.rows import Where
 from aspect_fsl.search.short import Short, recall
-from aspect_fsl.stores.embedded import Embedded
+from aspect_fsl.stores import store_at
+from aspect_fsl.stores.base import Change, NotFound, Stale
 
 EXPORTED_LENGTH = 256
 
@@ -31,16 +35,16 @@ class Index:
     """The embeddings of a gallery, with the model that made them. `build_index` writes one.
 
     Wherever it takes a picture it also takes a `file_name` of the index, and then encodes nothing.
-    A path that exists comes first.
+    A path that exists comes first. `path` may be the URL of a collection in PostgreSQL.
     """
 
     def __init__(self, path: str | os.PathLike[str], *, device: str | None = None) -> None:
-        self._path, self._store = path, Embedded(Path(path))
+        self._path, self._store = path, store_at(path)
         self._memory, self._device = Memory(), device
 
     @contextmanager
     def _now(self) -> Iterator[Collection]:
-        with self._store.view() as view, torch.no_grad():
+        with self._store.view() as view, torch.no_grad(), in_turn(self._device):
             yield Collection(view, self._memory, self._device)
 
     def __len__(self) -> int:
@@ -70,6 +74,7 @@ class Index:
         dislike: Pictures | None = None,
         where: Where | None = None,
         top_k: int = 10,
+        exact: bool = False,
     ) -> list[dict[str, Any]]:
         """The closest images, as `{"file_name", "distance"}`, and their `"row"` if there is a table.
 
@@ -82,13 +87,15 @@ class Index:
             text: Words to search for, with or without a query.
             like, dislike: Pictures to find more and fewer of. They are left out of the hits.
             where: For some columns, a value, a list of values, or a range `{"min": 1, "max": 5}`.
+            exact: Measure every picture. Otherwise a large collection measures only likely ones.
         """
         examples, like, dislike = map(
             listed, (examples, like, dislike), ("examples", "likes", "dislikes")
         )
-        asked = Query(query, examples, aspect, values, text, like, dislike, where, top_k)
-        with self._now() as now:
-            return search(now, asked)
+        asked = Query(query, examples, aspect, values, text, like, dislike, where, top_k, exact)
+        while True:
+            with suppress(Stale), self._now() as now:
+                return search(now, asked)
 
     def read_aspect(self, examples: Pictures) -> str | None:
         """The name of the aspect that the model reads from these examples, if it knows one."""
@@ -142,7 +149,55 @@ class Index:
             else:
                 raise InputError(f"Say what {name} is, with --values, --example or --column.")
         self._store.save_aspect(key, saved.to_bytes())
+        self._prepare(key)
         return saved.quality
+
+    def forget(self, name: str) -> None:
+        """Delete a saved aspect."""
+        with self._now() as now:
+            if (key := reading.folded(name)) not in now.view.aspects:
+                raise NotFound(f"The index has no saved aspect {name!r}.")
+        self._store.save_aspect(key, None)
+
+    def _prepare(self, *aspects: str | None) -> None:
+        """Have the store derive now what the first search in each aspect would wait for."""
+        with self._now() as now:
+            needed = not now.view.is_quick({})
+            names = (
+                [Name(each.name) for each in now.view.records(now.view.select({})[:1])]
+                if needed
+                else []
+            )
+        for name, aspect in product(names, aspects):
+            self.search(name, aspect=aspect, top_k=1)
+
+    def add(
+        self, file_name: str, picture: ImageSource, row: Mapping[str, Any] | None = None
+    ) -> None:
+        """Add a picture, or replace the one of that name. It is on disk when this returns."""
+        with self._now() as now:
+            name, cells = changing.checked_name(file_name), changing.as_cells(now, row)
+            change = Change(name, changing.new_picture(now, name, picture), cells)
+        self._store.write(change, now.view.settings["model"])
+
+    def update(self, file_name: str, row: Mapping[str, Any]) -> None:
+        """Set these cells of a picture's row. None empties a cell."""
+        with self._now() as now:
+            change = Change(file_name, cells=changing.as_cells(now, row))
+        self._store.write(change, now.view.settings["model"])
+
+    def remove(self, file_name: str) -> None:
+        """Take a picture and its row out of the index. Its file stays."""
+        with self._now() as now:
+            model = now.view.settings["model"]
+        self._store.write(Change(file_name, remove=True), model)
+
+    def rows(
+        self, *, where: Where | None = None, offset: int = 0, limit: int | None = None
+    ) -> list[dict[str, Any]]:
+        """The pictures that pass, as `{"file_name", "row"}`."""
+        with self._now() as now:
+            return rows.page(now, where, offset, limit)[1]
 
     def label(self, aspect: str) -> pd.DataFrame:
         """Every picture's `file_name`, its `value` of an aspect or column, and the `confidence` in that.

@@ -7,29 +7,36 @@ from torch import Tensor
 from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.words import Values
 from aspect_fsl.search import naming
 from aspect_fsl.search.collection import Collection
+from aspect_fsl.search.fitting import Fitted
 from aspect_fsl.search.saved import Saved
 
 # A given label is in doubt if another value is this likely, and the label itself this unlikely.
 RIVAL, OWN = 0.6, 0.15
 
 
-def label(collection: Collection, name: str) -> pd.DataFrame:
-    model, view, key = collection.model, collection.view, reading.folded(name)
+def source(collection: Collection, name: str) -> tuple[Saved | None, Values | Fitted, list[str]]:
+    """A saved aspect, else a column, else a built-in one; what gives its logits; its values."""
+    model, key = collection.model, reading.folded(name)
     saved = naming.saved_aspect(collection, key) or naming.column_aspect(collection, key)
     if saved and (term := saved.term(model)):
-        values = saved.definition["values"]
-    elif not saved and (own := reading.in_vocabulary(model, key)):
-        term, values = (
+        return saved, term, saved.definition["values"]
+    if not saved and (own := reading.in_vocabulary(model, key)):
+        return (
+            None,
             model.vocabulary(collection.gallery)[own],
             (model.config.vocabulary or {})[own]["values"],
         )
-    else:
-        naming.named(collection, name)
-        raise InputError(
-            f"The aspect {name} has no values to label with; define it by values, a column or labels."
-        )
+    naming.named(collection, name)
+    raise InputError(
+        f"The aspect {name} has no values to label with; define it by values, a column or labels."
+    )
+
+
+def label(collection: Collection, name: str) -> pd.DataFrame:
+    view, (saved, term, values) = collection.view, source(collection, name)
 
     def likeliest(parts: Parts) -> Tensor:
         best = term.logits(parts).softmax(dim=2).max(dim=2)

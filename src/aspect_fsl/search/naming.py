@@ -39,13 +39,15 @@ def named(collection: Collection, name: str) -> Aspect:
         saved or key in (model.config.aspect_spreads or {}) or reading.in_vocabulary(model, key)
     ):
         saved = column_aspect(collection, key)
-    if not saved:
-        return reading.from_name(
-            model, name, collection.seen_by_gate, [*view.aspects, *view.columns]
+    if saved:
+        return collection.memory.get(
+            ("aspect", key),
+            (view.epoch, saved),
+            lambda: saved.aspect(model, collection.seen_by_gate),
         )
-    return collection.memory.get(
-        ("aspect", key), (view.epoch, saved), lambda: saved.aspect(model, collection.seen_by_gate)
-    )
+    # It is made each time for its checks, and kept so that its short vectors are.
+    aspect = reading.from_name(model, name, collection.seen_by_gate, [*view.aspects, *view.columns])
+    return collection.memory.get(("aspect", key), (view.epoch, None), lambda: aspect)
 
 
 def saved_aspect(collection: Collection, key: str) -> Saved | None:

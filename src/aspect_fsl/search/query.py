@@ -18,9 +18,13 @@ from aspect_fsl.search.marks import MAX_MARKS, marked_direction
 from aspect_fsl.search.naming import chosen_aspect
 from aspect_fsl.search.rows import Where, as_filter, shown_row
 from aspect_fsl.search.scan import nearest
+from aspect_fsl.search.shortlist import by_short_vectors, by_traits
 
 # From one task's candidates, (1, N, ...), to their distances, (1, N).
 Measure = Callable[[Parts], Tensor]
+
+# More hits than this are found by measuring every picture.
+MOST_APPROXIMATE = 2000
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Query:
     dislike: list[ImageSource]
     where: Where | None
     top_k: int
+    exact: bool
 
     def __post_init__(self) -> None:
         check_examples(len(self.examples))
@@ -67,10 +72,24 @@ def search(collection: Collection, asked: Query) -> list[dict[str, Any]]:
     view, where = collection.view, as_filter(collection, asked.where)
     aspect = chosen_aspect(collection, asked.examples, asked.aspect, asked.values)
     query = None if asked.query is None else collection.embed([asked.query])
-    measure, marked = _measure(collection, asked, aspect, query), collection.hashes(asked.marks)
-    ids, distances = view.scan(collection.work(measure), where)
+    (measure, hint), marked = (
+        _measure(collection, asked, aspect, query),
+        collection.hashes(asked.marks),
+    )
+    work, count = collection.work(measure), asked.top_k + len(marked)
+    if asked.exact or count > MOST_APPROXIMATE or view.is_quick(where):
+        ids, distances = view.scan(work, where)
+    elif asked.query is not None and query is not None and isinstance(asked.aspect, str) and not (asked.marks or asked.text):
+        name, parts = reading.folded(asked.aspect), collection.model.parts(query)[None]
+        ids = by_short_vectors(collection, name, aspect, parts, where, count)
+        # Among many pictures that are sure of one value, rounding could lose the query itself.
+        if (own := collection.id_of(asked.query)) is not None:
+            row = view.records([own])[0].row
+            ids = np.union1d(ids, [own]) if all(row.get(key) in cells for key, cells in where.items()) else ids
+        distances = view.apply(work, ids)
+    else:
+        ids, distances = by_traits(collection, measure, hint(), where, count)
     # A marked picture may have copies, and none of them is a hit.
-    count = asked.top_k + len(marked)
     while True:
         places = nearest(distances, count)
         found = zip(view.records(ids[places]), distances[places].tolist(), strict=True)
@@ -85,7 +104,10 @@ def search(collection: Collection, asked: Query) -> list[dict[str, Any]]:
     ]
 
 
-def _measure(collection: Collection, asked: Query, aspect: Aspect, query: Tensor | None) -> Measure:
+def _measure(
+    collection: Collection, asked: Query, aspect: Aspect, query: Tensor | None
+) -> tuple[Measure, Callable[[], Tensor | None]]:
+    """The distance, and what gives traits that close pictures probably have."""
     model, measures = collection.model, list[Measure]()
     # With marks and no aspect, the query is just one more like.
     if asked.told or (query is not None and not asked.marks):
@@ -99,19 +121,24 @@ def _measure(collection: Collection, asked: Query, aspect: Aspect, query: Tensor
     if asked.text:
         words = reading.encode_words(model, [asked.text])[0]
         measures.append(lambda parts: (parts.meaning - words).square().sum(dim=2))
+
+    def own_traits() -> Tensor | None:
+        return None if query is None else collection.traits(model.parts(query)[None])[0, 0]
+
     if len(measures) == 1 and not asked.marks:
-        return measures[0]
+        return measures[0], own_traits
     scores = [_as_score(each, collection.sample, len(measures)) for each in measures]
 
     def prior(parts: Parts) -> Tensor:
         return sum((each(parts) for each in scores), parts.raw.new_zeros(parts.raw.shape[:2]))
 
     if not asked.marks:
-        return lambda parts: (-prior(parts)).exp()
+        return lambda parts: (-prior(parts)).exp(), own_traits
     marked, liked = _marked(collection, asked, query)
     traits = collection.traits
     direction = marked_direction(traits(marked)[0], liked, prior(marked)[0])
-    return lambda parts: (-prior(parts) - traits(parts) @ direction).exp()
+    hint = direction + (traits(marked)[0][liked].mean(dim=0) if scores else 0)
+    return lambda parts: (-prior(parts) - traits(parts) @ direction).exp(), lambda: hint
 
 
 def _as_score(measure: Measure, sample: Parts, among: int) -> Measure:

@@ -133,3 +133,16 @@ def as_filter(collection: Collection, where: Where | None) -> Filter:
         cells = {cell for value in column.passing(wanted) for cell in column.cells[value]}
         found[column.heading] = found.get(column.heading, cells) & cells
     return found
+
+
+def page(
+    collection: Collection, where: Where | None, offset: int, limit: int | None
+) -> tuple[int, list[dict[str, Any]]]:
+    """How many pictures pass, and some of them."""
+    if offset < 0 or (limit or 0) < 0:
+        raise InputError("offset and limit cannot be negative.")
+    ids = collection.view.select(as_filter(collection, where))
+    records = collection.view.records(ids[offset:][:limit])
+    return len(ids), [
+        {"file_name": each.name, "row": shown_row(collection, each)} for each in records
+    ]

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
-from aspect_fsl.stores.base import as_tensor
 
 # A chunk's intermediate results stay in a CPU's cache.
 VALUES_PER_CHUNK = 2**20
@@ -17,7 +16,7 @@ VALUES_PER_CHUNK = 2**20
 @torch.no_grad()
 def scan(model: AspectCTMModel, work: Callable[[Parts], Tensor], rows: np.ndarray) -> np.ndarray:
     """What `work` makes of every row. It takes and gives one task, (1, rows, ...)."""
-    chunks = as_tensor(rows).split(max(1, VALUES_PER_CHUNK // rows[0].size))
+    chunks = torch.from_numpy(rows).split(max(1, VALUES_PER_CHUNK // rows[0].size))
     found = [work(model.parts(each.to(model.device, torch.float32))[None])[0] for each in chunks]
     return torch.cat(found).cpu().numpy()
 

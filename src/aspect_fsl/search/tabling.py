@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from aspect_fsl.data.folders import folder_table
 from aspect_fsl.data.joining import TableFile
@@ -14,7 +16,8 @@ from aspect_fsl.data.listing import Listing
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.search.rows import heading_of, known_heading
 from aspect_fsl.storage import relative_path
-from aspect_fsl.stores.files import write_table
+from aspect_fsl.stores.files import Files, as_table, write_table
+from aspect_fsl.stores.log import ADDED
 
 
 @dataclass(frozen=True)
@@ -27,14 +30,21 @@ class TakenTable:
     rows: pd.DataFrame | None
     settings: dict[str, Any]
 
-    def written(self, path: Path) -> dict[str, Any]:
+    def written(self, path: Path, old: Files | None) -> dict[str, Any]:
+        """Pictures that were added, and are not in the table, keep their rows."""
         if self.rows is None:
-            return {"table": self.settings} if self.settings else {}
-        rows = self.rows.drop(columns="file_name")
-        return {
-            "table": self.settings
-            | {"file": write_table(path, self.rows["file_name"], rows.to_dict("list"))}
-        }
+            stored = old.manifest.get("table", {}) if old else {}
+            settings = self.settings | {
+                key: stored[key] for key in ("file", "columns") if key in stored
+            }
+            return {"table": settings} if settings else {}
+        rows = as_table(self.rows["file_name"], self.rows.drop(columns="file_name").to_dict("list"))
+        if old and old.table:
+            added = old.files["file_name"].filter(pc.equal(old.files["stamp"], ADDED))
+            kept = pc.and_not(pc.is_in(old.table[0], added), pc.is_in(old.table[0], rows[0]))
+            if len(more := old.table.filter(kept)):
+                rows = pa.concat_tables([rows, more], promote_options="default")
+        return {"table": self.settings | {"file": write_table(path, rows)}}
 
 
 def take_table(
@@ -78,7 +88,7 @@ def take_table(
         multiple = [each for each in before.get("multiple", []) if heading_of(columns, each)]
     settings = {
         "source": source and relative_path(source.path, folder),
-        "file_column": source and rows.attrs["file_column"],
+        "file_column": headings.get(rows.attrs.get("file_column")),
         "encoding": encoding,
         "columns": columns,
         "multiple": [known_heading(columns, each) for each in multiple],

@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aspect_fsl import ranking
 from aspect_fsl.data.listing import some
 from aspect_fsl.data.tables import as_text, fold
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.task_forms import check_examples
 from aspect_fsl.model.words import Values
+from aspect_fsl.ranking import among
 from aspect_fsl.search.collection import Collection, Name, Pictures
-from aspect_fsl.search.fitting import fit
+from aspect_fsl.search.fitting import Basis, fit
 from aspect_fsl.search.rows import Column, values_in
 from aspect_fsl.search.saved import Saved
 
@@ -99,17 +99,12 @@ def from_labels(
     ids, has = np.array([found[name] for name in labels if name in found]), every[: len(names)]
     embeddings = collection.stored(ids[: len(names)])
     parts, targets = model.parts(embeddings), torch.as_tensor(has).to(embeddings)
-    words = None
-    if model.config.knows_words:
-        texts = reading.encode_values(model, [value[:LONGEST_WORD] for value in values])
-        words = Values.of(texts, collection.sample)
+    basis = collection.once(
+        "basis", lambda: Basis.of(collection.sample, model.head.raw_distance.sizes)
+    )
     with torch.enable_grad():
         term, held_out, points = fit(
-            collection.sample,
-            model.head.raw_distance.sizes,
-            parts,
-            targets / targets.sum(1, True),
-            words,
+            basis, parts, targets / targets.sum(1, True), _words(collection, values)
         )
     shares = held_out.softmax(dim=1)
     quality = _quality(points[:JUDGED], model.plain_points(embeddings[:JUDGED]), shares, has)
@@ -125,6 +120,23 @@ def from_labels(
     )
     tensors = vars(term) | {"verdicts": torch.from_numpy(verdicts).float()}
     return Saved({"values": values, "labels": labels}, collection.identity, tensors, quality)
+
+
+def _words(collection: Collection, values: list[str]) -> Values | None:
+    """A built-in aspect's values have their words already."""
+    model = collection.model
+    for name, known in (model.config.vocabulary or {}).items():
+        if set(known["values"]) == set(values):
+            term, order = (
+                model.vocabulary(collection.gallery)[name],
+                list(map(known["values"].index, values)),
+            )
+            return Values(term.directions[order], term.typical[order])
+    if not model.config.knows_words:
+        return None
+    return Values.of(
+        reading.encode_values(model, [each[:LONGEST_WORD] for each in values]), collection.sample
+    )
 
 
 def _one_spelling(what: str, labels: Labels, more: Sequence[str]) -> tuple[Labels, list[str]]:
@@ -174,9 +186,9 @@ def _quality(points: Tensor, plain: Tensor, shares: Tensor, has: np.ndarray) -> 
     neighbours = judged[gaps.argmin(dim=1).cpu().numpy()]
     return {
         "labels": len(has),
-        **ranking.among(points.cpu().numpy(), judged),
+        **among(points.cpu().numpy(), judged),
         "accuracy": float(has[rows, shares.argmax(dim=1).cpu().numpy()].mean()),
-        "plain": ranking.among(plain.cpu().numpy(), judged)
+        "plain": among(plain.cpu().numpy(), judged)
         | {"accuracy": float((neighbours & judged).any(axis=1).mean())},
     }
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
+from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 # For each column, the cells that pass.
@@ -19,12 +19,63 @@ Filter = Mapping[str, Collection[str]]
 Work = Callable[[np.ndarray], np.ndarray]
 
 
-def as_tensor(rows: np.ndarray) -> torch.Tensor:
-    """Without a copy, and without torch's warning about a read-only array: nothing writes to it."""
-    if rows.flags.writeable:
-        return torch.from_numpy(rows)
-    with warnings.catch_warnings(action="ignore"):
-        return torch.from_numpy(rows)
+# Mapped rows are read-only, and nothing here writes to them.
+warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+
+
+class Unavailable(InputError):
+    """The store cannot be reached or written just now. Trying again later may work."""
+
+
+class NotFound(InputError):
+    pass
+
+
+class Stale(Exception):
+    """The view has prepared something that only a newer one can see."""
+
+
+@dataclass(frozen=True)
+class Space:
+    """Vectors that a store derives from its embeddings and keeps, to find candidates fast.
+
+    Attributes:
+        key: Letters and digits that change whenever `work` does.
+        euclidean: Whether the closest vectors are sought, and not the largest products.
+    """
+
+    key: str
+    work: Work
+    euclidean: bool
+
+
+@dataclass(frozen=True)
+class Picture:
+    """
+    Attributes:
+        copy: A JPEG to show it by, since it lies in no folder.
+    """
+
+    hash: int
+    embedding: np.ndarray
+    copy: bytes
+
+
+@dataclass(frozen=True)
+class Change:
+    """What is None stays as it is. The `cells` go into the row, and an empty one is taken out."""
+
+    name: str
+    picture: Picture | None = None
+    cells: Mapping[str, str] | None = None
+    remove: bool = False
+
+    def row_after(self, row: Mapping[str, str]) -> dict[str, str]:
+        return {heading: cell for heading, cell in {**row, **(self.cells or {})}.items() if cell}
+
+
+def no_such_picture(name: str) -> NotFound:
+    return NotFound(f"The index has no picture named {name!r}.")
 
 
 @dataclass(frozen=True)
@@ -90,6 +141,21 @@ class View(ABC):
     def cells(self, column: str) -> list[str]:
         """The distinct cells of a column, but for the empty one."""
 
+    @abstractmethod
+    def copy_of(self, hash: int) -> bytes | None:
+        """A JPEG of the picture, if the store keeps one."""
+
+    @abstractmethod
+    def is_quick(self, where: Filter) -> bool:
+        """Whether to measure every picture that passes, and not only candidates."""
+
+    @abstractmethod
+    def nearest(self, space: Space, target: np.ndarray, where: Filter, count: int) -> np.ndarray:
+        """The ids of the best `count` that pass, and perhaps of some more, in any order."""
+
+    @abstractmethod
+    def vectors(self, space: Space, ids: np.ndarray) -> np.ndarray: ...
+
     def scan(self, work: Work, where: Filter) -> tuple[np.ndarray, np.ndarray]:
         """The ids that pass, and what `work` makes of each."""
         ids = self.select(where)
@@ -105,9 +171,21 @@ class View(ABC):
 
 
 class Store(ABC):
+    # Of its files, if it has any.
+    path = Path()
+
     @abstractmethod
     def view(self) -> AbstractContextManager[View]:
         """The newest state, which no later write disturbs."""
 
     @abstractmethod
-    def save_aspect(self, name: str, content: bytes) -> None: ...
+    def save_aspect(self, name: str, content: bytes | None) -> None:
+        """None deletes it."""
+
+    @abstractmethod
+    def write(self, change: Change, model: str) -> None:
+        """It is on disk when this returns.
+
+        Args:
+            model: The name of the one that made the embedding.
+        """

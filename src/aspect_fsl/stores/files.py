@@ -22,12 +22,13 @@ from filelock import FileLock, Timeout
 
 from aspect_fsl.model.errors import InputError, check_format_version
 from aspect_fsl.storage import write_text
+from aspect_fsl.stores.base import Unavailable
 
 FORMAT_VERSION = 2
 MANIFEST = "index.json"
 LOCK = ".lock"
 OWN_FILES = re.compile(
-    r"(model|files|embeddings|hashes|journal|aspect|table)-[0-9a-f]{24}.*|\.index\.json-.*"
+    r"(model|files|embeddings|hashes|journal|aspect|table|changes|copies|derived)-[0-9a-f]{24}.*|\.index\.json-.*"
 )
 MOST_SEGMENTS = 8
 # Longer embeddings are kept in half precision.
@@ -54,7 +55,7 @@ class Files:
         segments: Embeddings, mapped from disk. Rows are numbered through all of them. A row that no
             file has belongs to a picture that is gone, and waits for its return.
         files: Each present picture's `file_name`, `stamp`, `hash` and `row`, in the order of the names.
-        table: The user's rows, if there are any; see `write_table`.
+        table: The user's rows, if there are any; see `as_table`.
         written: The manifest's bytes.
     """
 
@@ -95,7 +96,6 @@ class Files:
         table = manifest.get("table")
         self.table = pq.read_table(path / table["file"]) if table else None
         self.rows = self.files["row"].to_numpy()
-        self.starts = np.cumsum([0, *map(len, self.segments)])
         self.aspects = {
             name: (path / file).read_bytes() for name, file in manifest["aspects"].items()
         }
@@ -111,14 +111,7 @@ class Files:
         return self.manifest.get("old_reading", {"checked": False, "rows": rows})
 
     def embeddings(self, rows: np.ndarray) -> np.ndarray:
-        first = self.segments[0]
-        found = np.empty((len(rows), *first.shape[1:]), first.dtype)
-        places = np.searchsorted(self.starts, rows, side="right") - 1
-        for place in np.unique(places):
-            found[places == place] = self.segments[place][
-                rows[places == place] - self.starts[place]
-            ]
-        return found
+        return gather(self.segments, rows)
 
     def upgraded(self) -> dict[str, Any]:
         """The manifest to build on. For version 1 this writes what it lacks; no embedding is rewritten."""
@@ -135,6 +128,18 @@ class Files:
         }
 
 
+def gather(segments: Sequence[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """Rows that are numbered through all the segments."""
+    if len(segments) == 1:
+        return np.asarray(segments[0][rows])
+    starts = np.cumsum([0, *map(len, segments)])
+    found = np.empty((len(rows), *segments[0].shape[1:]), segments[0].dtype)
+    places = np.searchsorted(starts, rows, side="right") - 1
+    for place in np.unique(places):
+        found[places == place] = segments[place][rows[places == place] - starts[place]]
+    return found
+
+
 def last_rows(known: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     """The newest row that has each hash, or -1."""
     order = np.append(known.argsort(kind="stable"), -1)
@@ -146,11 +151,16 @@ def journal_path(path: Path, identity: str) -> Path:
     return path / f"journal-{identity}-{FORMAT_VERSION}.sqlite"
 
 
-def write_table(path: Path, names: Iterable[str], columns: Mapping[str, Sequence[str]]) -> str:
+def as_table(names: Iterable[str], columns: Mapping[str, Sequence[str]]) -> pa.Table:
     """The pictures' names come first, under an empty heading."""
     arrays = {"": pa.array(map(os.fsencode, names), pa.binary())}
-    arrays |= {heading: pa.array(cells, pa.string()) for heading, cells in columns.items()}
-    pq.write_table(pa.table(arrays), path / (file := new_name("table", ".parquet")))
+    return pa.table(
+        arrays | {heading: pa.array(cells, pa.string()) for heading, cells in columns.items()}
+    )
+
+
+def write_table(path: Path, rows: pa.Table) -> str:
+    pq.write_table(rows, path / (file := new_name("table", ".parquet")))
     return file
 
 
@@ -194,17 +204,23 @@ def merged(path: Path, segments: list[dict[str, str]]) -> list[dict[str, str]]:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: Path, patience: float = 0, lock: str = LOCK) -> Iterator[None]:
     try:
-        with FileLock(path / LOCK, timeout=0):
+        with FileLock(path / lock, timeout=patience):
             yield
     except Timeout:
-        raise InputError(
+        raise Unavailable(
             f"Another process is writing the index {path}; wait until it ends."
         ) from None
 
 
 def commit(path: Path, manifest: dict[str, Any]) -> None:
+    # Even after a power cut, the manifest must not name a file that is not whole.
+    before = (path / MANIFEST).read_text(encoding="utf-8") if (path / MANIFEST).exists() else ""
+    for name in re.findall(r'"(\w+-[0-9a-f]{24}\.\w+)"', json.dumps(manifest)):
+        if name not in before:
+            with open(path / name, "rb+") as file:
+                os.fsync(file.fileno())
     write_text(
         path / MANIFEST, json.dumps(manifest | {"format_version": FORMAT_VERSION}, indent=2) + "\n"
     )
@@ -212,8 +228,14 @@ def commit(path: Path, manifest: dict[str, Any]) -> None:
 
 def drop_stale_files(path: Path, journals: bool = True) -> None:
     current = (path / MANIFEST).read_text(encoding="utf-8")
+    named = set(re.findall(r"-([0-9a-f]{24})", current))
     for stale in path.iterdir():
-        kept = f'"{stale.name}"' in current or (not journals and stale.name.startswith("journal"))
+        # A log's journal and a segment's derived vectors have its number in their names.
+        kept = (
+            stale.name.partition("-")[2][:24] in named
+            if not stale.name.startswith("journal")
+            else not journals
+        )
         if OWN_FILES.fullmatch(stale.name) and not kept:
             # Windows refuses while a reader has the file mapped. The next writer tries again.
             with suppress(PermissionError):

@@ -15,6 +15,7 @@ from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.towers import WEIGHTS, cached
 
 OWN_WEIGHTS = "own.safetensors"
+MODEL_FILES = ("config.json", WEIGHTS, OWN_WEIGHTS)
 
 
 def save_copy(model: AspectCTMModel, folder: Path) -> dict[str, Any]:

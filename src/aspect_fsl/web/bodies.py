@@ -1,0 +1,186 @@
+"""What requests may hold, with the limits that apply over HTTP."""
+
+import base64
+import json
+from typing import Annotated, Any, TypeVar
+
+from fastapi import HTTPException, Request
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.datastructures import UploadFile
+
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.images import check_header
+from aspect_fsl.model.task_forms import MAX_EXAMPLES
+from aspect_fsl.search.collection import Name
+
+MAX_PIXELS = 50_000_000
+MAX_UPLOADS = 16
+MAX_MARKS = 200
+MAX_VALUES = 100
+MAX_HITS = 1000
+MAX_ASPECTS = 16
+
+Text = Annotated[str, Field(max_length=1024)]
+Cell = Annotated[str, Field(max_length=10_000)] | bool | int | float | None
+Row = Annotated[
+    dict[Text, Cell | Annotated[list[Cell], Field(max_length=MAX_VALUES)]], Field(max_length=200)
+]
+Condition = Cell | dict[Text, Cell]
+Where = Annotated[
+    dict[Text, Condition | Annotated[list[Condition], Field(max_length=1000)]], Field(max_length=32)
+]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Upload(Body):
+    base64: str = Field(description="The bytes of a picture's file.")
+
+
+# Any text: a file's name may hold bytes that are not UTF-8, which pydantic's strings refuse.
+Picture = Annotated[
+    Upload | Any, Field(union_mode="left_to_right", description="A file_name, or an upload.")
+]
+Values = Annotated[list[Text], Field(max_length=MAX_VALUES)]
+Examples = Annotated[list[Picture], Field(max_length=MAX_EXAMPLES)]
+Marks = Annotated[list[Picture], Field(max_length=MAX_MARKS)]
+Names = (
+    Annotated[list[Text], Field(max_length=MAX_ASPECTS)]
+    | Annotated[dict[Text, float], Field(max_length=MAX_ASPECTS)]
+)
+
+
+class Search(Body):
+    """The arguments of `Index.search`."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"query": "a.jpg", "aspect": "colour"}]}
+    )
+    query: Picture = None
+    examples: Examples | None = None
+    aspect: Names | Text | None = None
+    values: Values | None = None
+    text: Text | None = None
+    like: Marks | None = None
+    dislike: Marks | None = None
+    where: Where | None = None
+    top_k: int = Field(10, ge=1, le=MAX_HITS)
+    exact: bool = False
+
+
+class Definition(Body):
+    """The arguments of `Index.define`."""
+
+    values: Values | None = None
+    examples: Examples | None = None
+    column: Text | None = None
+    labels: dict[Any, Cell | list[Cell]] | None = None
+
+
+class Task(Body):
+    query: Picture
+    candidates: Examples
+    examples: Examples | None = None
+
+
+class Addition(Body):
+    picture: Picture
+    row: Row | None = None
+
+
+Kind = TypeVar("Kind", bound=Body)
+LISTS = ("examples", "like", "dislike", "values", "candidates")
+PICTURES = ("query", "picture", "examples", "like", "dislike", "candidates")
+
+
+def documented(kind: type[Body]) -> dict[str, Any]:
+    """For a route that reads its body itself, since that may be JSON or a form."""
+    schema = kind.model_json_schema()
+    upload = json.dumps(schema.pop("$defs", {}).get("Upload", {}))
+    schema = json.loads(json.dumps(schema).replace('{"$ref": "#/$defs/Upload"}', upload))
+    file = {"type": "string", "format": "binary"}
+    fields = {name: file if name in PICTURES else {"type": "string"} for name in kind.model_fields}
+    form = {
+        name: {"type": "array", "items": each} if name in LISTS else each
+        for name, each in fields.items()
+    }
+    content = {
+        "application/json": schema,
+        "multipart/form-data": {"type": "object", "properties": form},
+    }
+    return {
+        "requestBody": {
+            "required": True,
+            "content": {key: {"schema": each} for key, each in content.items()},
+        }
+    }
+
+
+async def read_body(request: Request, kind: type[Kind]) -> dict[str, Any]:
+    """Its fields, with each picture as a name in the index or as checked bytes."""
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        fields = await _form_fields(request)
+    else:
+        fields = as_json(await request.body(), "The body")
+    body = kind.model_validate(fields)
+    # The explorer keeps uploads, so that an address can name one.
+    found, uploads, kept = dict(body), 0, getattr(request.app.state, "uploads", None)
+
+    def picture(field: str, given: Any) -> Name | bytes | None:
+        nonlocal uploads
+        if isinstance(given, str) or (given is None and field not in LISTS):
+            return None if given is None else Name(given)
+        if isinstance(given, dict) and isinstance(given.get("upload"), str) and kept is not None:
+            given = kept[given["upload"]]
+        if (uploads := uploads + 1) > MAX_UPLOADS:
+            raise HTTPException(413, f"The limit is {MAX_UPLOADS} uploaded pictures in a request.")
+        if not isinstance(given, Upload | bytes):
+            raise InputError(
+                f'Give each picture in {field} as a file_name or as {{"base64": ...}}.'
+            )
+        try:
+            content = given if isinstance(given, bytes) else base64.b64decode(given.base64)
+        except ValueError:
+            raise InputError(f"The upload in {field} is not base64.") from None
+        return checked_upload(content, f"the upload in {field}")
+
+    for field in set(PICTURES) & found.keys():
+        given = found[field]
+        found[field] = (
+            [picture(field, each) for each in given]
+            if field in LISTS and given
+            else picture(field, given)
+            if field not in LISTS
+            else None
+        )
+    return found
+
+
+def checked_upload(content: bytes, name: str) -> bytes:
+    if check_header(content, name) > MAX_PIXELS:
+        raise HTTPException(413, f"{name.capitalize()} is over the limit of {MAX_PIXELS:,} pixels.")
+    return content
+
+
+def as_json(text: str | bytes, what: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise HTTPException(422, f"{what} is not JSON.") from None
+
+
+async def _form_fields(request: Request) -> dict[str, Any]:
+    """A list's field is repeated, and a mapping is written as JSON."""
+    fields: dict[str, Any] = {}
+    async with request.form() as form:
+        for name, part in form.multi_items():
+            value: Any = await part.read() if isinstance(part, UploadFile) else part
+            if name in ("where", "row", "labels") or (name == "aspect" and value[:1] in ("{", "[")):
+                value = as_json(value, name)
+            if name in LISTS:
+                fields.setdefault(name, []).append(value)
+            else:
+                fields[name] = value
+    return fields

@@ -1,0 +1,140 @@
+"""Who may ask, and how much. Every request passes here first."""
+
+import base64
+import ipaddress
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from fastapi import HTTPException, Request
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MAX_BODY = 32 * 2**20
+# Requests that may be under way at once, and the bytes of their bodies.
+MAX_REQUESTS, MAX_HELD = 256, 8 * MAX_BODY
+POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'; base-uri 'none'"
+
+
+def is_loopback(host: str | None) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host or "").is_loopback
+    return host == "localhost"
+
+
+@dataclass(frozen=True)
+class Access:
+    """
+    Attributes:
+        local: Whether the service listens on the loopback address alone.
+        token: What every request must bear, if anything. The `write_token` serves too.
+        writable: Whether whoever may read may also write.
+    """
+
+    local: bool = True
+    token: str | None = None
+    write_token: str | None = None
+    writable: bool = False
+
+    def may_read(self, headers: Headers) -> bool:
+        return not self.token or _bears(headers, self.token) or _bears(headers, self.write_token)
+
+    def may_write(self, headers: Headers) -> bool:
+        return self.writable or _bears(headers, self.write_token)
+
+
+def _bears(headers: Headers, token: str | None) -> bool:
+    """As a bearer token, or as the password that a browser asks for."""
+    scheme, _, text = headers.get("authorization", "").partition(" ")
+    given = text.strip().encode("latin-1")
+    if scheme.lower() == "basic":
+        try:
+            given = base64.b64decode(given).partition(b":")[2]
+        except ValueError:
+            return False
+    return bool(token) and secrets.compare_digest(given, str(token).encode())
+
+
+async def writer(request: Request) -> None:
+    """A dependency of every route that changes something."""
+    access: Access = request.app.state.access
+    if not access.may_write(request.headers):
+        cause = (
+            "Writing needs the write token." if access.write_token else "This service is read-only."
+        )
+        raise HTTPException(403, cause)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self.app, self.access, self.requests, self.held = app, access, 0, 0
+
+    def _refusal(self, scope: Scope, headers: Headers) -> tuple[int, str] | None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        try:
+            name, source = urlsplit(f"//{host}").hostname, urlsplit(origin or "").netloc
+        except ValueError:
+            return 400, "Cannot read the Host or Origin header."
+        # A page elsewhere can point its own name at this machine, but has no token.
+        if self.access.local and not self.access.token and not is_loopback(name):
+            return 403, "The Host is not this machine; use 127.0.0.1, or start with a token."
+        embedded = (
+            headers.get("sec-fetch-site") in ("cross-site", "same-site")
+            and headers.get("sec-fetch-mode") != "navigate"
+        )
+        if embedded or (origin is not None and source != host):
+            return 403, "Requests from another Origin are refused."
+        if scope["path"] != "/health" and not self.access.may_read(headers):
+            return 401, "This needs the token, as Authorization: Bearer TOKEN."
+        length = headers.get("content-length", "")
+        if length.isdecimal() and int(length) > MAX_BODY:
+            return 413, _TOO_LARGE
+        if self.requests >= MAX_REQUESTS:
+            return 503, "The queue is full; try again shortly."
+        return None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += (size := len(message.get("body", b"")))
+            self.held += size
+            if received > MAX_BODY:
+                raise HTTPException(413, _TOO_LARGE)
+            if size and self.held > MAX_HELD:
+                raise HTTPException(503, "Too many uploads at once; try again shortly.")
+            return message
+
+        async def marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(
+                    {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"}
+                )
+                headers.setdefault("Cache-Control", "no-cache")
+                headers.update(
+                    {} if scope["path"] == "/docs" else {"Content-Security-Policy": POLICY}
+                )
+                headers.update(_ADVICE.get(message["status"], {}))
+            await send(message)
+
+        if refusal := self._refusal(scope, Headers(scope=scope)):
+            return await JSONResponse({"detail": refusal[1]}, refusal[0])(scope, receive, marked)
+        self.requests += 1
+        try:
+            await self.app(scope, counted, marked)
+        finally:
+            self.requests, self.held = self.requests - 1, self.held - received
+
+
+_TOO_LARGE = f"The body is over the limit of {MAX_BODY // 2**20} MB."
+_ADVICE = {
+    401: {"WWW-Authenticate": 'Basic realm="Any user name will do", charset="UTF-8"'},
+    503: {"Retry-After": "1"},
+}

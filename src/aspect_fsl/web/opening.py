@@ -1,0 +1,53 @@
+"""An index that is built in the background while the explorer already serves."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.search.building import Build, build_in_stages
+from aspect_fsl.search.index import Index
+from aspect_fsl.stores.base import Unavailable
+from aspect_fsl.web.lanes import noting
+
+FIRST_STAGE = 36
+
+
+class Opening:
+    """
+    Attributes:
+        progress: Whether it is `busy`, how many pictures are `done` of the `total`, and any `error`.
+        notes: The warnings so far.
+    """
+
+    def __init__(self, index: Index | None = None) -> None:
+        self.index, self.notes = index, list[str]()
+        self.progress: dict[str, Any] = {"busy": False, "done": 0, "total": 0, "error": None}
+
+    def __call__(self) -> Index:
+        if self.index is None:
+            raise Unavailable(self.progress["error"] or "The first pictures are still being read.")
+        return self.index
+
+    def start(self, build: Callable[[], Build]) -> None:
+        self.progress["busy"] = True
+        threading.Thread(target=self._build, args=(build,), daemon=True).start()
+
+    def _build(self, build: Callable[[], Build]) -> None:
+        try:
+            with noting(self.notes):
+                for index in build_in_stages(
+                    build(),
+                    FIRST_STAGE,
+                    lambda done, total: self.progress.update(done=done, total=total),
+                ):
+                    self.index = index
+        except (InputError, OSError) as error:
+            self.progress["error"] = str(error)
+        except Exception as error:
+            self.progress["error"] = (
+                f"Reading the pictures failed ({type(error).__name__}); see the terminal."
+            )
+            raise
+        finally:
+            self.progress["busy"] = False

@@ -1,0 +1,169 @@
+"""The routes of an index. Each calls one of its methods."""
+
+import os
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote_to_bytes
+
+import torch
+from fastapi import Depends, FastAPI, Query, Request, Response
+from pydantic import TypeAdapter
+
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.search import rows, showing
+from aspect_fsl.search.index import Index
+from aspect_fsl.stores.base import no_such_picture
+from aspect_fsl.web import bodies
+from aspect_fsl.web.bodies import Addition, Definition, Search, documented, read_body
+from aspect_fsl.web.guard import MAX_REQUESTS, writer
+from aspect_fsl.web.lanes import Lane
+from aspect_fsl.web.serving import Answer
+
+MOST_SEARCHERS = 4
+Offset = Annotated[int, Query(ge=0)]
+Limit = Annotated[int, Query(ge=0, le=bodies.MAX_HITS)]
+WRITING = [Depends(writer)]
+
+
+class Lanes:
+    """So that neither a write nor a page of thumbnails waits behind searches."""
+
+    def __init__(self) -> None:
+        self.search = Lane(min(torch.get_num_threads(), MOST_SEARCHERS))
+        self.write, self.quick = Lane(1), Lane(4, MAX_REQUESTS)
+
+
+def name_in(request: Request, prefix: str) -> str:
+    """The rest of the path, as the bytes that were sent: not every file's name is UTF-8."""
+    return os.fsdecode(unquote_to_bytes(request.scope["raw_path"].partition(b"?")[0])).partition(
+        prefix
+    )[2]
+
+
+def add_routes(app: FastAPI, index: Callable[[], Index], lanes: Lanes) -> None:
+    _add_search(app, index, lanes)
+    _add_pictures(app, index, lanes)
+
+
+def _add_search(app: FastAPI, index: Callable[[], Index], lanes: Lanes) -> None:
+    @app.get("/health")
+    async def health(request: Request) -> Answer:
+        """503 if the store cannot be reached. It needs no token, and then leaves out the count."""
+        count = await lanes.quick(lambda: len(index()))
+        return Answer(
+            {"status": "ok"}
+            | ({"pictures": count} if app.state.access.may_read(request.headers) else {})
+        )
+
+    @app.post("/search", openapi_extra=documented(Search))
+    async def search(request: Request) -> Answer:
+        """The `hits` of `Index.search`, and any `warnings`."""
+        asked = await read_body(request, Search)
+        return Answer(await lanes.search.noting(lambda: {"hits": index().search(**asked)}))
+
+    @app.get("/aspects")
+    async def aspects() -> Answer:
+        """Every name that a search takes, with its source and its values."""
+        return Answer({"aspects": await lanes.search(lambda: index().aspects())})
+
+    @app.put("/aspects/{name:path}", dependencies=WRITING, openapi_extra=documented(Definition))
+    async def define(name: str, request: Request) -> Answer:
+        """Save an aspect. With a column or labels, the answer has its held-out `quality`."""
+        given = await read_body(request, Definition)
+        return Answer(
+            await lanes.write.noting(
+                lambda: {"name": name, "quality": index().define(name, **given)}
+            )
+        )
+
+    @app.delete("/aspects/{name:path}", dependencies=WRITING)
+    async def forget(name: str) -> Answer:
+        await lanes.write(lambda: index().forget(name))
+        return Answer({"name": name})
+
+    @app.get("/labels/{aspect:path}")
+    async def labels(aspect: str, offset: Offset = 0, limit: Limit = 100) -> Answer:
+        """A page of `Index.label`."""
+        table = await lanes.search(lambda: index().label(aspect))
+        return Answer(
+            {"total": len(table), "labels": table[offset : offset + limit].to_dict("records")}
+        )
+
+
+def _add_pictures(app: FastAPI, index: Callable[[], Index], lanes: Lanes) -> None:
+    @app.get("/rows")
+    async def page(
+        where: Annotated[str, Query(description="As in a search, written as JSON.")] = "{}",
+        offset: Offset = 0,
+        limit: Limit = 100,
+    ) -> Answer:
+        """The pictures that pass, with their rows."""
+        wanted: Any = TypeAdapter(bodies.Where).validate_python(bodies.as_json(where, "where"))
+
+        def job() -> dict[str, Any]:
+            with index()._now() as now:
+                return dict(
+                    zip(("total", "rows"), rows.page(now, wanted, offset, limit), strict=True)
+                )
+
+        return Answer(await lanes.quick(job))
+
+    def row_of(name: str) -> dict[str, Any]:
+        with index()._now() as now:
+            if (id := now.view.find(name)) is None:
+                raise no_such_picture(name)
+            return {"file_name": name, "row": rows.shown_row(now, now.view.records([id])[0])}
+
+    @app.get("/rows/{file_name:path}")
+    async def row(file_name: str, request: Request) -> Answer:
+        return Answer(await lanes.quick(lambda: row_of(name_in(request, "/rows/"))))
+
+    @app.patch("/rows/{file_name:path}", dependencies=WRITING)
+    async def update(file_name: str, cells: bodies.Row, request: Request) -> Answer:
+        """Set these cells. null empties one."""
+        name = name_in(request, "/rows/")
+        await lanes.write(lambda: index().update(name, cells))
+        return Answer({"file_name": name})
+
+    @app.put("/pictures/{file_name:path}", dependencies=WRITING, openapi_extra=documented(Addition))
+    async def add(file_name: str, request: Request) -> Answer:
+        """Add or replace a picture, with cells for its row. The body may also be the picture's file alone."""
+        name, kind = name_in(request, "/pictures/"), request.headers.get("content-type", "")
+        if kind.startswith(("multipart/", "application/json")):
+            given = await read_body(request, Addition)
+        else:
+            given = {"picture": bodies.checked_upload(await request.body(), "the body")}
+        if not isinstance(given["picture"], bytes):
+            raise InputError("Upload the picture itself; the service opens no path or URL.")
+        await lanes.write(lambda: index().add(name, **given))
+        return Answer({"file_name": name})
+
+    @app.delete("/pictures/{file_name:path}", dependencies=WRITING)
+    async def remove(file_name: str, request: Request) -> Answer:
+        name = name_in(request, "/pictures/")
+        await lanes.write(lambda: index().remove(name))
+        return Answer({"file_name": name})
+
+    @app.get("/thumbnails/{file_name:path}", response_class=Response)
+    async def thumbnail(
+        file_name: str, request: Request, size: Literal["small", "large"] = "small"
+    ) -> Response:
+        """A JPEG of up to 320 or 1,280 px."""
+        name = name_in(request, "/thumbnails/")
+
+        def job() -> Response:
+            with index()._now() as now:
+                if (id := now.view.find(name)) is None:
+                    raise no_such_picture(name)
+                (record,) = now.view.records([id])
+                headers = {"ETag": f'"{record.hash}-{size}"'}
+                if request.headers.get("if-none-match") == headers["ETag"]:
+                    return Response(status_code=304, headers=headers)
+                side = showing.SMALL if size == "small" else showing.LARGE
+                return Response(
+                    showing.thumbnail(now.view, record, side),
+                    headers=headers,
+                    media_type="image/jpeg",
+                )
+
+        return await lanes.quick(job)

@@ -1,0 +1,83 @@
+// The collection by the values of an aspect. Moving a picture labels it.
+import { change, linkTo } from "./address.js";
+import { ask, counted, failure, h, waiting } from "./dom.js";
+import { empty, field, later, nameOf, tile, toast } from "./parts.js";
+
+const PAGE = 24;
+
+export function piles(state, collection, signal, refresh) {
+  const names = Object.keys(collection.aspects).filter((name) => collection.aspects[name].values.length);
+  const aspect = state.by || collection.dividing.find((name) => names.includes(name)) || names[0];
+  const most = state.most || PAGE;
+  const body = h("div.stack");
+
+  async function move(file_name, value, undoing) {
+    toast(waiting("Learning from that…"), 600);
+    body.setAttribute("aria-busy", "true");
+    try {
+      const { before } = await ask("explorer/piles", { body: { aspect, file_name, value } });
+      const undo = h("button", { onclick: () => move(file_name, before, true) }, "Undo");
+      toast(undoing ? "Undone." : h("div.line", {}, `${nameOf(file_name)} is labelled “${value}”.`, undo), 20);
+    } catch (error) {
+      toast(failure(error), 15);
+    }
+    await show();
+  }
+
+  function picture({ file_name, value, confidence, given, instead }, values) {
+    const caption = instead ? `Perhaps ${instead}?` : given ? "Labelled" : `${Math.round(100 * confidence)}% sure`;
+    const others = values.filter((each) => each !== value);
+    const choose = ({ target }) => target.selectedIndex && move(file_name, [value, ...others][target.selectedIndex - 1]);
+    const menu = h("select", { "aria-label": `Move ${nameOf(file_name)} to`, onchange: choose }, h("option", {}, "Move to…"));
+    // A long list for every picture would be most of the page.
+    const fillMenu = () => menu.length === 1 && menu.append(h("option", {}, `Keep in ${value}`), ...others.map((each) => h("option", {}, each)));
+    for (const event of ["focus", "pointerdown"]) menu.addEventListener(event, fillMenu);
+    const element = tile(file_name, linkTo({ view: "alike", query: file_name }), h("p.caption", {}, caption), collection.writable && h("div.actions", {}, menu));
+    element.addEventListener("dragstart", (event) => event.dataTransfer.setData("application/json", JSON.stringify(file_name)));
+    return element;
+  }
+
+  function pile({ value, count, pictures }, values) {
+    const more = count > pictures.length && most < 1000 && h("button", { onclick: () => change({ most: Math.min(1000, 4 * most) }) }, "Show more");
+    const title = h("div.line", {}, h("h2", {}, value), h("span.soft", {}, counted(count, "picture")));
+    const element = h("section.stack.card", { "aria-label": value }, title, h("div.strip", {}, pictures.map((each) => picture(each, values)), more));
+    const handle = (over) => (event) => {
+      if (!collection.writable || !event.dataTransfer.types.includes("application/json")) return;
+      event.preventDefault();
+      element.classList.toggle("over", over);
+      if (event.type === "drop") move(JSON.parse(event.dataTransfer.getData("application/json")), value);
+    };
+    for (const type of ["dragover", "dragleave", "drop"]) element.addEventListener(type, handle(type === "dragover"));
+    return element;
+  }
+
+  const show = () =>
+    later(body, signal, async () => {
+      const found = await ask(`explorer/piles?${new URLSearchParams({ aspect, most })}`, { signal });
+      return found.piles.map((each) => pile(each, found.values));
+    }, !body.children.length && "Sorting…");
+
+  async function ownPiles(text) {
+    const values = text.split(",").map((each) => each.trim()).filter(Boolean);
+    const name = values.join(" or ").toLowerCase().slice(0, 80);
+    if (values.length < 2) return toast("Name at least two piles, with commas between.");
+    toast(waiting("Sorting…"), 600);
+    try {
+      if (!names.includes(name)) await ask(`aspects/${encodeURIComponent(name)}`, { method: "PUT", body: { values } });
+      await refresh();
+      toast("");
+      change({ by: name });
+    } catch (error) {
+      toast(failure(error), 15);
+    }
+  }
+
+  if (!aspect) return empty("This model knows no values in words. Start with the default model, or with a --table that has a column to fill.");
+  show();
+  const options = [...new Set([aspect, ...names])].sort().map((name) => h("option", { selected: name === aspect }, name));
+  const menu = h("select", { "aria-label": "Sort by", "data-focus": "by", onchange: ({ target }) => change({ by: target.value, most: 0 }) }, options);
+  const own = collection.words && collection.writable && field("Your own piles", "Or your own: round, pointed", "Sort", "", ownPiles);
+  const download = h("a.button", { href: `explorer/table?${new URLSearchParams({ aspect })}`, download: "piles.csv" }, "Download the table");
+  const hint = `The least sure come first.${collection.writable ? " Drag a picture to its right pile, and the rest learn from it." : ""}`;
+  return h("div.stack", {}, h("div.line.spread", {}, h("div.line", {}, h("h1", {}, "Piles by"), menu, own), download), h("p.soft", {}, hint), body);
+}

@@ -100,8 +100,5 @@ if __name__ == "__main__":
         )
     )
     kind, colour = (100 * results[column]["all"]["ours"] for column in ASPECTS["fashion"])
-    finish(
-        rounded(
-            {"type_precision": kind[0], "colour_precision": colour[0], "colour_right": colour[2]}
-        )
-    )
+    figures = {"type_precision": kind[0], "colour_precision": colour[0], "colour_right": colour[2]}
+    finish(rounded(figures | {"shares": results}), range(DRAWS))

@@ -1,11 +1,18 @@
-"""What the benchmark scripts share. Each prints one JSON object last, with accuracies in per cent."""
+"""What the benchmark scripts share. Each prints one JSON object last, with accuracies in per cent.
+
+With `--save` it also goes into results/, from where tables.py renders the manual's tables.
+"""
 
 import json
+import platform
+import re
 import resource
+import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import replace
+from pathlib import Path
 from statistics import mean
 
 import numpy as np
@@ -14,8 +21,14 @@ from PIL import Image
 
 import aspect_fsl
 from aspect_fsl.data.splits import split_images
+from aspect_fsl.features.devices import resolve_precision
 
 SEEDS = (0, 1, 2)
+SAVE = "--save" in sys.argv
+sys.argv = [word for word in sys.argv if word != "--save"]
+COMMIT = (
+    SAVE and subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], text=True).strip()
+)
 # The column to hold out, and the aspects, of each collection that has a table.
 COLLECTIONS = {
     "set-cards": ("session", ["number", "colour", "shading", "shape"]),
@@ -101,7 +114,7 @@ def averaged(runs):
 def rounded(figures):
     if isinstance(figures, dict):
         return {name: rounded(each) for name, each in figures.items()}
-    return round(figures, 2)
+    return np.round(figures, 3).tolist()
 
 
 def markdown_table(header, rows):
@@ -110,7 +123,25 @@ def markdown_table(header, rows):
     )
 
 
-def finish(result):
+def finish(result, seeds=(0,)):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e6)
-    print(json.dumps(result | {"peak_memory_gb": round(gigabytes, 2)}))
+    result = result | {"peak_memory_gb": round(gigabytes, 2)}
+    if SAVE:
+        run = {
+            "commit": COMMIT,
+            "cpu": cpu_name(),
+            "threads": torch.get_num_threads(),
+            "seeds": list(seeds),
+        }
+        file = Path(__file__).with_name("results") / f"{Path(sys.argv[0]).stem}.json"
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(json.dumps(run | {"figures": result}, indent=1) + "\n")
+    print(json.dumps(result))
+
+
+def cpu_name():
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    bf16 = resolve_precision("auto", torch.device("cpu")) == "bf16"
+    return f"{found[1] if found else platform.processor()}, {'with' if bf16 else 'no'} bf16"

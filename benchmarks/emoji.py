@@ -19,4 +19,4 @@ if __name__ == "__main__":
         error = model.config.provenance["results"]["calibration_error"]
         whole.append(figures | {"calibration_error_percent": 100 * error})
         fifths.append(train_and_test(thinned(catalog, "role", seed, share=0.2), seed=seed)[1])
-    finish(averaged(whole) | {"fifth": averaged(fifths)})
+    finish(averaged(whole) | {"fifth": averaged(fifths)}, SEEDS)

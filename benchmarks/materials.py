@@ -50,4 +50,4 @@ if __name__ == "__main__":
     known, new = (
         [test(folder, *tables, seed) for seed in SEEDS] for test in (agreement, on_new_materials)
     )
-    finish(averaged(known) | {"new_materials": averaged(new)})
+    finish(averaged(known) | {"new_materials": averaged(new)}, SEEDS)

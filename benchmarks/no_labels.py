@@ -5,6 +5,7 @@ of its hits with the examples and the marked pictures. A hit is right if it has 
 """
 
 import argparse
+import sys
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -20,7 +21,7 @@ from aspect_fsl.model.default import light_model
 from aspect_fsl.model.reading import from_examples
 from aspect_fsl.ranking import TOP, ranking_scores
 
-TASKS, MARKED_QUERIES = 150, 60
+TASKS, NAMED, MARKED_QUERIES = 150, 30, 60
 WORDS = {"articleType": "kind", "baseColour": "colour", "number": "count"}
 WORDS |= {name: name for name in ("colour", "shape", "style")}
 
@@ -42,8 +43,8 @@ class Collection:
     def names(self, ids):
         return [self.catalog.file_names[id] for id in ids]
 
-    def ours(self, query, **asked):
-        hits = self.index.search(*self.names([query]), top_k=len(self.places), **asked)
+    def ours(self, query, top_k=None, **asked):
+        hits = self.index.search(*self.names([query]), top_k=top_k or len(self.places), **asked)
         return np.array([self.places[hit["file_name"]] for hit in hits])
 
     def by_light(self, query, examples=()):
@@ -56,7 +57,7 @@ class Collection:
 
     def by_examples(self, aspect, rng):
         values, found, read = self.catalog.table[aspect].to_numpy(), defaultdict(list), Counter()
-        for examples in example_sets(self.catalog.table, aspect, TASKS, rng):
+        for number, examples in enumerate(example_sets(self.catalog.table, aspect, TASKS, rng)):
             query = rng.choice(np.setdiff1d(np.arange(len(values)), examples))
             orders = {
                 "chance": rng.permutation(len(values)),
@@ -69,7 +70,8 @@ class Collection:
             }
             if aspect in WORDS:
                 orders["word"] = self.ours(query, aspect=WORDS[aspect])
-            read[self.index.read_aspect(self.names(examples)) or "no word"] += 1
+            if number < NAMED:
+                read[self.index.read_aspect(self.names(examples)) or "no word"] += 1
             for method, order in orders.items():
                 kept = order[~np.isin(order, [query, *examples])]
                 found[method].append(ranking_scores(values[kept] == values[query]))
@@ -85,7 +87,7 @@ class Collection:
             "siglip_plain": lambda query, *_: self.by_qdrant([query]),
             "qdrant": lambda query, liked, disliked: self.by_qdrant([query, *liked], disliked),
             "marks": lambda query, liked, disliked: self.ours(
-                query, like=self.names(liked), dislike=self.names(disliked)
+                query, TOP + 1, like=self.names(liked), dislike=self.names(disliked)
             ),
         }
         for query in rng.permutation(len(values))[:MARKED_QUERIES]:
@@ -112,6 +114,7 @@ def measure(data):
                 key = f"{name} {aspect}"
                 examples[key], read[key] = collection.by_examples(aspect, rng)
                 marks[key] = collection.by_marks(aspect, rng)
+                print(key, rounded(examples[key]), read[key], rounded(marks[key]), file=sys.stderr)
         if name in COLLECTIONS:
             matching[name] = {
                 title: from_report(evaluate_model(each, collection.catalog, aspects=aspects))
@@ -150,5 +153,7 @@ if __name__ == "__main__":
         "colour_by_word": examples["fashion baseColour"]["word"][0],
         "after_marks": marks["mean"]["marks"],
         "matching": matching,
+        "examples": examples,
+        "marks": marks,
     }
     finish(rounded(figures) | {"read_as": read})

@@ -12,4 +12,4 @@ if __name__ == "__main__":
     for seed in SEEDS:
         with tempfile.TemporaryDirectory() as folder:
             runs.append(train_and_test(write_shapes(Path(folder, "shapes"), seed), seed=seed)[1])
-    finish(averaged(runs))
+    finish(averaged(runs), SEEDS)

@@ -15,6 +15,7 @@ from aspect_fsl import AspectCTMModel, Index, InputError, build_index
 from aspect_fsl.data.answer_store import AnswerStore
 from aspect_fsl.data.votes import read_votes
 from aspect_fsl.sources import open_catalog
+from aspect_fsl.study.turns import join, turn
 
 STORED = Path(__file__).parent / "stored/v1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -62,10 +63,18 @@ def test_a_study_gives_the_same_answers_and_goes_on(tmp_path):
     store.export(tmp_path / "answers.jsonl")
     assert (tmp_path / "answers.jsonl").read_text() == (STORED / "answers.jsonl").read_text()
     assert read_votes(store.path, open_catalog(STORED / "gallery")).counts.sum() == 3
-    assert store.progress("first") == (2, 2)
+    assert (store.path.read_bytes(), turn(store, "first")[::2]) == (
+        (STORED / "answers.sqlite").read_bytes(),
+        (2, 2),
+    )
+    assert join(store, "First", True) == ("first", False)
+    store.export(tmp_path / "answers.jsonl")
+    assert (tmp_path / "answers.jsonl").read_text() == (STORED / "answers.jsonl").read_text()
+    store.record("first", 2, 0, 1.0)
+    assert AnswerStore(store.path).answered("first") == [0, 1, 2]
     with closing(sqlite3.connect(store.path)) as connection:
-        connection.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match=r"answers\.sqlite has format version 2"):
+        connection.execute("PRAGMA user_version = 99")
+    with pytest.raises(InputError, match=r"answers\.sqlite has format version 99"):
         AnswerStore(store.path)
 
 

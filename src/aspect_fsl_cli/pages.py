@@ -84,6 +84,18 @@ def study(
         Option(help="Proposes questions where there is no table. Default: a frozen ResNet-18."),
     ] = None,
     seed: Annotated[int, Option(min=0, help="For the questions and the virtual participant.")] = 0,
+    adaptive: Annotated[
+        bool, Option("--adaptive", help="In a new study, choose the questions that teach most.")
+    ] = False,
+    instruction: Annotated[
+        str | None, Option(help="What participants read before they start.")
+    ] = None,
+    id_parameter: Annotated[
+        str,
+        Option(
+            help="The parameter of the link that holds a participant's id, such as PROLIFIC_PID."
+        ),
+    ] = "participant",
     simulate: Annotated[
         int | None,
         Option(min=1, max=100_000, help="Serve nothing: a virtual participant answers so many."),
@@ -100,40 +112,65 @@ def study(
     device: options.Device = None,
 ) -> None:
     """Collect people's forced choices in a browser, to train on."""
+    from aspect_fsl import AspectCTMModel
     from aspect_fsl.data.answer_store import AnswerStore
     from aspect_fsl.data.listing import check_output
+    from aspect_fsl.features.devices import placed_model
     from aspect_fsl.sources import open_checked
     from aspect_fsl.study import virtual
-    from aspect_fsl.study.questions import make_questions
+    from aspect_fsl.study.learning import Learner
+    from aspect_fsl.study.questions import new_study
 
     check_output(export, answers, data)
-    if not (simulate or export):
-        from aspect_fsl.app import serving, study_page
     if export and not simulate:
         print(plain(f"Wrote {AnswerStore(answers).export(export):,} answers to {export}."))
         return
     store = AnswerStore(answers) if answers.exists() else None
-    catalog = open_checked(data, encoding, skip_unreadable)
+    # A study that has begun goes on without a picture that is gone.
+    catalog = open_checked(data, encoding, skip_unreadable or bool(store))
     if store is None:
-        made = make_questions(
-            catalog,
-            questions or simulate or QUESTIONS,
-            form,
-            options.names(aspects),
-            model,
-            seed,
-            device,
-        )
-        store = AnswerStore.create(answers, catalog, made)
-    elif form or questions or aspects or model:
+        shape = {
+            "form": form,
+            "aspects": options.names(aspects),
+            "model": model,
+            "seed": seed,
+            "device": device,
+        }
+        store = new_study(answers, catalog, questions or simulate or QUESTIONS, adaptive, **shape)
+    elif form or questions or aspects or (adaptive and "pool_start" not in store.settings):
         say(f"{answers} keeps the {len(store.questions):,} questions that it was made with.")
+    if instruction is not None:
+        store.put("instruction", instruction)
+    learner = Learner(
+        store,
+        catalog,
+        store.locate(catalog),
+        lambda: placed_model(model or AspectCTMModel.from_backbone(), device),
+    )
+    chooses = "pool_start" in store.settings
     if simulate:
-        answered = virtual.simulate(store, simulate, error_rate, seed)
+        answered = virtual.simulate(store, simulate, error_rate, seed, learner if chooses else None)
         print(f"The virtual participant has answered {answered:,} questions.")
         if export:
             store.export(export)
-    else:
-        serving.serve(study_page.study_page(store, catalog), host, port, password, uploads=False)
+        return
+
+    from aspect_fsl.web import serving
+    from aspect_fsl.web.guard import Access, is_loopback
+    from aspect_fsl.web.study import study_app
+
+    listener, address = serving.listen(host, port, PAGE_PORT)
+    if not (password or is_loopback(host)):
+        say(f"warning: Anyone who reaches {host} can use this page; consider --password.")
+    page = study_app(learner, Access(is_loopback(host), password), id_parameter)
+    print(f"Open {address} in a browser. Ctrl-C stops the server.")
+    print(
+        f"Your overview, not for participants: {address}static/overview.html#{store.settings['key']}",
+        flush=True,
+    )
+    if chooses:
+        threading.Thread(target=learner.keep_choosing, daemon=True).start()
+    serving.run(page, listener)
 
 
 def app(

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass
@@ -12,16 +13,17 @@ from typing import Any
 import numpy as np
 
 from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.data.listing import some
 from aspect_fsl.data.tables import valid
 from aspect_fsl.data.writing import write_rows
 from aspect_fsl.model.errors import InputError, check_format_version
 from aspect_fsl.storage import staged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = 0x4146534C
-SCHEMA = f"""
+FIRST_SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA user_version = 1;
 CREATE TABLE images (id INTEGER PRIMARY KEY, file_name TEXT NOT NULL, hash INTEGER NOT NULL);
 CREATE TABLE questions (
     id INTEGER PRIMARY KEY, query INTEGER, options TEXT NOT NULL, auxiliary TEXT NOT NULL, expected INTEGER
@@ -33,6 +35,16 @@ CREATE TABLE answers (
 );
 CREATE UNIQUE INDEX one_answer ON answers (participant, question) WHERE NOT undone;
 """
+TO_SECOND = (
+    "CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "INSERT INTO settings VALUES ('id', json_quote(hex(randomblob(16))))",
+    "INSERT INTO settings VALUES ('key', json_quote(hex(randomblob(16))))",
+    "CREATE TABLE participants (name TEXT PRIMARY KEY, question INTEGER, asked_by TEXT)",
+    "INSERT INTO participants (name) SELECT DISTINCT participant FROM answers",
+    "CREATE TABLE priorities (question INTEGER PRIMARY KEY, priority REAL NOT NULL)",
+    "ALTER TABLE answers ADD asked_by TEXT NOT NULL DEFAULT 'random'",
+    "PRAGMA user_version = 2",
+)
 EXPORTED = (
     "participant",
     "question",
@@ -59,6 +71,10 @@ class Question:
     auxiliary: list[int]
     expected: int | None = None
 
+    @property
+    def images(self) -> list[int]:
+        return [id for id in (self.query, *self.options) if id is not None]
+
 
 def is_store(path: Path) -> bool:
     with path.open("rb") as file:
@@ -72,9 +88,8 @@ class AnswerStore:
         self.path = path
         if not is_store(path) or self._rows("PRAGMA application_id") != [(APPLICATION_ID,)]:
             raise InputError(f"{path} is no study file; name a new file, such as answers.sqlite.")
-        check_format_version(
-            self._rows("PRAGMA user_version")[0][0], FORMAT_VERSION, f"The study {path}"
-        )
+        self.version = self._rows("PRAGMA user_version")[0][0]
+        check_format_version(self.version, FORMAT_VERSION, f"The study {path}")
         self.images = {id: (name, hash) for id, name, hash in self._rows("SELECT * FROM images")}
         self.questions = [
             Question(query, json.loads(options), json.loads(auxiliary), expected)
@@ -84,10 +99,12 @@ class AnswerStore:
         ]
 
     @classmethod
-    def create(cls, path: Path, catalog: Catalog, questions: Sequence[Question]) -> "AnswerStore":
-        used = {id for each in questions for id in (each.query, *each.options) if id is not None}
+    def create(
+        cls, path: Path, catalog: Catalog, questions: Sequence[Question], **settings: Any
+    ) -> "AnswerStore":
+        used = {id for each in questions for id in each.images}
         with staged(path) as new, closing(sqlite3.connect(new)) as connection, connection:
-            connection.executescript(SCHEMA)
+            connection.executescript(FIRST_SCHEMA + ";".join(TO_SECOND))
             images = [
                 (id, valid(catalog.file_names[id]), int(catalog.hashes[id])) for id in sorted(used)
             ]
@@ -95,29 +112,52 @@ class AnswerStore:
             for number, (query, options, auxiliary, expected) in enumerate(map(astuple, questions)):
                 row = number, query, json.dumps(options), json.dumps(auxiliary), expected
                 connection.execute("INSERT INTO questions VALUES (?, ?, ?, ?, ?)", row)
+            rows = [(key, json.dumps(each)) for key, each in settings.items()]
+            connection.executemany("INSERT INTO settings VALUES (?, ?)", rows)
         return cls(path)
 
+    def upgrade(self) -> None:
+        """Before the first write. Reading leaves a file of version 1 as it is."""
+        if self.version == 1:
+            with self.transaction() as connection:
+                connection.execute("BEGIN IMMEDIATE")
+                if connection.execute("PRAGMA user_version").fetchone() == (1,):
+                    for statement in TO_SECOND:
+                        connection.execute(statement)
+            self.version = FORMAT_VERSION
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The study's `id`, the `key` to its overview, and any `instruction`.
+
+        An adaptive one has a `length`, and its questions from `pool_start` on are there to be chosen.
+        """
+        rows = self._rows("SELECT * FROM settings") if self.version > 1 else []
+        return {key: json.loads(each) for key, each in rows}
+
+    def put(self, key: str, value: Any) -> None:
+        self.upgrade()
+        self._rows("INSERT OR REPLACE INTO settings VALUES (?, ?)", key, json.dumps(value))
+
     def locate(self, catalog: Catalog) -> dict[int, int]:
-        """Each of the study's images as an id in `catalog`: by content, or by name if it was re-saved."""
+        """The study's images as ids in `catalog`: by content, or by name if they were re-saved."""
         by_hash = {hash: id for id, hash in enumerate(catalog.hashes.tolist())}
         by_name = {valid(name): id for id, name in enumerate(catalog.file_names)}
-        for name, hash in self.images.values():
-            if hash not in by_hash and name not in by_name:
-                raise InputError(
-                    f"{self.path} asks about {name}, which {catalog.name} lacks; name the study's folder."
-                )
-        return {
-            own: by_hash[hash] if hash in by_hash else by_name[name]
+        found = {
+            own: id
             for own, (name, hash) in self.images.items()
+            if (id := by_hash.get(hash, by_name.get(name))) is not None
         }
+        if lacking := [name for own, (name, _) in self.images.items() if own not in found]:
+            text = f"{self.path} asks about {some(lacking)}, which {catalog.name} lacks"
+            if not any(found.keys() >= set(each.images) for each in self.questions):
+                raise InputError(f"{text}; name the study's folder.")
+            warnings.warn(f"{text}. The questions that show those are left out.", stacklevel=2)
+        return found
 
-    def progress(self, participant: str) -> tuple[int, int | None]:
-        """How many questions the participant has answered, and the first that they have not."""
-        query = "SELECT question FROM answers WHERE participant = ? AND NOT undone"
-        done = {number for (number,) in self._rows(query, participant)}
-        return len(done), next(
-            (each for each in range(len(self.questions)) if each not in done), None
-        )
+    def answered(self, participant: str) -> list[int]:
+        query = "SELECT question FROM answers WHERE participant = ? AND NOT undone ORDER BY id"
+        return [number for (number,) in self._rows(query, participant)]
 
     def shown(self, participant: str, question: int) -> list[int]:
         """The options in this participant's order, which a reload leaves as it is."""
@@ -141,29 +181,30 @@ class AnswerStore:
         chosen = None if position is None else shown[position]
         now = datetime.now(UTC).isoformat(timespec="seconds")
         row = participant, question, json.dumps(shown), chosen, seconds, simulated, now
-        self._rows("INSERT OR IGNORE INTO answers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0)", *row)
+        self.upgrade()
+        self._rows(
+            """INSERT OR IGNORE INTO answers VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, 0, coalesce(
+                (SELECT asked_by FROM participants WHERE name = ?1 AND question = ?2), 'random'
+            ))""",
+            *row,
+        )
 
     def undo(self, participant: str, answered: int) -> None:
-        """Withdraw the last answer, if there still are `answered`. Its row stays, marked as undone."""
-        self._rows(
-            """UPDATE answers SET undone = 1 WHERE id = (
-                SELECT max(id) FROM answers WHERE participant = ? AND NOT undone
-                GROUP BY participant HAVING count(*) = ?
-            )""",
-            participant,
-            answered,
-        )
+        """Withdraw the last answer, if there still are `answered`, and ask it again. Its row stays."""
+        self.upgrade()
+        with self.transaction() as connection:
+            for question, asked_by in connection.execute(
+                """UPDATE answers SET undone = 1 WHERE id = (
+                    SELECT max(id) FROM answers WHERE participant = ? AND NOT undone
+                    GROUP BY participant HAVING count(*) = ?
+                ) RETURNING question, asked_by""",
+                (participant, answered),
+            ).fetchall():
+                statement = "INSERT OR REPLACE INTO participants VALUES (?, ?, ?)"
+                connection.execute(statement, (participant, question, asked_by))
 
     def answers(self) -> list[dict[str, Any]]:
-        names = (
-            "participant",
-            "question",
-            "shown",
-            "chosen",
-            "seconds",
-            "simulated",
-            "answered_at",
-        )
+        names = [name for name in EXPORTED if name != "query"] + ["asked_by"] * (self.version > 1)
         rows = self._rows(f"SELECT {', '.join(names)} FROM answers WHERE NOT undone ORDER BY id")
         answers = [dict(zip(names, row, strict=True)) for row in rows]
         return [
@@ -181,23 +222,23 @@ class AnswerStore:
                 f"Cannot export to {target}; name another file, ending in .csv or .jsonl."
             )
         names = {id: name for id, (name, _) in self.images.items()}
-        rows = []
+        rows, header = [], [*EXPORTED, *["asked_by"] * ("pool_start" in self.settings)]
         for each in self.answers():
             each["query"] = names.get(self.questions[each["question"]].query)
             each |= {
                 "shown": [names[id] for id in each["shown"]],
                 "chosen": names.get(each["chosen"]),
             }
-            rows.append({key: each[key] for key in EXPORTED})
-        write_rows(target, EXPORTED, (row.values() for row in rows))
+            rows.append({key: each[key] for key in header})
+        write_rows(target, header, (row.values() for row in rows))
         return len(rows)
 
     def _rows(self, statement: str, *values: object) -> list[Any]:
-        with self._transaction() as connection:
+        with self.transaction() as connection:
             return connection.execute(statement, values).fetchall()
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> Iterator[sqlite3.Connection]:
         try:
             # A file that was moved away must not be replaced by an empty one. SQLite's own way to
             # say so needs a URI, and takes none of a network share.

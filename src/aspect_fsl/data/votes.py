@@ -31,6 +31,7 @@ class Votes:
         auxiliary: Which options are there to show an aspect, (questions, M).
         counts: The votes for each option, (questions, M).
         simulated: The share of the file's answers that a virtual participant gave.
+        chosen: Whether an adaptive study chose the question, which makes it no fair test, (questions,).
     """
 
     query: np.ndarray
@@ -38,6 +39,7 @@ class Votes:
     auxiliary: np.ndarray
     counts: np.ndarray
     simulated: float
+    chosen: np.ndarray
 
     def __len__(self) -> int:
         return len(self.query)
@@ -51,7 +53,7 @@ class Votes:
         return (self.counts == self.counts.max(axis=1, keepdims=True)).sum(axis=1) == 1
 
     def take(self, rows: np.ndarray) -> "Votes":
-        names = ("query", "options", "auxiliary", "counts")
+        names = ("query", "options", "auxiliary", "counts", "chosen")
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     def members(self) -> np.ndarray:
@@ -105,10 +107,10 @@ def read_votes(path: Path, catalog: Catalog, encoding: str = "utf-8") -> Votes:
     """Votes on the same question are added up. "Can't tell" is no vote."""
     if not path.is_file():
         raise InputError(f"The answers file {path} does not exist; check the path.")
-    tally, simulated = (
+    tally, simulated, chosen = (
         _from_study(path, catalog)
         if is_store(path)
-        else (_from_table(path, catalog, encoding), 0.0)
+        else (_from_table(path, catalog, encoding), 0.0, set())
     )
     keys = sorted({key for (key, _), count in tally.items() if count})
     if not keys:
@@ -125,26 +127,25 @@ def read_votes(path: Path, catalog: Catalog, encoding: str = "utf-8") -> Votes:
             [[tally[key, id] for id in row] for key, row in zip(keys, rows, strict=True)]
         ),
         simulated=simulated,
+        chosen=np.array([key in chosen for key in keys]),
     )
 
 
-def _from_study(path: Path, catalog: Catalog) -> tuple[Counter[tuple[Key, int]], float]:
+def _from_study(path: Path, catalog: Catalog) -> tuple[Counter[tuple[Key, int]], float, set[Key]]:
     store = AnswerStore(path)
-    ids, answers = (
-        store.locate(catalog),
-        [each for each in store.answers() if each["chosen"] is not None],
-    )
-    tally: Counter[tuple[Key, int]] = Counter()
+    ids, pool_start = store.locate(catalog), store.settings.get("pool_start", len(store.questions))
+    answers = [each for each in store.answers() if each["chosen"] is not None]
+    tally, chosen = Counter[tuple[Key, int]](), set[Key]()
     for answer in answers:
-        asked = store.questions[answer["question"]]
+        if not ids.keys() >= set((asked := store.questions[answer["question"]]).images):
+            continue
         options, auxiliary = (
             tuple(sorted(ids[id] for id in each)) for each in (asked.options, asked.auxiliary)
         )
-        tally[
-            (NONE if asked.query is None else ids[asked.query], options, auxiliary),
-            ids[answer["chosen"]],
-        ] += 1
-    return tally, sum(each["simulated"] for each in answers) / max(1, len(answers))
+        key = NONE if asked.query is None else ids[asked.query], options, auxiliary
+        tally[key, ids[answer["chosen"]]] += 1
+        chosen |= {key} if answer["question"] >= pool_start else set()
+    return tally, sum(each["simulated"] for each in answers) / max(1, len(answers)), chosen
 
 
 def _from_table(path: Path, catalog: Catalog, encoding: str) -> Counter[tuple[Key, int]]:

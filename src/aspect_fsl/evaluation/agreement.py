@@ -25,7 +25,7 @@ def agreement_report(
 ) -> dict[str, Any]:
     """On the questions that the model was not trained on."""
     seen = model.seen_images.cpu().numpy()
-    votes = votes.take(~np.isin(votes.fingerprints(catalog), seen))
+    votes = votes.take(~np.isin(votes.fingerprints(catalog), seen) & ~votes.chosen)
     if not votes.untied.any():
         raise InputError(
             "The model was trained on all of these questions that have a majority; give new answers."

@@ -1,5 +1,6 @@
 """What a sample of a gallery shows of how its pictures vary, with no labels."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -29,7 +30,8 @@ class Axes(Term):
     directions: Tensor
 
     def points(self, parts: Parts) -> Tensor:
-        return unlearned(parts) @ self.directions
+        of_raw, of_meaning = self.directions.tensor_split([parts.raw.shape[-1]], dim=-2)
+        return parts.raw @ of_raw + parts.meaning @ of_meaning
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Space:
             shares = (4 * leanings / (size + 1e-12)).masked_fill(~real, -torch.inf).softmax(dim=1)
             centres = shares @ white / (shares.sum(dim=2, keepdim=True) + 1e-6)
             centres = (centres - centres.sum(1, True) / real.sum(1, True)) * real
-        return (self.basis * scales) @ centres.mT
+        return self.basis @ (centres * scales).mT
 
 
 class Gallery:
@@ -104,15 +106,19 @@ class Gallery:
 
     def __init__(self, sample: Parts, sizes: list[int]) -> None:
         self.sample, self.sizes = sample, sizes
-        # What the model and its gate have worked out for this gallery.
-        self.vocabulary: dict[str, Any] = {}
-        self.fixed: Any = None
+        self._known: dict[Hashable, Any] = {}
         count = len(sample.raw)
         first = torch.arange(PAIRS) % count
         steps = torch.randint(
             1, max(2, count), (PAIRS,), generator=torch.Generator().manual_seed(0)
         )
         self.pairs = sample[None, first], sample[None, (first + steps) % count]
+
+    def once(self, name: Hashable, make: Callable[[], Any]) -> Any:
+        """For what the model and its gate work out from this gallery alone."""
+        if name not in self._known:
+            self._known[name] = make()
+        return self._known[name]
 
     @cached_property
     def spaces(self) -> dict[str, Space]:

@@ -7,6 +7,7 @@ axes. It sees only statistics of each, never a word, so it serves any vocabulary
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -67,8 +68,32 @@ class Candidates:
     def distances(self, first: Parts, second: Parts) -> Tensor:
         """Under every term, (tasks, terms, N)."""
         along = ((unlearned(second) - unlearned(first)) @ self.axes).square().mT
-        each = torch.broadcast_tensors(*(term.distances(first, second) for term in self.terms))
-        return torch.cat([torch.stack(each, dim=1), along.expand(len(each[0]), -1, -1)], dim=1)
+        each = [term.distances(first, second) for term in self.terms]
+        return _joined(each, along)
+
+    def usual(self, gallery: Gallery) -> Tensor:
+        """As `distances` between the gallery's pairs. What no example affects is worked out once."""
+        gaps = gallery.once(
+            "gaps", lambda: unlearned(gallery.pairs[1]) - unlearned(gallery.pairs[0])
+        )
+        blocks = gaps.split([*gallery.sizes, gallery.sample.meaning.shape[1]], dim=2)
+
+        def under(place: int, term: Term) -> Tensor:
+            if isinstance(term, Axes):
+                return (gaps @ term.directions).square().sum(dim=2)
+            if isinstance(term, Within) and isinstance(term.term, Projection):
+                return (blocks[term.block] @ term.term.directions.mT).square().sum(dim=2)
+            if isinstance(term, Mask):
+                return term.distances(*gallery.pairs)
+            return gallery.once(place, lambda: term.distances(*gallery.pairs))
+
+        along = gallery.once("along", lambda: (gaps @ self.axes).square().mT)
+        return _joined([under(*each) for each in enumerate(self.terms)], along)
+
+
+def _joined(each: Sequence[Tensor], along: Tensor) -> Tensor:
+    terms = torch.stack(torch.broadcast_tensors(*each), dim=1)
+    return torch.cat([terms, along.expand(len(terms), -1, -1)], dim=1)
 
 
 def candidates(
@@ -145,11 +170,11 @@ def evidence(
             words[:, place, 0] = (entropy((each * shares).sum(dim=1)) - doubt) / count[:, 0].log()
             words[:, place, 1] = doubt / 2
             if gallery:
-                each = term.logits(gallery.sample).softmax(dim=1)
-                words[:, place, 2] = entropy(each.mean(dim=0)) - entropy(each).mean()
-                words[:, place, 3] = entropy(each).mean() / 2
+                words[:, place, 2:] = gallery.once(
+                    ("words", place), partial(_in_gallery, term, gallery)
+                )
     if gallery:
-        usual = found.distances(*gallery.pairs) + 1e-6
+        usual = found.usual(gallery) + 1e-6
         scale = usual.mean(dim=2)
         relative = usual / scale[..., None]
         around = [
@@ -167,6 +192,13 @@ def evidence(
         agreement = spread.new_zeros(*spread.shape, spread.shape[1])
     statistics = torch.cat([torch.stack(own + around, dim=2), words], dim=2)
     return Evidence(found.kinds, statistics, agreement, scale)
+
+
+def _in_gallery(term: Values, gallery: Gallery) -> Tensor:
+    """How well the values divide it, and how much doubt they leave."""
+    shares = term.logits(gallery.sample).softmax(dim=1)
+    doubt = entropy(shares).mean()
+    return torch.stack([entropy(shares.mean(dim=0)) - doubt, doubt / 2])
 
 
 class GateNetwork(nn.Module):
@@ -234,15 +266,21 @@ class Gate(nn.Module):
         shares = weights / weights.sum(dim=1, keepdim=True)
         weights = (shares >= LEAST_SHARE) * weights * network.per_unit(seen.kinds) / seen.scale
         own, of_axes = weights.tensor_split([len(found.terms)], dim=1)
-        terms = [
+        kept = [
             (each[:, None], term)
             for each, term in zip(own.T, found.terms, strict=True)
             if each.any() or term is mask
         ]
+        terms = [(weight, term) for weight, term in kept if not isinstance(term, Axes)]
+        # All directions as one term, so that a gallery is read once for them.
+        directions = [
+            term.directions * weight[..., None].sqrt()
+            for weight, term in kept
+            if isinstance(term, Axes)
+        ]
         if (used := of_axes.any(dim=0)).any():
-            terms.append(
-                (own.new_ones(1, 1), Axes(found.axes[:, used] * of_axes[:, None, used].sqrt()))
-            )
+            directions.append(found.axes[:, used] * of_axes[:, None, used].sqrt())
+        terms += [(own.new_ones(1, 1), Axes(torch.cat(directions, dim=2)))] if directions else []
         return Aspect(tuple(terms), _name(list(vocabulary), shares[0], seen.agreement[0]))
 
 

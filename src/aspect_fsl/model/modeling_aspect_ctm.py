@@ -232,17 +232,18 @@ class AspectCTMModel(PreTrainedModel):
 
     def vocabulary(self, gallery: Gallery | None = None) -> dict[str, Values]:
         """The aspects that the model knows in words."""
-        if not (known := dict(sorted((self.config.vocabulary or {}).items()))):
-            return {}
-        if gallery and gallery.vocabulary:
-            return gallery.vocabulary
-        counts = [len(each["values"]) for each in known.values()]
-        texts = (self.word_codes * self.word_scales).split(counts)
-        centre = gallery.sample.meaning.mean(dim=0) if gallery else None
-        found = {name: Values.around(each, centre) for name, each in zip(known, texts, strict=True)}
-        if gallery:
-            gallery.vocabulary = found
-        return found
+        known = dict(sorted((self.config.vocabulary or {}).items()))
+
+        def make() -> dict[str, Values]:
+            texts = (self.word_codes * self.word_scales).split(
+                [len(each["values"]) for each in known.values()]
+            )
+            centre = gallery.sample.meaning.mean(dim=0) if gallery else None
+            return {
+                name: Values.around(each, centre) for name, each in zip(known, texts, strict=True)
+            }
+
+        return {} if not known else gallery.once("vocabulary", make) if gallery else make()
 
     def read(self, embeddings: Tensor, examples: Tensor, gallery: Gallery | None = None) -> Aspect:
         """The aspect that each task's examples show. A task with none gets plain similarity.

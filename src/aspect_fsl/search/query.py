@@ -79,13 +79,22 @@ def search(collection: Collection, asked: Query) -> list[dict[str, Any]]:
     work, count = collection.work(measure), asked.top_k + len(marked)
     if asked.exact or count > MOST_APPROXIMATE or view.is_quick(where):
         ids, distances = view.scan(work, where)
-    elif asked.query is not None and query is not None and isinstance(asked.aspect, str) and not (asked.marks or asked.text):
+    elif (
+        asked.query is not None
+        and query is not None
+        and isinstance(asked.aspect, str)
+        and not (asked.marks or asked.text)
+    ):
         name, parts = reading.folded(asked.aspect), collection.model.parts(query)[None]
         ids = by_short_vectors(collection, name, aspect, parts, where, count)
         # Among many pictures that are sure of one value, rounding could lose the query itself.
         if (own := collection.id_of(asked.query)) is not None:
             row = view.records([own])[0].row
-            ids = np.union1d(ids, [own]) if all(row.get(key) in cells for key, cells in where.items()) else ids
+            ids = (
+                np.union1d(ids, [own])
+                if all(row.get(key) in cells for key, cells in where.items())
+                else ids
+            )
         distances = view.apply(work, ids)
     else:
         ids, distances = by_traits(collection, measure, hint(), where, count)

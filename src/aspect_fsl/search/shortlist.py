@@ -10,7 +10,7 @@ from torch import Tensor
 from aspect_fsl.model.aspect import Aspect, Parts
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.short import Short
-from aspect_fsl.stores.base import Filter, Space, Work
+from aspect_fsl.stores.base import Filter, Space
 from aspect_fsl.stores.derived import largest
 
 SHORT_LENGTH = 64
@@ -47,10 +47,8 @@ def traits_space(collection: Collection) -> Space:
 
 
 def by_short_vectors(
-    collection: Collection,
-    name: str,
-    aspect: Aspect,
-    query: Parts, where: Filter, count: int) -> np.ndarray:
+    collection: Collection, name: str, aspect: Aspect, query: Parts, where: Filter, count: int
+) -> np.ndarray:
     short, space = short_space(collection, name, aspect)
     target, count = (
         short(query)[0, 0].cpu().numpy(),

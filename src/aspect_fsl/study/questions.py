@@ -3,12 +3,14 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import functional as F
 
-from aspect_fsl.data.answer_store import Question
+from aspect_fsl.data.answer_store import AnswerStore, Question
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.columns import choose_aspects, column_problems
 from aspect_fsl.data.forms import AUXILIARY, MOST_EXAMPLES, auxiliary_of, with_auxiliary
@@ -18,9 +20,12 @@ from aspect_fsl.features.devices import placed_model
 from aspect_fsl.features.encoding import embed_features, encode
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.study.turns import RANDOM_EVERY
 
 FORMS = ("match", "odd-one-out")
 NEIGHBOURS = 24
+# An adaptive study chooses among so many times as many questions as it asks.
+POOL, MOST_IN_POOL = 20, 20_000
 
 
 def make_questions(
@@ -31,6 +36,7 @@ def make_questions(
     model: str | None = None,
     seed: int = 0,
     device: str | None = None,
+    least: int | None = None,
 ) -> list[Question]:
     """Up to `count` distinct questions. A table gives `match` by default, and a bare folder `odd-one-out`."""
     if form not in (None, *FORMS):
@@ -53,11 +59,24 @@ def make_questions(
             f"{catalog.name} gives no such question; add images, or try --form odd-one-out, which "
             "needs no aspect with three values."
         )
-    if len(distinct) < count:
+    if len(distinct) < (least or count):
         warnings.warn(f"{catalog.name} gives only {len(distinct)} such questions.", stacklevel=2)
     questions = list(distinct.values())
     # So that the three questions on a triplet do not follow each other.
     return [questions[each] for each in rng.permutation(len(questions))]
+
+
+def new_study(
+    path: Path, catalog: Catalog, length: int, adaptive: bool, **options: Any
+) -> AnswerStore:
+    """An adaptive study holds many more questions than one participant gets."""
+    if not adaptive:
+        return AnswerStore.create(path, catalog, make_questions(catalog, length, **options))
+    made = make_questions(
+        catalog, max(length, min(POOL * length, MOST_IN_POOL)), least=length, **options
+    )
+    start = -(-min(length, len(made)) // RANDOM_EVERY)
+    return AnswerStore.create(path, catalog, made, length=length, pool_start=start)
 
 
 def _match_from_table(

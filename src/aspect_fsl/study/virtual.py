@@ -4,9 +4,17 @@ import numpy as np
 
 from aspect_fsl.data.answer_store import AnswerStore
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.study.learning import Learner
+from aspect_fsl.study.turns import turn
 
 
-def simulate(store: AnswerStore, count: int, error_rate: float = 0.0, seed: int = 0) -> int:
+def simulate(
+    store: AnswerStore,
+    count: int,
+    error_rate: float = 0.0,
+    seed: int = 0,
+    learner: Learner | None = None,
+) -> int:
     """Answer until `count` questions are done, as the table says but for a share of random mistakes.
 
     Each seed and error rate is a participant of its own. Returns how many questions it has answered.
@@ -15,7 +23,9 @@ def simulate(store: AnswerStore, count: int, error_rate: float = 0.0, seed: int 
         raise InputError("The virtual participant answers from a table, and this study has none.")
     name = f"virtual, seed {seed}, error rate {error_rate:g}"
     while True:
-        answered, number = store.progress(name)
+        if learner:
+            learner.choose()
+        answered, _, number = turn(store, name)
         if number is None or answered >= count:
             return answered
         rng = np.random.default_rng([seed, number])

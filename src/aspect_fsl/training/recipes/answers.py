@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from aspect_fsl.data.answer_store import AnswerStore, is_store
 from aspect_fsl.data.splits import SPLITS
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.data.votes import Votes, read_votes
@@ -54,11 +55,13 @@ class FromAnswers(Recipe):
                 f"{path} has {votes.untied.sum()} questions with a clear answer; training needs "
                 f"{LEAST_QUESTIONS}."
             )
+        self.adaptive = is_store(path) and "pool_start" in AnswerStore(path).settings
         place = self._places(votes)
         parts = {name: votes.take(place == number) for number, name in enumerate(SPLITS)}
         if empty := [name for name, part in parts.items() if not part.untied.any()]:
             raise InputError(
-                f"No question of {path} falls in the {empty[0]} split; choose another --holdout."
+                f"No question of {path} falls in the {empty[0]} split; "
+                "collect more, or choose another --holdout."
             )
         self.batches = vote_batches(parts["train"])
         self.validation = parts["validation"].majority_tasks()
@@ -73,16 +76,25 @@ class FromAnswers(Recipe):
         self.settings = self._fitted(self.settings, votes)
 
     def _places(self, votes: Votes) -> np.ndarray:
-        """A tenth of the questions each go to validation and test, or those that show a held-out image."""
+        """A question's pictures and the seed decide its split, so that it stays there as more arrive.
+
+        A tenth of the questions each go to validation and test, or those that show a held-out image.
+        Where the study chose most questions, the random ones are shared between those two.
+        """
         if self.settings.holdout:
             images, places = self.split(self.settings.holdout), np.zeros(len(self.catalog) + 1, int)
             for number, name in enumerate(SPLITS):
                 places[images[name]] = number
             return places[votes.members()].max(axis=1)
-        place = np.zeros(len(votes), dtype=int)
-        clear = np.random.default_rng(self.seed).permutation(np.flatnonzero(votes.untied))
-        place[clear[: 2 * round(HELD_SHARE * len(clear))]] = 1
-        place[clear[: round(HELD_SHARE * len(clear))]] = 2
+        keys = votes.fingerprints(self.catalog).view(np.uint64).tolist()
+        draws = np.array([np.random.default_rng([self.seed, key]).random() for key in keys])
+        share = 0.5 if self.adaptive else HELD_SHARE
+        place = np.select([votes.chosen, draws < share, draws > 1 - share], [0, 2, 1])
+        for split in (2, 1):
+            # Until it has a question of its own, a split borrows the one that came closest.
+            spare = np.flatnonzero((place == 0) & votes.untied & ~votes.chosen)
+            if len(spare) and not votes.untied[place == split].any():
+                place[spare[draws[spare].argmin() if split == 2 else draws[spare].argmax()]] = split
         return place
 
     @staticmethod

@@ -20,9 +20,10 @@ export const failure = (error) => h("p.error", { role: "alert" }, error.message)
 export const counted = (count, thing) => `${count.toLocaleString("en")} ${thing}${count === 1 ? "" : "s"}`;
 
 // The answer of one of the server's routes. A refusal throws, with the server's words and its `status`.
-export async function ask(path, { body, method = body ? "POST" : "GET", signal } = {}) {
+export async function ask(path, { body, method = body ? "POST" : "GET", signal, key } = {}) {
   const raw = body instanceof Blob;
   const headers = body && !raw ? { "Content-Type": "application/json" } : {};
+  if (key) headers["X-Study-Key"] = key;
   let answer;
   try {
     // The page's own address may hold a password, which fetch refuses.

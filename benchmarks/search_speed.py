@@ -1,0 +1,225 @@
+"""Search beside faiss, recall in both stores, and encoding beside transformers' pipeline.
+
+Both sides of each ratio run in this process with the same threads, one query at a time. Recall is against
+our exact scan. A million rows take 8 GB of disk. PostgreSQL is found as the tests find it.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import mean, median
+from unittest.mock import patch
+
+import faiss
+import numpy as np
+import torch
+from common import finish, rounded
+from galleries import read_collection
+from large_index import large_index
+from transformers import SiglipImageProcessor, SiglipVisionModel, pipeline
+
+from aspect_fsl import default_model
+from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.features.encoding import encode
+from aspect_fsl.model.default import REVISION, TOWER
+from aspect_fsl.model.towers import fetch
+from aspect_fsl.search import query
+from aspect_fsl.search.moving import copy_index
+from aspect_fsl.search.naming import chosen_aspect
+from aspect_fsl.search.rows import as_filter
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from servers import postgres
+
+QUERIES, PICTURES = 10, 60
+FILTER = {"shelf": "7"}
+
+
+def searches(index, seed=0):
+    """Examples are four pictures that differ in colour or in kind. Marks are three likes and three dislikes."""
+    rng = np.random.default_rng(seed)
+    names = [f"{each:07}.jpg" for each in range(min(len(index), 1000))]
+    found = {"saved": [], "examples": [], "marks": []}
+    for number in range(QUERIES):
+        picture, *others = map(str, rng.choice(names, 7, replace=False))
+        near = index.search(others[0], aspect=("kind", "hue")[number % 2], top_k=300, where=FILTER)
+        examples = [hit["file_name"] for hit in near[:: len(near) // 4][:4]]
+        liked = [hit["file_name"] for hit in index.search(picture, aspect="hue", top_k=100)[1::33]]
+        found["saved"].append({"query": picture, "aspect": "hue"})
+        found["examples"].append({"query": picture, "examples": examples})
+        found["marks"].append({"query": picture, "like": liked, "dislike": others[3:]})
+    return found
+
+
+def exact_hits(index, asked, where=None):
+    """The hits of `exact=True` for several searches, in one pass."""
+    empty = {
+        "examples": [],
+        "aspect": None,
+        "values": None,
+        "text": None,
+        "like": [],
+        "dislike": [],
+    }
+    with index._now() as now:
+        traits, last = now.traits, {}
+
+        def shared(parts):
+            if last.get("parts") is not parts:
+                last.update(parts=parts, traits=traits(parts))
+            return last["traits"]
+
+        now.memory = type(now.memory)()
+        now.memory.get("model", now.view.settings["model"], lambda: index.model)
+        now.once("traits", lambda: shared)
+        queries = [query.Query(**empty | each, where=None, top_k=10, exact=True) for each in asked]
+        measures = [
+            query._measure(
+                now,
+                each,
+                chosen_aspect(now, each.examples, each.aspect, None),
+                now.embed([each.query]),
+            )[0]
+            for each in queries
+        ]
+        work = now.work(lambda parts: torch.stack([each(parts) for each in measures], dim=2))
+        ids, distances = now.view.scan(work, as_filter(now, where))
+        best = [now.view.records(ids[each.argsort()[:20]]) for each in distances.T]
+    return [
+        [hit.name for hit in hits if hit.name not in each.marks][:10]
+        for hits, each in zip(best, queries, strict=True)
+    ]
+
+
+def measured(index, kinds, truth, where=None):
+    found, truth = {}, iter(truth)
+    for kind, asked in kinds.items():
+        index.search(**asked[0], where=where)
+        times, shares = [], []
+        for each in asked:
+            start = time.perf_counter()
+            hits = index.search(**each, where=where)
+            times.append(time.perf_counter() - start)
+            shares.append(len({hit["file_name"] for hit in hits} & set(next(truth))) / 10)
+        found[kind] = {"per_second": 1 / mean(times), "recall": mean(shares)}
+    print(rounded(found), file=sys.stderr, flush=True)
+    return found
+
+
+def filled(peer, index):
+    with index._now() as now:
+        for part in np.array_split(np.arange(len(index)), len(index) // 20_000 + 1):
+            peer.add(now.view.embeddings(part)[:, -peer.d :].astype(np.float32))
+    return peer
+
+
+def per_second(peer, queries):
+    times = []
+    for each in queries:
+        start = time.perf_counter()
+        peer.search(each[None], 10)
+        times.append(time.perf_counter() - start)
+    return 1 / median(times)
+
+
+def embedded(index):
+    kinds = searches(index)
+    ours = measured(index, kinds, exact_hits(index, sum(kinds.values(), [])))  # noqa: RUF017
+    flat = filled(faiss.IndexFlatIP(768), index)
+    return ours, per_second(flat, flat.reconstruct_n(0, 20))
+
+
+def hnsw(index):
+    flat, graph = (
+        filled(each, index)
+        for each in (
+            faiss.IndexFlatIP(768),
+            faiss.IndexHNSWFlat(768, 16, faiss.METRIC_INNER_PRODUCT),
+        )
+    )
+    queries, graph.hnsw.efSearch = flat.reconstruct_n(0, 100), 64
+    pairs = zip(flat.search(queries, 10)[1], graph.search(queries, 10)[1], strict=True)
+    return {
+        "per_second": per_second(graph, queries),
+        "recall": mean(len(set(a) & set(b)) / 10 for a, b in pairs),
+    }
+
+
+def in_postgres(index, path):
+    kinds, found = searches(index), {}
+    with postgres() as server:
+        copy = copy_index(str(path), server.url)
+        for name, where in {"all": None, "filtered": FILTER}.items():
+            found[name] = measured(
+                copy, kinds, exact_hits(index, sum(kinds.values(), []), where), where
+            )
+    return found
+
+
+def encoding(data, model, folder):
+    """Pictures a second from files. The pipeline is called as its documentation shows."""
+    files = [
+        data / "fashion" / name
+        for name in read_collection(data, "fashion", True).file_name[:PICTURES]
+    ]
+    snapshot = Path(fetch(TOWER, "preprocessor_config.json", REVISION)).parent
+    tower, processor = (
+        kind.from_pretrained(snapshot) for kind in (SiglipVisionModel, SiglipImageProcessor)
+    )
+    theirs = pipeline("image-feature-extraction", model=tower, image_processor=processor, pool=True)
+    with patch.dict(os.environ, ASPECT_FSL_CACHE=str(folder)):
+        encode(model, Catalog("warm", ["a"], files[:1]))
+        theirs(str(files[0]))
+        start = time.perf_counter()
+        encode(model, Catalog("timed", list(map(str, files[1:])), files[1:]))
+    middle = time.perf_counter()
+    theirs(list(map(str, files[1:])))
+    return {
+        "ours": (PICTURES - 1) / (middle - start),
+        "pipeline": (PICTURES - 1) / (time.perf_counter() - middle),
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds the collections; see docs/results.md")
+    parser.add_argument(
+        "--rows", type=int, default=1_000_000, help="PostgreSQL and HNSW get a tenth"
+    )
+    parser.add_argument(
+        "--keep", type=Path, help="a folder to keep the indexes in, for the next run"
+    )
+    args, model = parser.parse_args(), default_model()
+    faiss.omp_set_num_threads(torch.get_num_threads())
+    with tempfile.TemporaryDirectory() as work, torch.no_grad():
+        large, small = (
+            (args.keep or Path(work)) / str(rows) for rows in (args.rows, args.rows // 10)
+        )
+        ours, flat = embedded(large_index(args.data, model, large, args.rows))
+        index = large_index(args.data, model, small, args.rows // 10)
+        database, graph, rates = (
+            in_postgres(index, small),
+            hnsw(index),
+            encoding(args.data, model, work),
+        )
+    opened = [ours["examples"], ours["marks"]]
+    figures = {
+        "saved_vs_faiss": ours["saved"]["per_second"] / flat,
+        "open_vs_faiss": min(each["per_second"] for each in opened) / flat,
+        "recall": min(ours["saved"]["recall"], mean(each["recall"] for each in opened)),
+        "postgres_recall": min(
+            mean(each["recall"] for each in kinds.values()) for kinds in database.values()
+        ),
+        "encode_vs_pipeline": rates["ours"] / rates["pipeline"],
+    }
+    details = {
+        "rows": args.rows,
+        "ours": ours,
+        "faiss_flat": flat,
+        "faiss_hnsw": graph,
+        "postgres": database,
+    }
+    finish(rounded(figures | details | {"encoding": rates}))

@@ -17,6 +17,7 @@ from statistics import mean
 
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image
 
 import aspect_fsl

@@ -9,6 +9,7 @@ import os
 import sys
 import tempfile
 import time
+from itertools import chain
 from pathlib import Path
 from statistics import mean, median
 from unittest.mock import patch
@@ -39,7 +40,7 @@ FILTER = {"shelf": "7"}
 
 
 def searches(index, seed=0):
-    """Examples are four pictures that differ in colour or in kind. Marks are three likes and three dislikes."""
+    """Examples are four pictures alike in colour or in kind. Marks are three likes and three dislikes."""
     rng = np.random.default_rng(seed)
     names = [f"{each:07}.jpg" for each in range(min(len(index), 1000))]
     found = {"saved": [], "examples": [], "marks": []}
@@ -127,7 +128,7 @@ def per_second(peer, queries):
 
 def embedded(index):
     kinds = searches(index)
-    ours = measured(index, kinds, exact_hits(index, sum(kinds.values(), [])))  # noqa: RUF017
+    ours = measured(index, kinds, exact_hits(index, list(chain(*kinds.values()))))
     flat = filled(faiss.IndexFlatIP(768), index)
     return ours, per_second(flat, flat.reconstruct_n(0, 20))
 
@@ -154,7 +155,7 @@ def in_postgres(index, path):
         copy = copy_index(str(path), server.url)
         for name, where in {"all": None, "filtered": FILTER}.items():
             found[name] = measured(
-                copy, kinds, exact_hits(index, sum(kinds.values(), []), where), where
+                copy, kinds, exact_hits(index, list(chain(*kinds.values())), where), where
             )
     return found
 

@@ -1,7 +1,8 @@
 """Search beside faiss, recall in both stores, and encoding beside transformers' pipeline.
 
 Both sides of each ratio run in this process with the same threads, one query at a time. Recall is against
-our exact scan. A million rows take 8 GB of disk. PostgreSQL is found as the tests find it.
+our exact scan. A million rows take 8 GB of disk.
+$POSTGRES_BIN names the programs of a PostgreSQL with pgvector.
 """
 
 import argparse

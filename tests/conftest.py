@@ -184,7 +184,7 @@ def built(rows, toys, _joined, tmp_path_factory):
 @pytest.fixture(scope="session")
 def postgres():
     if not (servers.postgres_programs() or os.environ.get("CI")):
-        pytest.skip("needs PostgreSQL with pgvector; see docs/serving.md")
+        pytest.skip("set POSTGRES_BIN to the programs of a PostgreSQL with pgvector")
     with servers.postgres() as server:
         yield server
 

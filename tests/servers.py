@@ -46,11 +46,8 @@ class Command:
 
 
 def postgres_programs():
-    """Of a PostgreSQL with pgvector: in $POSTGRES_BIN, where .ci/run installs it, or on PATH."""
-    folders = [os.environ.get("POSTGRES_BIN", ""), str(Path(__file__).parents[1] / ".postgres/bin")]
-    found = shutil.which(
-        "pg_ctl", path=os.pathsep.join([*filter(None, folders), os.environ["PATH"]])
-    )
+    """Of a PostgreSQL with pgvector, in $POSTGRES_BIN."""
+    found = shutil.which("pg_ctl", path=os.environ.get("POSTGRES_BIN", ""))
     return found and Path(found).parent
 
 

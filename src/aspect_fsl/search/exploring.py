@@ -15,9 +15,9 @@ from aspect_fsl.search.saved import Saved
 
 MOST_DIVIDING = 5
 # In nats: the values must differ among the pictures. And the share of that which is no doubt.
-LEAST_SPREAD, LEAST_CLARITY = 0.6, 0.45
+LEAST_SPREAD, LEAST_CLARITY = 0.6, 0.18
 # An aspect is left out if one that was chosen tells so much of it.
-MOST_OVERLAP = 0.45
+MOST_OVERLAP = 0.33
 MOST_CHOICES = 200
 
 

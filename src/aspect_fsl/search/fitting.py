@@ -21,7 +21,7 @@ FEW = 4
 # How many labels' worth of evidence it takes to move away from the words.
 CAUTION = 1.0
 # What each regression counts before any label has vouched for it.
-FIRST_SHARE = 0.1
+FIRST_SHARE = 0.3
 SPARE_AXES = 48
 PLAIN_SHARE = 0.3
 

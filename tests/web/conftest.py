@@ -1,0 +1,51 @@
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+CHROMIUM = (
+    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+)
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def new_page():
+    """Opens pages that share nothing, may reach the loopback alone, and must try nothing else."""
+    if not (CHROMIUM or os.environ.get("CI")):
+        pytest.skip("needs Chromium on PATH")
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=CHROMIUM, args=["--disable-background-networking"]
+        )
+
+        def open_page(**options):
+            page = browser.new_page(viewport={"width": 1200, "height": 800}, **options)
+            page.set_default_timeout(60_000)
+            page.on("pageerror", faults.append)
+            elsewhere = re.compile(r"^https?://(?!127\.0\.0\.1)")
+            page.route(elsewhere, lambda route: (faults.append(route.request.url), route.abort()))
+            return page
+
+        yield open_page
+        browser.close()
+    assert faults == []
+
+
+@pytest.fixture
+def fits():
+    """Checks a page on a phone and on a desktop. Set SCREENSHOTS to a folder to keep a picture of each."""
+
+    def check(page, name):
+        for width in (390, 1200):
+            page.set_viewport_size({"width": width, "height": 800})
+            page.wait_for_timeout(100)
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            if folder := os.environ.get("SCREENSHOTS"):
+                page.screenshot(path=Path(folder, f"{name}-{width}.png"))
+
+    return check

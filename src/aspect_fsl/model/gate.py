@@ -20,12 +20,13 @@ from .words import Values, entropy
 
 WIDTH = 48
 KINDS = 40
-STATISTICS = 14
+STATISTICS, INFORMATION = 14, 10
 WORDS = 0
 # A term with less of the weight is not worth computing.
 LEAST_SHARE = 0.005
 # Examples get a name if its term has this share of the weight, or agrees so well with the whole.
-NAMING_SHARE, NAMING_AGREEMENT = 0.3, 0.75
+# With no gallery to agree in, its values must tell the examples so well apart.
+NAMING_SHARE, NAMING_AGREEMENT, NAMING_INFORMATION = 0.3, 0.75, 0.6
 # How often each space's directions are moved towards the gallery's own groups.
 ROUNDS = (("meaning", 1), ("meaning", 4), ("all", 1), ("all", 3), ("all", 8), ("colours", 1))
 
@@ -281,11 +282,14 @@ class Gate(nn.Module):
         if (used := of_axes.any(dim=0)).any():
             directions.append(found.axes[:, used] * of_axes[:, None, used].sqrt())
         terms += [(own.new_ones(1, 1), Axes(torch.cat(directions, dim=2)))] if directions else []
-        return Aspect(tuple(terms), _name(list(vocabulary), shares[0], seen.agreement[0]))
+        return Aspect(tuple(terms), _name(list(vocabulary), shares[0], seen, bool(gallery)))
 
 
-def _name(names: list[str], shares: Tensor, agreement: Tensor) -> str | None:
-    whole = (shares @ agreement @ shares).sqrt() + 1e-9
-    claims = torch.maximum(shares / NAMING_SHARE, agreement @ shares / whole / NAMING_AGREEMENT)
-    best = claims[: len(names)].max(dim=0)
+def _name(names: list[str], shares: Tensor, seen: Evidence, with_gallery: bool) -> str | None:
+    if with_gallery:
+        agreement = seen.agreement[0] @ shares
+        support = agreement / ((shares @ agreement).sqrt() + 1e-9) / NAMING_AGREEMENT
+    else:
+        support = seen.statistics[0, :, INFORMATION] / NAMING_INFORMATION
+    best = torch.maximum(shares / NAMING_SHARE, support)[: len(names)].max(dim=0)
     return names[int(best.indices)] if best.values >= 1 else None

@@ -122,6 +122,9 @@ class Guard:
                     {} if scope["path"] == "/docs" else {"Content-Security-Policy": POLICY}
                 )
                 headers.update(_ADVICE.get(message["status"], {}))
+                # A browser asks for the password when a page is opened. A page's own requests just fail.
+                if message["status"] == 401 and "text/html" in Headers(scope=scope).get("accept", ""):
+                    headers["WWW-Authenticate"] = 'Basic realm="Any user name will do", charset="UTF-8"'
             await send(message)
 
         if refusal := self._refusal(scope, Headers(scope=scope)):
@@ -134,7 +137,4 @@ class Guard:
 
 
 _TOO_LARGE = f"The body is over the limit of {MAX_BODY // 2**20} MB."
-_ADVICE = {
-    401: {"WWW-Authenticate": 'Basic realm="Any user name will do", charset="UTF-8"'},
-    503: {"Retry-After": "1"},
-}
+_ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.search.building import Build, build_in_stages
 from aspect_fsl.search.index import Index
 from aspect_fsl.stores.base import Unavailable
@@ -17,11 +18,12 @@ class Opening:
     """
     Attributes:
         progress: Whether it is `busy`, how many pictures are `done` of the `total`, and any `error`.
+        model: The one that the user named. Unlike the index's copy, it knows where its training data lies.
         notes: The warnings so far.
     """
 
-    def __init__(self, index: Index | None = None) -> None:
-        self.index, self.notes = index, list[str]()
+    def __init__(self, index: Index | None = None, model: AspectCTMModel | None = None) -> None:
+        self.index, self.model, self.notes = index, model, list[str]()
         self.progress: dict[str, Any] = {"busy": False, "done": 0, "total": 0, "error": None}
 
     def __call__(self) -> Index:

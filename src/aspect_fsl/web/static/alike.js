@@ -44,7 +44,7 @@ export function alike(state, collection, signal) {
     {},
     h("button.picture.large", { "aria-label": `Enlarge ${nameOf(query)}`, onclick: () => enlarge(query) }, image(query, "large")),
     h("h1", {}, nameOf(query)),
-    h("a.button.primary", { href: linkTo({ view: "hits", query }) }, "Teach it your own kind of alike"),
+    h("a.button.primary", { href: linkTo({ view: "hits", query }) }, "Teach it your own aspect"),
     typeof query === "string" && details(query, signal),
   );
   return h("div.split", {}, side, h("section.stack", {}, [...collection.dividing, null].map((each) => row(state, each, signal))));

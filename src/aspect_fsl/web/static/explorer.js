@@ -45,7 +45,7 @@ async function refresh() {
 }
 
 function showProgress({ busy, done, total, error, notes }) {
-  const text = total ? `Reading pictures: ${done.toLocaleString("en")} of ${total.toLocaleString("en")}. You can start with those that are here.` : "Getting ready. The first time, this downloads a model of 1.5 GB.";
+  const text = total ? `Reading pictures: ${done.toLocaleString("en")} of ${total.toLocaleString("en")}.${collection ? " You can start with those that are here." : ""}` : "Getting ready. The first time, this downloads a model of 1.5 GB.";
   const open = $("#progress details")?.open;
   fill(
     $("#progress"),
@@ -83,6 +83,12 @@ $("#words").addEventListener("submit", (event) => {
   location.hash = linkTo(text ? { view: "hits", text } : {});
 });
 history.scrollRestoration = "manual";
-addEventListener("hashchange", render);
+addEventListener("hashchange", () => {
+  // A link that was followed is a step too.
+  if (!history.state) history.replaceState({ step: true }, "");
+  render();
+});
+if (!history.state) history.replaceState({ step: false }, "");
+matchMedia("(min-width: 761px)").addEventListener("change", render);
 fill($("main"), waiting("Waiting for the first pictures…"));
 follow();

@@ -1,7 +1,7 @@
 import { change } from "./address.js";
 import { h } from "./dom.js";
 
-let opened = matchMedia("(min-width: 761px)").matches;
+let opened;
 
 export function filters({ where }, collection) {
   if (!collection.filters.length) return null;
@@ -27,8 +27,8 @@ export function filters({ where }, collection) {
   const count = Object.keys(where).length;
   return h(
     "details",
-    { open: opened, ontoggle: ({ target }) => (opened = target.open) },
-    h("summary", {}, count ? `Filters (${count} set)` : "Filters"),
+    { open: opened ?? matchMedia("(min-width: 761px)").matches },
+    h("summary", { onclick: ({ target }) => (opened = !target.parentNode.open) }, count ? `Filters (${count} set)` : "Filters"),
     h("div.line", {}, controls, count > 0 && h("button", { onclick: () => change({ where: {} }) }, "Clear filters")),
   );
 }

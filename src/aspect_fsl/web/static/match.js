@@ -60,7 +60,7 @@ export function match(state, collection, signal) {
   later(body, signal, async () => {
     // Asking again also has the server keep their pictures.
     ({ samples } = await ask("explorer/samples", { signal }));
-    if (!state.query && !state.candidates.length && samples.length) history.replaceState(null, "", link({ ...state, ...taskOf(samples[0]) }));
+    if (!state.query && !state.candidates.length && samples.length) history.replaceState(history.state, "", link({ ...state, ...taskOf(samples[0]) }));
     return board(current(), signal);
   }, "Preparing…");
   return h("div.stack", {}, h("h1", {}, "Which candidate is most like the query?"), body);

@@ -76,7 +76,7 @@ export function piles(state, collection, signal, refresh) {
   show();
   const options = [...new Set([aspect, ...names])].sort().map((name) => h("option", { selected: name === aspect }, name));
   const menu = h("select", { "aria-label": "Sort by", "data-focus": "by", onchange: ({ target }) => change({ by: target.value, most: 0 }) }, options);
-  const own = collection.words && collection.writable && field("Your own piles", "Or your own: round, pointed", "Sort", "", ownPiles);
+  const own = collection.words && collection.writable && field("Your own piles", "or type: round, pointed", "Sort", "", ownPiles);
   const download = h("a.button", { href: `explorer/table?${new URLSearchParams({ aspect })}`, download: "piles.csv" }, "Download the table");
   const hint = `The least sure come first.${collection.writable ? " Drag a picture to its right pile, and the rest learn from it." : ""}`;
   return h("div.stack", {}, h("div.line.spread", {}, h("div.line", {}, h("h1", {}, "Piles by"), menu, own), download), h("p.soft", {}, hint), body);

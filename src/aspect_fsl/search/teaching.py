@@ -1,5 +1,6 @@
 """Make a saved aspect from values, from examples, or from labels."""
 
+import json
 import os
 import warnings
 from collections import Counter
@@ -10,10 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from aspect_fsl.data.catalog import content_hash
 from aspect_fsl.data.listing import some
 from aspect_fsl.data.tables import as_text, fold
+from aspect_fsl.features.cache import open_cache
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.task_forms import check_examples
 from aspect_fsl.model.words import Values
 from aspect_fsl.ranking import among
@@ -134,9 +138,23 @@ def _words(collection: Collection, values: list[str]) -> Values | None:
             return Values(term.directions[order], term.typical[order])
     if not model.config.knows_words:
         return None
-    return Values.of(
-        reading.encode_values(model, [each[:LONGEST_WORD] for each in values]), collection.sample
+    return Values.of(_encoded(model, [each[:LONGEST_WORD] for each in values]), collection.sample)
+
+
+def _encoded(model: AspectCTMModel, values: list[str]) -> Tensor:
+    """A column's values take the text tower seconds, so those of a published one are cached."""
+    if not (revision := (model.config.tower or {}).get("revision")):
+        return reading.encode_values(model, values)
+    hashes = np.array(
+        [content_hash(json.dumps([each, reading.PROMPTS]).encode()) for each in values]
     )
+    with open_cache(f"words-{revision}") as cache:
+        if len(new := np.flatnonzero(~cache.holds(hashes))):
+            cache.put(
+                hashes[new],
+                reading.encode_values(model, [values[each] for each in new]).cpu().numpy(),
+            )
+        return torch.from_numpy(np.stack(list(map(cache.get, hashes.tolist())))).to(model.device)
 
 
 def _one_spelling(what: str, labels: Labels, more: Sequence[str]) -> tuple[Labels, list[str]]:

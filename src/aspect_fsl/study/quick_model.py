@@ -15,7 +15,7 @@ from aspect_fsl.model.aspect import rows
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 AXES, WIDTH, MEMBERS = 128, 24, 4
-STEPS, BATCH = 120, 256
+STEPS, BATCH, DECAY = 120, 256, 0.1
 # The share of answers that it takes for slips.
 SLIPS = 0.1
 
@@ -114,9 +114,6 @@ def fit(features: Tensor, asked: Asked, chosen: Tensor, seed: int = 0) -> Tensor
             (loss + DECAY * maps.square().sum() / len(chosen)).backward()
             optimiser.step()
     return maps.detach()
-
-
-DECAY = 0.1
 
 
 @torch.no_grad()

@@ -109,7 +109,9 @@ def _add_pictures(routes: APIRouter, opening: Opening, lanes: Lanes, uploads: Up
         def job() -> list[dict[str, Any]]:
             with opening()._now() as now:
                 found = now.memory.get(
-                    "samples", now.view.settings["model"], lambda: right_samples(opening.model or now.model)
+                    "samples",
+                    now.view.settings["model"],
+                    lambda: right_samples(opening.model or now.model),
                 )
             return [
                 {

@@ -123,8 +123,12 @@ class Guard:
                 )
                 headers.update(_ADVICE.get(message["status"], {}))
                 # A browser asks for the password when a page is opened. A page's own requests just fail.
-                if message["status"] == 401 and "text/html" in Headers(scope=scope).get("accept", ""):
-                    headers["WWW-Authenticate"] = 'Basic realm="Any user name will do", charset="UTF-8"'
+                if message["status"] == 401 and "text/html" in Headers(scope=scope).get(
+                    "accept", ""
+                ):
+                    headers["WWW-Authenticate"] = (
+                        'Basic realm="Any user name will do", charset="UTF-8"'
+                    )
             await send(message)
 
         if refusal := self._refusal(scope, Headers(scope=scope)):

@@ -1,4 +1,4 @@
-"""Learning curves of chosen and of random questions, with a study's quick model on the light model's features.
+"""Learning curves of chosen and of random questions, with the quick model on the light features.
 
 On the shapes a virtual participant errs 10% of the time. On the materials each answer is one recorded
 vote. Three rules for choosing are compared. The curves go into runs/adaptive.png.

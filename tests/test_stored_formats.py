@@ -99,10 +99,18 @@ def test_version_2_keeps_its_model_rows_aspects_changes_and_answers(tmp_path):
     copy = shutil.copytree(STORED.with_name("v2"), tmp_path / "copy")
     expected, index = json.loads((copy / "expected.json").read_text()), Index(copy / "index")
     for aspect, hits in expected["hits"].items():
-        found = {hit["file_name"]: (hit["distance"], hit["row"]) for hit in index.search(expected["query"], aspect=aspect)}
-        assert found == {hit["file_name"]: (pytest.approx(hit["distance"], rel=0.01, abs=1e-3), hit["row"]) for hit in hits}
+        found = {
+            hit["file_name"]: (hit["distance"], hit["row"])
+            for hit in index.search(expected["query"], aspect=aspect)
+        }
+        assert found == {
+            hit["file_name"]: (pytest.approx(hit["distance"], rel=0.01, abs=1e-3), hit["row"])
+            for hit in hits
+        }
     assert index.label("fitted").value.tolist() == expected["labels"]
     assert len(build_index(copy / "gallery", copy / "index")) == 7
-    assert AspectCTMModel.from_pretrained(next(copy.glob("index/model-*"))).config.format_version == 2
+    assert (
+        AspectCTMModel.from_pretrained(next(copy.glob("index/model-*"))).config.format_version == 2
+    )
     store = AnswerStore(copy / "answers.sqlite")
     assert (store.answers(), store.settings["instruction"]) == (expected["answers"], "Look closely")

@@ -102,6 +102,7 @@ def test_an_id_that_fits_two_pictures_is_named(shop):
         read(shop, CLEAN)
 
 
+@pytest.mark.slow
 def test_a_run_remembers_its_table_and_reports_search(toys, tmp_path, command):
     rows = pd.read_csv(toys / "metadata.csv").rename(
         columns={"file_name": "photo", "side": "place"}

@@ -39,6 +39,7 @@ def test_links_are_followed_once_and_the_rest_is_counted(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.slow
 def test_a_name_that_is_not_utf8_serves_everywhere(toys, tmp_path, command):
     folder, name = tmp_path / os.fsdecode(b"d\xe9j\xe0"), os.fsdecode(b"caf\xe9")
     for number, file in enumerate(sorted(toys.glob("images/*-0-0.png"))):

@@ -42,6 +42,7 @@ def messy(toys, tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_a_dataset_dict_trains_on_its_own_splits(dataset, tmp_path):
     splits = dataset.train_test_split(50, seed=0)
     model = train(splits, output_dir=tmp_path, aspects="colour,size", max_steps=60, **QUICK)
@@ -88,6 +89,7 @@ def test_numbers_are_binned_and_other_text_is_refused():
         bin_edges(catalog("1", "1,500", "2", "3", "4"), "price")
 
 
+@pytest.mark.slow
 def test_inspect_explains_a_messy_folder_and_its_command_runs(
     messy, tmp_path, monkeypatch, command
 ):

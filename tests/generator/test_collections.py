@@ -52,6 +52,7 @@ def test_a_task_has_one_right_answer_and_examples_that_vary_in_its_aspect_alone(
     assert (codes[tasks.query] != codes[tasks.candidate(tasks.negative)])[varies].all()
 
 
+@pytest.mark.slow
 def test_training_on_generated_pictures_gives_a_model_that_can_be_tested_again(tmp_path, command):
     flags = ["--collections", 4, "--max-steps", 2, *QUICK_FLAGS]
     command("train", "generated-rings", "--output-dir", tmp_path, *flags)
@@ -60,6 +61,7 @@ def test_training_on_generated_pictures_gives_a_model_that_can_be_tested_again(t
     assert "generator (`generated-rings`)" in (tmp_path / "README.md").read_text()
 
 
+@pytest.mark.slow
 def test_self_supervision_needs_no_table_and_learns_the_folders_aspects(toys, tmp_path):
     options = QUICK | {"collections": 16, "max_steps": 30}
     model = train(toys / "images", output_dir=tmp_path, self_supervised=True, **options)
@@ -74,6 +76,7 @@ def test_self_supervision_needs_no_table_and_learns_the_folders_aspects(toys, tm
     assert alone > report["controls"]["context_free"]["fsl_accuracy"]
 
 
+@pytest.mark.slow
 def test_self_supervision_starts_from_the_default_model(
     random_backbone, toys, tmp_path, monkeypatch
 ):

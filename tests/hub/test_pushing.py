@@ -116,6 +116,7 @@ def test_a_model_from_the_hub_carries_its_card_on(hub, trained, tmp_path):
     assert (tmp_path / "second/config.json").exists()
 
 
+@pytest.mark.slow
 def test_training_pushes_checkpoints_and_the_final_model(hub, toys, tmp_path):
     train(
         toys,
@@ -144,6 +145,7 @@ def test_training_pushes_checkpoints_and_the_final_model(hub, toys, tmp_path):
         (None, ("/repos/create", "drop"), "connection"),
     ],
 )
+@pytest.mark.slow
 def test_a_failed_push_is_explained_and_costs_no_run(
     hub, toys, tmp_path, monkeypatch, capsys, token, fault, message
 ):

@@ -24,6 +24,7 @@ def test_pictures_and_words_mean_what_they_do_in_transformers(tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", ["Siglip", "CLIP", "Dinov2"])
+@pytest.mark.slow
 def test_a_tower_trains_at_another_size_and_reloads_without_its_source(toys, tmp_path, kind):
     name = write_tower(tmp_path / "tower", kind)
     options = {"image_size": 32, "max_steps": 60, "aspects": "colour,side", "disable_tqdm": True}

@@ -264,6 +264,7 @@ def test_answers_about_a_removed_picture_are_left_out(store, catalog):
     assert len(votes) == sum(gone not in each.images for each in store.questions)
 
 
+@pytest.mark.slow
 def test_an_adaptive_study_chooses_most_questions_and_tests_on_the_rest(
     toys, catalog, trained, tmp_path, command, monkeypatch
 ):

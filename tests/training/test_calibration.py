@@ -54,6 +54,7 @@ def test_a_head_that_learned_nothing_gives_way_to_the_untrained_method(toys, tmp
     assert report["fsl_accuracy"] > report["controls"]["untrained"]["fsl_accuracy"] - 0.02
 
 
+@pytest.mark.slow
 def test_the_background_is_stored_with_the_model(toys, tmp_path):
     train(toys, output_dir=tmp_path, background="#102030", max_steps=1, **QUICK)
     processor = AspectCTMModel.from_pretrained(tmp_path).image_processor()

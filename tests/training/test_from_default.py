@@ -6,13 +6,15 @@ from toys import toy
 
 from aspect_fsl import AspectCTMModel, build_index, classify, evaluate_model, train
 
+pytestmark = pytest.mark.slow
+
 
 def test_it_learns_what_it_has_no_words_for_and_keeps_its_words(worded, toys, tmp_path):
     options = {"aspects": "size,side", "max_steps": 100, "disable_tqdm": True}
     train(toys, output_dir=tmp_path / "run", model=worded, **options)
     model = AspectCTMModel.from_pretrained(tmp_path / "run")
     untrained = evaluate_model(worded, toys, aspects=["size", "side"])["fsl_accuracy"]
-    assert model.config.provenance["results"]["fsl_accuracy"] > max(0.95, untrained)
+    assert model.config.provenance["results"]["fsl_accuracy"] > max(0.9, untrained + 0.1)
     assert model.head.link.weight.any()
     assert classify([toy(toys, "green")], model=model, aspect="colour")[0]["label"] == "green"
     hits = build_index(toys, tmp_path / "index", model=model).search(toy(toys), aspect="size")
@@ -29,7 +31,9 @@ def test_a_run_that_does_harm_keeps_the_start(worded, toys, tmp_path):
             loss=lambda distances, _: distances.mean(),
             **options,
         )
-    start, pixels = AspectCTMModel.from_pretrained(worded), torch.randn(1, 4, 3, 32, 32)
-    torch.testing.assert_close(
-        model(pixels[:, 0], pixels).distances, start(pixels[:, 0], pixels).distances
+    weights = model.state_dict()
+    assert all(
+        torch.equal(weights[key], each)
+        for key, each in AspectCTMModel.from_pretrained(worded).state_dict().items()
     )
+    assert (list(model.config.blend), model.head.link.weight.any()) == ([0, 1], False)

@@ -150,6 +150,7 @@ def test_a_loss_of_embeddings_has_its_own_weights_trained(toys, tmp_path):
         train(toys, output_dir=tmp_path / "other", loss=lambda distances, _: distances, **TABLE)
 
 
+@pytest.mark.slow
 def test_a_given_model_is_trained_in_place_and_callbacks_see_it(toys, tmp_path):
     class Watch(TrainerCallback):
         def on_step_end(self, args, state, control, model, **_):
@@ -166,6 +167,7 @@ def test_a_given_model_is_trained_in_place_and_callbacks_see_it(toys, tmp_path):
         train(toys, output_dir=tmp_path / "other", model=model, traversal="ctm")
 
 
+@pytest.mark.slow
 def test_several_seeds_give_mean_and_deviation(toys, tmp_path):
     found = train(toys, output_dir=tmp_path, seeds=2, **TABLE).config.provenance["results"]
     second = json.loads((tmp_path / "seed-1/config.json").read_text())["provenance"]

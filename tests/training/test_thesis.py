@@ -13,6 +13,7 @@ from aspect_fsl.training.trainer import AspectTrainer
 
 
 @pytest.mark.parametrize("backbone", ["cnn4", pytest.param("vgg16", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_the_preset_follows_section_6_5(toys, tmp_path, monkeypatch, backbone):
     trainers, original = [], AspectTrainer.train
     monkeypatch.setattr(

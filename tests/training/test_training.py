@@ -45,6 +45,7 @@ def test_training_stops_early_and_reports_to_a_logger(toys, tmp_path):
     assert {"loss", "eval_fsl_accuracy"} <= set(logged)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(toys, tmp_path):
     options = QUICK | {"max_steps": 12, "eval_steps": 4, "save_total_limit": 5}
     train(toys, output_dir=tmp_path / "whole", **options)

@@ -235,5 +235,5 @@ class _Moments(torch.autograd.Function):
         return (maps * (2 * of_square)).add_(of_mean)
 
 
-def create_head(config: AspectCTMConfig, channels: list[int], meaning: int) -> Head:
+def create_head(config: AspectCTMConfig, channels: list[int], meaning: int = 0) -> Head:
     return (Head if config.pooling == "none" else PooledHead)(config, channels, meaning)

@@ -79,9 +79,14 @@ class Candidates:
         )
         blocks = gaps.split([*gallery.sizes, gallery.sample.meaning.shape[1]], dim=2)
 
+        directions = [term.directions for term in self.terms if isinstance(term, Axes)]
+        along_each = iter(
+            (gaps @ torch.cat(directions, dim=2)).square().chunk(len(directions), dim=2)
+        )
+
         def under(place: int, term: Term) -> Tensor:
             if isinstance(term, Axes):
-                return (gaps @ term.directions).square().sum(dim=2)
+                return next(along_each).sum(dim=2)
             if isinstance(term, Within) and isinstance(term.term, Projection):
                 return (blocks[term.block] @ term.term.directions.mT).square().sum(dim=2)
             if isinstance(term, Mask):

@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.gallery import Gallery, Space
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.model.words import Values
 
 MAX_MARKS = 1000
 LIKE, DISLIKE, RIDGE = 1.0, -0.5, 0.05
@@ -19,7 +20,19 @@ class Traits:
 
     def __init__(self, model: AspectCTMModel, sample: Parts) -> None:
         self.sizes = model.head.raw_distance.sizes if sample.raw.shape[1] else []
-        self.vocabulary = model.vocabulary(Gallery(sample, self.sizes)).values()
+        terms = model.vocabulary(Gallery(sample, self.sizes)).values()
+        # The whole vocabulary as one term, for one matrix product.
+        self.counts = [len(each.typical) for each in terms]
+        self.words = (
+            Values(
+                *(
+                    torch.cat(each)
+                    for each in zip(*(vars(term).values() for term in terms), strict=True)
+                )
+            )
+            if terms
+            else None
+        )
         blocks = self._blocks(sample)
         spreads = [block.var(dim=0, correction=0).sum() + 1e-6 for _, block in blocks]
         scales = [
@@ -36,9 +49,12 @@ class Traits:
         raw = list(parts.raw.split(self.sizes, dim=1)) if self.sizes else []
         blocks = [(0.5 / len(raw) + 0.25 * (block is raw[-1]), block) for block in raw]
         blocks += [(1.0, parts.meaning)] if parts.meaning.shape[1] else []
-        if not self.vocabulary:
+        if not self.words:
             return [*blocks, (1.0, parts.learned.flatten(1))]
-        words = [term.logits(parts).softmax(dim=1).sqrt() for term in self.vocabulary]
+        words = [
+            each.softmax(dim=1).sqrt()
+            for each in self.words.logits(parts).split(self.counts, dim=1)
+        ]
         return [*blocks, (1.0, torch.cat(words, dim=1))]
 
     def __call__(self, parts: Parts) -> Tensor:

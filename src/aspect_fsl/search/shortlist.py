@@ -15,11 +15,11 @@ from aspect_fsl.stores.derived import largest
 
 SHORT_LENGTH = 64
 # How many candidates there are beyond the hits: from exact short vectors, from cut ones, and from traits.
-SPARE, SPARE_IF_CUT, SHORTLIST = 30, 400, 6000
+SPARE, SPARE_IF_CUT, SHORTLIST = 30, 400, 3000
 # Of the sample, to learn which traits an aspect depends on.
 PROBES = 256
 # How many candidates are measured in a round, and the most rounds.
-ROUND, ROUNDS = 160, 5
+ROUND, ROUNDS = 100, 6
 RIDGE = 0.3
 
 Found = tuple[np.ndarray, np.ndarray]

@@ -61,30 +61,32 @@ def add_weight_free_term(
     model.head.split(embeddings).learned.zero_()
     free = measure(model, embeddings, tasks)
 
+    even, best, accuracy = _best_blend(learned, free, tasks)
+    gain = accuracy - accuracies(tasks, learned)["fsl_accuracy"]
+    model.config.alignment_weight = (
+        even * GENERAL_BLEND if general else best if gain > LEAST_GAIN else 0.0
+    )
+
+
+def _best_blend(learned: Distances, other: Distances, tasks: Tasks) -> tuple[float, float, float]:
+    """The other distance's weight at which both are equally large, its best weight, and that accuracy."""
+
     def accuracy(weight: float) -> float:
-        blended = Distances(learned.to_candidates + weight * free.to_candidates, learned.pair)
+        blended = Distances(learned.to_candidates + weight * other.to_candidates, learned.pair)
         return accuracies(tasks, blended)["fsl_accuracy"]
 
-    even = float(learned.at(tasks.negative).median() / (free.at(tasks.negative).median() + 1e-12))
+    even = float(learned.at(tasks.negative).median() / (other.at(tasks.negative).median() + 1e-12))
     best = max((even * blend for blend in BLENDS), key=accuracy)
-    best = best if accuracy(best) > accuracy(0.0) + LEAST_GAIN else 0.0
-    model.config.alignment_weight = even * GENERAL_BLEND if general else best
+    return even, best, accuracy(best)
 
 
 def blend_with_gate(model: AspectCTMModel, features: Tensor, tasks: Tasks) -> float:
     """Add as much of the gate's distance to the trained one as validates best. Gives that accuracy."""
     embeddings = model.head(features)
     learned, model.config.blend = measure(model, embeddings, tasks), [0.0, 1.0]
-    gated = measure(model, embeddings, tasks)
-
-    def accuracy(weight: float) -> float:
-        blended = Distances(learned.to_candidates + weight * gated.to_candidates, learned.pair)
-        return accuracies(tasks, blended)["fsl_accuracy"]
-
-    even = float(learned.at(tasks.negative).median() / (gated.at(tasks.negative).median() + 1e-12))
-    best = max((even * blend for blend in BLENDS), key=accuracy)
+    _, best, accuracy = _best_blend(learned, measure(model, embeddings, tasks), tasks)
     model.config.blend = [1.0, best]
-    return accuracy(best)
+    return accuracy
 
 
 def keep_the_better(model: AspectCTMModel, start: Start, features: Tensor, tasks: Tasks) -> None:

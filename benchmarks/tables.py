@@ -185,6 +185,16 @@ def search_speed():
     return table(["", "a second", "recall"], rows, "search_speed")
 
 
+def adaptive():
+    found, rows = saved("adaptive")["figures"], []
+    for title, (rule, count) in {
+        **{f"{count:,} random": ("random", count) for count in (500, 1000, 1500)},
+        **{f"500 chosen by {rule}": (rule, 500) for rule in found["ratios"]},
+    }.items():
+        rows.append([title, *(cell(each[rule][str(count)]) for each in found["curves"].values())])
+    return table(["answers", *found["curves"]], rows, "adaptive")
+
+
 def load():
     found = saved("load")["figures"]
     rows = [

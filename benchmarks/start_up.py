@@ -70,7 +70,9 @@ if __name__ == "__main__":
                 "-c",
                 "import timm; from transformers import Pipeline, PreTrainedModel",
             ),
-            "match": seconds(COMMAND, "match", "--model=light", *map(str, Path("photos").iterdir())),
+            "match": seconds(
+                COMMAND, "match", "--model=light", *map(str, Path("photos").iterdir())
+            ),
             "demo": {"imports": seconds(sys.executable, "-c", "import aspect_fsl.training.demo")}
             | demo_stages(),
         }

@@ -158,3 +158,9 @@ def test_the_commands_filter_and_write_text_as_text(shop, tmp_path, command, ref
     assert "would be lost" in refusal(
         "label", path, "--aspect", "code", "--output", tmp_path / "shop/styles.csv"
     )
+
+
+def test_one_surprising_label_moves_no_other_picture(shop):
+    shop.define("hue", labels={QUERY: "red"}, values=list(COLOURS))
+    others = shop.label("hue").query("not given")
+    assert all(value in name for name, value in others[["file_name", "value"]].to_numpy())

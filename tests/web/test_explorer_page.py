@@ -82,7 +82,7 @@ def test_a_folder_is_browsed_searched_taught_and_sorted(
         page.get_by_label("colour", exact=True).select_option(colour)
         page.get_by_role("button", name=f"{colour}-large-left-0-0.png").click()
     page.get_by_role("button", name="Clear filters").click()
-    page.get_by_role("link", name="Done").click()
+    page.get_by_role("button", name="Done").click()
     page.reload()
     expect(hits.get_by_role("heading")).to_have_text("Alike in colour, read from your examples")
     fits(page, "hits")
@@ -101,7 +101,7 @@ def test_a_folder_is_browsed_searched_taught_and_sorted(
     moved.drag_to(page.get_by_role("region", name="right"))
     expect(page.get_by_role("region", name="right")).to_contain_text("91 pictures")
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download the table").click()
+        page.get_by_role("link", name="Download as a table").click()
     assert f"{name},right," in download.value.path().read_text("utf-8")
     page.get_by_role("button", name="Undo").click()
     expect(page.get_by_role("region", name="right")).to_contain_text("90 pictures")

@@ -148,9 +148,9 @@ def tower_weights(tower: dict[str, Any]) -> dict[str, Tensor]:
 def _text_tower(kind: str, name: str, revision: str | None) -> tuple[Any, Any]:
     file = fetch(name, "tokenizer.json", revision)
     fetch(name, "tokenizer_config.json", revision)
-    return transformers.AutoTokenizer.from_pretrained(Path(file).parent), _load(
-        kind, name, revision
-    )
+    with quietly():
+        tokenizer = transformers.AutoTokenizer.from_pretrained(Path(file).parent)
+    return tokenizer, _load(kind, name, revision)
 
 
 @torch.no_grad()

@@ -81,7 +81,9 @@ def piles(collection: Collection, aspect: str, most: int) -> dict[str, Any]:
     groups = sorted(table.groupby("value"), key=lambda group: -len(group[1]))
     return {
         "values": labelling.source(collection, aspect)[2],
-        "labelled": int(table.given.sum()),
+        "labelled": table[table.given].to_dict("records")
+        if table.given.sum() <= MOST_CHOICES
+        else [],
         "piles": [
             {"value": value, "count": len(rows), "pictures": rows.head(most).to_dict("records")}
             for value, rows in groups

@@ -18,8 +18,12 @@ AXES = 384
 RIDGES = torch.logspace(-2, 2.5, 10).tolist()
 # A value with so many labels relies half as much on what is peculiar to rare ones.
 FEW = 4
-# How many labels' worth of evidence it takes to move away from the words.
-CAUTION = 1.0
+# The penalty on moving from the first shares, and on turning from the words with only one label.
+CAUTION, CAUTION_WITH_WORDS = 1.0, 30.0
+# As an input, it is small, so that a few labels do not raise their values for every picture.
+INTERCEPT = 0.1
+# With fewer labels, leaving one out cannot choose a penalty.
+LEAST_TO_CHOOSE = 6
 # What each regression counts before any label has vouched for it.
 FIRST_SHARE = 0.3
 SPARE_AXES = 48
@@ -133,7 +137,7 @@ def _spaces(sample: Parts, centred: Tensor, sizes: list[int]) -> list[Space]:
 
 def _ridge(space: Space, centred: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """With the penalty that predicts best, times 10, which is about the scale of logits."""
-    inputs = torch.nn.functional.pad(centred @ space.basis, (0, 1), value=1.0).cpu().double()
+    inputs = torch.nn.functional.pad(centred @ space.basis, (0, 1), value=INTERCEPT).cpu().double()
     squares, turn = torch.linalg.eigh(inputs.T @ inputs)
     turned, wanted = inputs @ turn, 10 * targets.cpu().double()
     products = turned.T @ wanted
@@ -146,10 +150,11 @@ def _ridge(space: Space, centred: Tensor, targets: Tensor) -> tuple[Tensor, Tens
         return turn @ weights, wanted - (wanted - turned @ weights) / (1 - leverage[:, None])
 
     weights, held_out = min(
-        map(solved, RIDGES), key=lambda each: (each[1] - wanted).square().sum().item()
+        map(solved, RIDGES if len(targets) >= LEAST_TO_CHOOSE else [0.5]),
+        key=lambda each: (each[1] - wanted).square().sum().item(),
     )
     weights = weights.to(centred)
-    return space.basis @ weights[:-1], weights[-1], held_out.to(centred)
+    return space.basis @ weights[:-1], INTERCEPT * weights[-1], held_out.to(centred)
 
 
 def _mixed(shares: Tensor, logits: Tensor, rarity: Tensor) -> Tensor:
@@ -162,6 +167,9 @@ def _stack(logits: Tensor, rarity: Tensor, targets: Tensor, start: Tensor) -> Te
 
     None counts negatively: leaving a label out lowers its own value, which would give it away.
     """
+    caution = torch.where(
+        start == 1, max(CAUTION, CAUTION_WITH_WORDS / len(targets) ** 0.5), CAUTION
+    )
     roots = (start + 0.2).sqrt().requires_grad_()
     optimiser = torch.optim.LBFGS([roots], max_iter=60, line_search_fn="strong_wolfe")
 
@@ -169,7 +177,7 @@ def _stack(logits: Tensor, rarity: Tensor, targets: Tensor, start: Tensor) -> Te
         optimiser.zero_grad()
         shares = roots.square()
         error = -(targets * _mixed(shares, logits, rarity).log_softmax(dim=1)).sum()
-        total = (error + CAUTION * (shares - start).square().sum()) / len(targets)
+        total = (error + (caution * (shares - start).square()).sum()) / len(targets)
         total.backward()
         return total
 

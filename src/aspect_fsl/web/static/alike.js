@@ -18,7 +18,7 @@ function details(name, signal) {
     const cells = Object.entries(row).filter(([, value]) => value.length);
     const lines = cells.map(([column, value]) => h("tr", {}, h("th", { scope: "row" }, column), h("td", {}, [value].flat().join(", "))));
     const open = matchMedia("(min-width: 761px)").matches;
-    fill(element, lines.length > 0 && h("details", { open }, h("summary", {}, "Its row in the table"), h("table", {}, lines)));
+    fill(element, lines.length > 0 && h("details", { open }, h("summary", {}, "Details"), h("table", {}, lines)));
   }, () => {});
   return element;
 }

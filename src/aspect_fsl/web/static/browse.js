@@ -26,8 +26,13 @@ export function browse(state, collection, signal) {
   const picked = () => current().examples;
   function showBar() {
     const count = picked().length;
-    const done = { href: link({ ...current(), view: state.picking, picking: "" }) };
-    fill(bar, count < 2 ? `${count} picked. Pick at least two.` : `${count} picked.`, h(count === 1 ? "a.button" : "a.button.primary", done, "Done"));
+    const leave = (changes) => () => {
+      const target = { ...current(), view: state.picking, picking: "", ...changes };
+      history.replaceState({ step: true }, "", link(target));
+      dispatchEvent(new HashChangeEvent("hashchange"));
+    };
+    const done = h("button.primary", { disabled: count < 2, onclick: leave({}) }, "Done");
+    fill(bar, count < 2 ? `${count} picked. Pick at least two.` : `${count} picked.`, done, h("button", { onclick: leave({ examples: [] }) }, "Cancel"));
   }
 
   function tileOf(name) {
@@ -72,8 +77,8 @@ export function browse(state, collection, signal) {
         const clear = h("button", { onclick: () => change({ where: {} }) }, "Clear filters");
         return fill(view, empty(h("p", {}, "No picture passes these filters."), clear));
       }
-      const title = bar ? "Pick pictures that differ in the way you mean" : counted(total, "picture");
-      const hint = bar ? "For colour, say: the same kind of thing in a few colours." : "Choose one to see what is like it, and in what way.";
+      const title = bar ? "Show what varies: to teach colour, pick a few colours" : counted(total, "picture");
+      const hint = bar ? "Keep the rest as alike as you can." : "Choose one to see what is like it, and in what way.";
       if (bar) showBar();
       fill(view, h("div.line", {}, h("h1", {}, title), h("p.soft", {}, hint)), bar, grid);
       layOut();

@@ -83,12 +83,7 @@ $("#words").addEventListener("submit", (event) => {
   location.hash = linkTo(text ? { view: "hits", text } : {});
 });
 history.scrollRestoration = "manual";
-addEventListener("hashchange", () => {
-  // A link that was followed is a step too.
-  if (!history.state) history.replaceState({ step: true }, "");
-  render();
-});
-if (!history.state) history.replaceState({ step: false }, "");
+addEventListener("hashchange", render);
 matchMedia("(min-width: 761px)").addEventListener("change", render);
 fill($("main"), waiting("Waiting for the first pictures…"));
 follow();

@@ -8,7 +8,6 @@ const NO_ASPECT = { aspect: {}, values: [], examples: [] };
 // It outlives a change, so that the old hits stay in sight until the new ones come.
 const results = h("section.stack", { "aria-label": "Hits" });
 let shownFor;
-let teaching = false;
 
 const listed = (words, last) => new Intl.ListFormat("en-GB", { type: last }).format(words);
 const weighted = (aspect) => Object.entries(aspect).filter(([, weight]) => weight > 0);
@@ -58,7 +57,7 @@ async function found(state, signal) {
   ];
 }
 
-function sliders(state, collection) {
+function sliders(state, collection, refresh) {
   const set = (name, weight) => change({ ...NO_ASPECT, aspect: { ...state.aspect, [name]: weight } });
   const shown = [...new Set([...collection.dividing, ...Object.keys(state.aspect)])];
   const others = Object.keys(collection.aspects).filter((name) => !shown.includes(name));
@@ -69,7 +68,14 @@ function sliders(state, collection) {
   };
   const onchange = ({ target }) => set(others[target.selectedIndex - 1], 1);
   const more = h("select", { "aria-label": "Add an aspect", onchange }, h("option", {}, "Add an aspect…"), others.map((name) => h("option", {}, name)));
-  return shown.length + others.length > 0 && section("Mix aspects", null, shown.map(slider), others.length > 0 && more);
+  const forget = (name) => async () => {
+    if (!confirm(`Delete the saved aspect “${name}”, with any labels that it has?`)) return;
+    await ask(`aspects/${inPath(name)}`, { method: "DELETE" }).then(refresh, (error) => toast(failure(error), 15));
+    change(NO_ASPECT);
+  };
+  const saved = weighted(state.aspect).map(([name]) => name).filter((name) => collection.writable && collection.aspects[name]?.source === "saved");
+  const buttons = saved.map((name) => h("button", { onclick: forget(name) }, `Delete “${name}”`));
+  return shown.length + others.length > 0 && section("Mix aspects", null, shown.map(slider), others.length > 0 && more, buttons);
 }
 
 function minis(state, key) {
@@ -89,20 +95,21 @@ function saving(state, refresh) {
       await ask(`aspects/${inPath(name)}`, { method: "PUT", body: definition(name) });
       await refresh();
       toast(`Saved. “${name}” is now an aspect of this collection.`);
-      change({ ...NO_ASPECT, aspect: { [name.toLowerCase()]: 1 }, like: [], dislike: [] });
+      // No step of Undo's, which could not take the saving back.
+      location.hash = link({ ...state, ...NO_ASPECT, aspect: { [name.toLowerCase()]: 1 }, like: [], dislike: [] });
     } catch (error) {
       toast(failure(error), 15);
     }
   }));
 }
 
-function ways(state, collection) {
+function ways(state, collection, refresh) {
   const typed = (text) => change({ ...NO_ASPECT, values: text.split(",").map((each) => each.trim()).filter(Boolean) });
   const picking = { href: link({ ...state, aspect: {}, values: [], view: "browse", picking: "hits" }) };
   const examples = section("Or show it", "A few pictures that differ in the way you mean.", minis(state, "examples"), h("a.button", picking, "Pick examples"));
   return [
-    sliders(state, collection),
-    collection.words && section("Or name its values", null, field("Values, with commas between", "striped, dotted, plain", "Use", state.values.join(", "), typed)),
+    sliders(state, collection, refresh),
+    collection.words && section("Or name the alternatives", null, field("Values, with commas between", "striped, dotted, plain", "Use", state.values.join(", "), typed)),
     takesFiles(examples, (pictures) => change({ ...NO_ASPECT, examples: [...state.examples, ...pictures] })),
   ];
 }
@@ -114,17 +121,16 @@ export function hits(state, collection, signal, refresh) {
   later(results, signal, () => found(state, signal), "Searching…");
   const undo = h("button", { disabled: !canUndo(), "data-focus": "undo", onclick: () => history.back() }, "Undo");
   const wide = matchMedia("(min-width: 761px)").matches;
-  const tools = [
-    (query || like.length > 0) && ways(state, collection),
-    section("Refine", "Press More or Less under a hit.", like.length > 0 && ["More like these", minis(state, "like")], dislike.length > 0 && ["Less like these", minis(state, "dislike")]),
-    collection.writable && saving(state, refresh),
-  ];
-  const ontoggle = ({ target }) => (teaching = target.open);
+  const marks = section("Refine", "Press More or Less under a hit.", like.length > 0 && ["More like these", minis(state, "like")], dislike.length > 0 && ["Less like these", minis(state, "dislike")]);
+  const tools = [(query || like.length > 0) && ways(state, collection, refresh), marks];
+  if (like.length + dislike.length) tools.reverse();
+  const untaught = !(weighted(state.aspect).length || state.values.length || state.examples.length || like.length || dislike.length || state.text);
   const side = h(
     "aside.stack.card",
     {},
     query ? h("div.chosen", {}, tile(query, linkTo({ view: "alike", query })), h("div.stack", {}, h("p.caption", {}, nameOf(query)), undo)) : undo,
-    wide ? tools : h("details", { open: teaching, ontoggle }, h("summary", {}, "Change what counts as alike"), h("div.stack", {}, tools)),
+    collection.writable && saving(state, refresh),
+    wide ? tools : h("details", { open: untaught }, h("summary", {}, "Change what counts as alike"), h("div.stack", {}, tools)),
   );
   return h("div.split", {}, side, results);
 }

@@ -17,7 +17,7 @@ export function piles(state, collection, signal, refresh) {
     try {
       const { before } = await ask("explorer/piles", { body: { aspect, file_name, value } });
       const undo = h("button", { onclick: () => move(file_name, before, true) }, "Undo");
-      toast(undoing ? "Undone." : h("div.line", {}, `${nameOf(file_name)} is labelled “${value}”.`, undo), 20);
+      toast(undoing ? "Undone." : value === null ? "The label is removed." : h("div.line", {}, `${nameOf(file_name)} is labelled “${value}”.`, undo), 20);
     } catch (error) {
       toast(failure(error), 15);
     }
@@ -25,12 +25,21 @@ export function piles(state, collection, signal, refresh) {
   }
 
   function picture({ file_name, value, confidence, given, instead }, values) {
-    const caption = instead ? `Perhaps ${instead}?` : given ? "Labelled" : `${Math.round(100 * confidence)}% sure`;
-    const others = values.filter((each) => each !== value);
-    const choose = ({ target }) => target.selectedIndex && move(file_name, [value, ...others][target.selectedIndex - 1]);
-    const menu = h("select", { "aria-label": `Move ${nameOf(file_name)} to`, onchange: choose }, h("option", {}, "Move to…"));
+    const caption = instead ? `Perhaps ${instead}?` : given ? `Labelled ${value}` : `${Math.round(100 * confidence)}% sure`;
+    const targets = [...values.filter((each) => each !== value), value, ...(given ? [null] : [])];
+    const menu = h("select", { "aria-label": `Move ${nameOf(file_name)} to` }, h("option", {}, "Move to…"));
+    const commit = () => menu.selectedIndex && move(file_name, targets[menu.selectedIndex - 1]);
+    // An arrow key changes a closed menu at once, so then only Enter counts.
+    let byKey = false;
+    menu.addEventListener("change", () => byKey || commit());
+    menu.addEventListener("keydown", (event) => {
+      if (event.key === "Enter" && menu.selectedIndex) return event.preventDefault(), commit();
+      byKey = true;
+      setTimeout(() => (byKey = false));
+    });
     // A long list for every picture would be most of the page.
-    const fillMenu = () => menu.length === 1 && menu.append(h("option", {}, `Keep in ${value}`), ...others.map((each) => h("option", {}, each)));
+    const title = (each) => (each === null ? "Remove my label" : each === value ? `Keep in ${value}` : each);
+    const fillMenu = () => menu.length === 1 && menu.append(...targets.map((each) => h("option", {}, title(each))));
     for (const event of ["focus", "pointerdown"]) menu.addEventListener(event, fillMenu);
     const element = tile(file_name, linkTo({ view: "alike", query: file_name }), h("p.caption", {}, caption), collection.writable && h("div.actions", {}, menu));
     element.addEventListener("dragstart", (event) => event.dataTransfer.setData("application/json", JSON.stringify(file_name)));
@@ -54,7 +63,10 @@ export function piles(state, collection, signal, refresh) {
   const show = () =>
     later(body, signal, async () => {
       const found = await ask(`explorer/piles?${new URLSearchParams({ aspect, most })}`, { signal });
-      return found.piles.map((each) => pile(each, found.values));
+      const values = [...new Set([...found.piles.map((each) => each.value), ...found.values])].filter((each) => found.values.includes(each));
+      const own = h("div.strip", {}, found.labelled.map((each) => picture(each, values)));
+      const labelled = found.labelled.length > 0 && h("section.stack", { "aria-label": "Labelled" }, h("h2", {}, "Labelled so far"), own);
+      return [found.piles.map((each) => pile(each, values)), labelled];
     }, !body.children.length && "Sorting…");
 
   async function ownPiles(text) {
@@ -77,7 +89,7 @@ export function piles(state, collection, signal, refresh) {
   const options = [...new Set([aspect, ...names])].sort().map((name) => h("option", { selected: name === aspect }, name));
   const menu = h("select", { "aria-label": "Sort by", "data-focus": "by", onchange: ({ target }) => change({ by: target.value, most: 0 }) }, options);
   const own = collection.words && collection.writable && field("Your own piles", "or type: round, pointed", "Sort", "", ownPiles);
-  const download = h("a.button", { href: `explorer/table?${new URLSearchParams({ aspect })}`, download: "piles.csv" }, "Download the table");
+  const download = h("a.button", { href: `explorer/table?${new URLSearchParams({ aspect })}`, download: "piles.csv" }, "Download as a table");
   const hint = `The least sure come first.${collection.writable ? " Drag a picture to its right pile, and the rest learn from it." : ""}`;
   return h("div.stack", {}, h("div.line.spread", {}, h("div.line", {}, h("h1", {}, "Piles by"), menu, own), download), h("p.soft", {}, hint), body);
 }

@@ -44,7 +44,7 @@ def shapes(_):
     catalog = open_catalog("aspect-shapes")
     questions, tasks = (
         make_questions(catalog, POOL),
-        catalog.episodes["test"].episodes(np.arange(200)),
+        catalog.episodes["test"].episodes(np.arange(1000, 1200)),
     )
     tests = [
         Question(

@@ -15,14 +15,14 @@ from aspect_fsl.model.aspect import rows
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 AXES, WIDTH, MEMBERS = 128, 24, 4
-STEPS, BATCH, DECAY = 120, 256, 0.1
+STEPS, BATCH, DECAY = 120, 256, 1.0
 # The share of answers that it takes for slips.
 SLIPS = 0.1
 
 
 @torch.no_grad()
 def quick_features(model: AspectCTMModel, catalog: Catalog) -> Tensor:
-    """The principal axes of the features that training would see, half whitened, (images, axes)."""
+    """The principal axes of the features that training would see, (images, axes)."""
     features = torch.from_numpy(encode(model, catalog)).flatten(1)
     sample = features[:: len(features) // 1500 + 1]
     sizes, weights = zip(*getattr(model.head, "blocks", [(features.shape[1], 1.0)]), strict=True)
@@ -37,7 +37,7 @@ def quick_features(model: AspectCTMModel, catalog: Catalog) -> Tensor:
     standard = (sample[:, : sum(sizes)] - centre) * scales
     squares, left = torch.linalg.eigh(standard @ standard.T)
     squares, left = squares.flip(0)[:AXES].clamp(min=1e-6), left.flip(1)[:, :AXES]
-    basis = scales[:, None] * (standard.T @ left) / squares**0.75
+    basis = scales[:, None] * (standard.T @ left) / squares.sqrt()
     points = torch.cat(
         [(chunk[:, : sum(sizes)] - centre) @ basis for chunk in features.split(1024)]
     )

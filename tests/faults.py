@@ -32,7 +32,8 @@ def job(words, folder, cache, stop, size_limit):
 
     def watch(event, arguments):
         writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        if writes or event in CHANGES:
+        # Only the first job to import a module writes its bytecode.
+        if (writes or event in CHANGES) and "__pycache__" not in str(arguments[0]):
             changes.append(event)
             if stop and len(changes) == stop[1]:
                 signal.raise_signal(stop[0])

@@ -92,7 +92,7 @@ def test_an_index_is_the_old_or_the_new_after_any_fault(start, toys, trained, tm
     assert start(*words) == 0
     new = Index(path).search(toy(toys))
     kills = [{"stop": (signal.SIGKILL, moment)} for moment in moments(tmp_path, 5)]
-    for fault in [*kills, {"size_limit": 20_000}, {"size_limit": 45_000}]:
+    for fault in [*kills, {"size_limit": 2000}, {"size_limit": 20_000}]:
         shutil.rmtree(path)
         shutil.copytree(tmp_path / "old", path)
         assert start(*words, **fault) != 0
@@ -100,6 +100,13 @@ def test_an_index_is_the_old_or_the_new_after_any_fault(start, toys, trained, tm
         names = [[hit["file_name"] for hit in hits] for hits in (old, new)]
         assert [hit["file_name"] for hit in Index(path).search(toy(toys))] in names
         assert len(build_index(gallery, path)) == 180
+    # Copies need no encoding, so the disk fills only as the list of files is written.
+    for number in range(400):
+        shutil.copy(toy(toys), gallery / f"{random.Random(number).randbytes(60).hex()}.png")
+    assert start(*words, size_limit=20_000) != 0
+    assert "make room" in last_line(tmp_path)
+    assert len(Index(path)) == 180
+    assert len(build_index(gallery, path)) == 580
 
 
 def test_a_data_set_is_the_old_or_the_new_after_any_fault(start, tmp_path):

@@ -16,6 +16,7 @@ from aspect_fsl import InputError, build_index, evaluate_model, train
 from aspect_fsl.data.listing import list_folder
 from aspect_fsl.data.splits import split_images
 from aspect_fsl.sources import open_catalog
+from aspect_fsl.training.output import checkpoints, resume_point
 
 
 def put(folder, *names):
@@ -124,6 +125,17 @@ def test_training_refuses_a_folder_with_a_users_file_of_its_names(toys, tmp_path
     with pytest.raises(InputError, match=f"holds {name.removesuffix('/a')}"):
         train("no such data", output_dir=tmp_path, overwrite=True, **QUICK)
     assert list_folder(tmp_path).others == [name]
+
+
+def test_a_half_deleted_checkpoint_is_ours_unless_it_holds_a_users_file(trained, tmp_path):
+    run = shutil.copytree(trained, tmp_path / "run")
+    older = checkpoints(run)[0]
+    for name in ("config.json", "trainer_state.json", "heads.py"):
+        (older / name).unlink()
+    assert resume_point(run, overwrite=True, resume=True) == checkpoints(run)[-1]
+    put(older, "notes.txt")
+    with pytest.raises(InputError, match=f"holds {older.name}"):
+        resume_point(run, overwrite=True, resume=True)
 
 
 def test_saving_replaces_an_earlier_releases_code_and_never_the_users(trained, tmp_path):

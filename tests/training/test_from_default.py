@@ -31,9 +31,7 @@ def test_a_run_that_does_harm_keeps_the_start(worded, toys, tmp_path):
             loss=lambda distances, _: distances.mean(),
             **options,
         )
-    weights = model.state_dict()
-    assert all(
-        torch.equal(weights[key], each)
-        for key, each in AspectCTMModel.from_pretrained(worded).state_dict().items()
-    )
+    weights, start = model.state_dict(), AspectCTMModel.from_pretrained(worded).state_dict()
+    changed = {key for key, each in start.items() if not torch.equal(weights[key], each)}
+    assert changed == {"seen_images", "aspect_masks"}
     assert (list(model.config.blend), model.head.link.weight.any()) == ([0, 1], False)

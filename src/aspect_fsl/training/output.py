@@ -6,9 +6,22 @@ import shutil
 from pathlib import Path
 
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.saving import DATA_FILES, STAGING, is_checkpoint, refuse_foreign
+from aspect_fsl.model.saving import (
+    DATA_FILES,
+    HERE,
+    STAGING,
+    code_in,
+    is_checkpoint,
+    refuse_foreign,
+)
 
 WRITTEN_FILES = (*DATA_FILES, "README.md")
+OBJECTIVE_FILE = "objective.safetensors"
+# All but the config, the code and the generators' states.
+CHECKPOINT_FILES = (
+    *("model.safetensors", "preprocessor_config.json", "trainer_state.json"),
+    *(OBJECTIVE_FILE, "optimizer.pt", "scheduler.pt"),
+)
 
 
 def checkpoints(folder: Path) -> list[Path]:
@@ -53,16 +66,22 @@ def _refuse_foreign_checkpoints(folder: Path) -> None:
     for path in sorted(folder.glob("checkpoint-[0-9]*")):
         if not path.is_dir() and path not in ours:
             continue
-        # A save that was cut short leaves no config, and nothing but these.
-        begun = path.is_dir() and (
-            any(path.glob(f"{STAGING}*"))
-            or all(each.name.startswith("rng_state") for each in path.iterdir())
-        )
-        if path not in ours or not (begun or is_checkpoint(path)):
+        if path not in ours or not (is_checkpoint(path) or _is_remnant(path)):
             raise InputError(
                 f"{folder} holds {path.name}, which training did not write and would delete; move it, "
                 "or choose another --output_dir."
             )
+
+
+def _is_remnant(path: Path) -> bool:
+    """Whether it is what a save or a deletion of ours leaves when it is cut short."""
+    if not path.is_dir():
+        return False
+    names = {each.name for each in path.iterdir() if not each.name.startswith("rng_state")}
+    if not names or any(name.startswith(STAGING) for name in names):
+        return True
+    in_a_run = any(map(is_checkpoint, [path.parent, *checkpoints(path.parent)]))
+    return in_a_run and names <= {*CHECKPOINT_FILES, *code_in(HERE)}
 
 
 def _is_whole(checkpoint: Path) -> bool:
@@ -76,4 +95,7 @@ def _is_whole(checkpoint: Path) -> bool:
 def clear_checkpoints(folder: Path) -> None:
     """Drop an earlier run's checkpoints. Its finished model stays until the new one replaces it."""
     for checkpoint in checkpoints(folder):
-        shutil.rmtree(checkpoint)
+        # The config goes last, so that what a kill leaves is still known as ours.
+        for file in sorted(checkpoint.iterdir(), key=lambda file: file.name == "config.json"):
+            shutil.rmtree(file) if file.is_dir() else file.unlink()
+        checkpoint.rmdir()

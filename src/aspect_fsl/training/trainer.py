@@ -20,11 +20,10 @@ from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.storage import naming_write_faults
 from aspect_fsl.training.augmentation import jittered
 from aspect_fsl.training.objectives import AspectObjective
+from aspect_fsl.training.output import OBJECTIVE_FILE
 from aspect_fsl.training.progress import Progress
 from aspect_fsl.training.recipes import Recipe
 from aspect_fsl.training.settings import Settings
-
-OBJECTIVE_FILE = "objective.safetensors"
 
 
 class Learner(nn.Module):

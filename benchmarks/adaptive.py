@@ -42,10 +42,8 @@ def prepared(catalog, questions, tests):
 
 def shapes(_):
     catalog = open_catalog("aspect-shapes")
-    questions, tasks = (
-        make_questions(catalog, POOL),
-        catalog.episodes["test"].episodes(np.arange(1000, 1200)),
-    )
+    questions = make_questions(catalog, POOL)
+    tasks = catalog.episodes["test"].episodes(np.arange(1000, 1200))
     tests = [
         Question(
             query,
@@ -83,10 +81,8 @@ def curves(features, asked, tests, right, odds):
     runs = {name: [] for name in ("random", *RULES)}
     for seed in SEEDS:
         rng = torch.Generator().manual_seed(seed)
-        answers, order = (
-            odds.multinomial(1, generator=rng)[:, 0],
-            torch.randperm(len(odds), generator=rng)[:POOL],
-        )
+        answers = odds.multinomial(1, generator=rng)[:, 0]
+        order = torch.randperm(len(odds), generator=rng)[:POOL]
 
         def fitted(numbers, answers=answers):
             maps = quick_model.fit(features, asked[numbers], answers[numbers], len(numbers))

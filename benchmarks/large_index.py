@@ -52,10 +52,8 @@ def large_index(data, model, path, count):
     catalog = read_folder(data / "fashion", source=TableFile(data / "fashion/styles.csv", "id"))
     real, numbers = embed_features(model, encode(model, catalog)), np.arange(count)
     path.mkdir(parents=True)
-    hashes, names = (
-        np.random.default_rng(0).integers(2**63, size=count),
-        [f"{each:07}.jpg" for each in numbers],
-    )
+    hashes = np.random.default_rng(0).integers(2**63, size=count)
+    names = [f"{each:07}.jpg" for each in numbers]
     rows = perturbed(real, count, model.head.meaning)
     segment = files.write_segment(path, hashes, rows, real.shape[1:], np.dtype("<f2"))
     listed = {

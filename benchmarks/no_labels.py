@@ -106,10 +106,8 @@ def measure(data):
     examples, read, marks, matching = {}, {}, {}, {}
     for name, aspects in ASPECTS.items():
         with tempfile.TemporaryDirectory() as folder:
-            collection, rng = (
-                Collection(data, name, Path(folder), model, light),
-                np.random.default_rng(0),
-            )
+            collection = Collection(data, name, Path(folder), model, light)
+            rng = np.random.default_rng(0)
             for aspect in aspects:
                 key = f"{name} {aspect}"
                 examples[key], read[key] = collection.by_examples(aspect, rng)

@@ -202,11 +202,9 @@ if __name__ == "__main__":
         )
         ours, flat = embedded(large_index(args.data, model, large, args.rows))
         index = large_index(args.data, model, small, args.rows // 10)
-        database, graph, rates = (
-            in_postgres(index, small),
-            hnsw(index),
-            encoding(args.data, model, work),
-        )
+        database = in_postgres(index, small)
+        graph = hnsw(index)
+        rates = encoding(args.data, model, work)
     opened = [ours["examples"], ours["marks"]]
     figures = {
         "saved_vs_faiss": ours["saved"]["per_second"] / flat,

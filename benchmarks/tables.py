@@ -78,15 +78,11 @@ def matching():
 
 
 def headline():
-    free, columns = (
-        saved("no_labels")["figures"],
-        saved("catalogue")["figures"]["shares"]["baseColour"],
-    )
-    colour, mean, marked = (
-        free["examples"]["fashion baseColour"],
-        free["examples"]["mean"],
-        free["marks"]["mean"],
-    )
+    free = saved("no_labels")["figures"]
+    columns = saved("catalogue")["figures"]["shares"]["baseColour"]
+    colour = free["examples"]["fashion baseColour"]
+    mean = free["examples"]["mean"]
+    marked = free["marks"]["mean"]
     found = {
         "shop photos by colour, from the word": [
             colour[key][0] for key in ("chance", "siglip_plain", "word")

@@ -17,10 +17,8 @@ def variants(catalog):
     pair = np.column_stack([tasks.candidate(tasks.answer), tasks.candidate(tasks.negative)])
     base = replace(tasks, answer=np.zeros_like(tasks.answer), negative=np.ones_like(tasks.answer))
     names = list(catalog.table.columns)
-    codes, column = (
-        catalog.codes(names),
-        np.array([names.index(each) for each in tasks.aspect])[:, None],
-    )
+    codes = catalog.codes(names)
+    column = np.array([names.index(each) for each in tasks.aspect])[:, None]
     drawn = rng.choice(tasks.images(), (len(tasks), 100))
     same = codes[drawn, column] == codes[tasks.query[:, None], column]
     wrong = np.take_along_axis(drawn, same.argsort(axis=1, kind="stable"), axis=1)

@@ -96,10 +96,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def create(self):
         asked = json.loads(self.body)
-        kind, name = (
-            asked.get("type") or "model",
-            f"{asked.get('organization') or 'user'}/{asked['name']}",
-        )
+        kind = asked.get("type") or "model"
+        name = f"{asked.get('organization') or 'user'}/{asked['name']}"
         private = asked.get("private") or asked.get("visibility") == "private"
         self.server.repos.setdefault((kind, name), {"private": private, "branches": {"main": {}}})
         self.send({"url": f"{self.server.url}/{'' if kind == 'model' else kind + 's/'}{name}"})

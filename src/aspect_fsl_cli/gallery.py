@@ -86,11 +86,9 @@ def search(
         from aspect_fsl.evaluation import figures
 
         figures.check_figure_path(plot)
-    gallery, named, words = (
-        Index(index, device=device),
-        options.weighted(aspect),
-        options.values(values),
-    )
+    gallery = Index(index, device=device)
+    named = options.weighted(aspect)
+    words = options.values(values)
     check_output(plot, query, *examples or (), *like or (), *dislike or (), gallery.folder)
     hits = gallery.search(
         query,

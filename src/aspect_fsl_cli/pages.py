@@ -209,10 +209,8 @@ def app(
     from aspect_fsl.web.sample_pictures import sample_folder
 
     index = str(folder) if folder and is_index(folder) else index
-    source, loaded = (
-        TableFile.given(table, file_column),
-        placed_model(model, device) if model else None,
-    )
+    source = TableFile.given(table, file_column)
+    loaded = placed_model(model, device) if model else None
     opening = Opening(Index(index, device=device) if index else None, loaded)
     listener, address = serving.listen(host, port, PAGE_PORT)
     private = is_loopback(host) or bool(password)

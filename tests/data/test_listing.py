@@ -48,10 +48,8 @@ def test_a_name_that_is_not_utf8_serves_everywhere(toys, tmp_path, command):
         shutil.copy(file, folder / f"{name}{number % 2}" / f"{name}{number}.png")
     train(folder, output_dir=tmp_path / "run", label="label", max_steps=2, **QUICK)
     assert "2-way 1-shot" in command("evaluate", tmp_path / "run")
-    index, query = (
-        build_index(folder, tmp_path / "i", model=tmp_path / "run"),
-        f"{name}0/{name}0.png",
-    )
+    index = build_index(folder, tmp_path / "i", model=tmp_path / "run")
+    query = f"{name}0/{name}0.png"
     assert index.search(query)[0]["file_name"] == query
     assert "caf 0/caf 0.png" in command(
         "search", tmp_path / "i", query, "--plot", tmp_path / "a.png"

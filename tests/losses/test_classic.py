@@ -169,10 +169,8 @@ def test_matching_loss():
 def test_gradients_are_finite_for_identical_points_and_when_nothing_is_mined(
     options, labels, points
 ):
-    points, objective = (
-        points.clone().requires_grad_(),
-        ClassObjective(Settings(label="l", **options), 10, 4),
-    )
+    points = points.clone().requires_grad_()
+    objective = ClassObjective(Settings(label="l", **options), 10, 4)
     loss = objective.of_points(points, labels)
     loss.backward()
     assert 0 <= loss < 100

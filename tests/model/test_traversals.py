@@ -54,11 +54,9 @@ class TestContract:
 def test_order_and_padding_of_examples_do_not_matter(traversal, count):
     model = small_model(traversal=traversal)
     embeddings = torch.randn(12, 64)
-    query, candidates, examples = (
-        torch.tensor([0]),
-        torch.tensor([[1, 2]]),
-        torch.arange(3, 3 + count),
-    )
+    query = torch.tensor([0])
+    candidates = torch.tensor([[1, 2]])
+    examples = torch.arange(3, 3 + count)
     mixed = torch.cat([torch.tensor([-1]), examples.flip(0), torch.tensor([-1])])
     torch.testing.assert_close(
         model.compare(embeddings, query, candidates, examples[None]).distances,

@@ -31,15 +31,11 @@ def agreement_report(
             "The model was trained on all of these questions that have a majority; give new answers."
         )
     used = votes.images()
-    features, positions = (
-        encode(model, catalog.subset(used), precision),
-        np.full(len(catalog), NONE),
-    )
+    features = encode(model, catalog.subset(used), precision)
+    positions = np.full(len(catalog), NONE)
     positions[used] = np.arange(len(used))
-    embeddings, means = (
-        embed_features(model, features),
-        model.head.means(torch.from_numpy(features)),
-    )
+    embeddings = embed_features(model, features)
+    means = model.head.means(torch.from_numpy(features))
     picks = {
         "model": _picks(
             votes, lambda tasks: measure(model, embeddings, tasks.renumbered(positions))

@@ -46,11 +46,9 @@ def classify(
     reading.check_one_way(aspect=aspect, values=values)
     if support is None:
         return _by_words(images, model, aspect, values, device)
-    score, model, catalog = (
-        classifier_named(classifier),
-        placed_model(model, device),
-        open_catalog(support, encoding),
-    )
+    score = classifier_named(classifier)
+    model = placed_model(model, device)
+    catalog = open_catalog(support, encoding)
     if catalog.table.empty:
         raise InputError(f"{catalog.name} has no classes; put each class's images in a subfolder.")
     trained_on = (model.config.provenance or {}).get("label", "")

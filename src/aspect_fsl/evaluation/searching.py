@@ -35,18 +35,12 @@ def search_report(
     unit = Parts(F.normalize(means)[..., None, None], means[:, :0])
     cosine = Aspect.of(Mask(means.new_ones(1, 1, 1, 1)))
     for name in (str(each) for each in np.unique(tasks.aspect) if each in catalog.table):
-        rows, values = (
-            rng.permutation(np.flatnonzero(tasks.aspect == name))[:QUERIES],
-            catalog.codes([name])[:, 0],
-        )
-        queries, given = (
-            tasks.query[rows],
-            np.column_stack([tasks.query[rows], tasks.examples[rows]]),
-        )
-        asked, examples = (
-            model.parts(embeddings[queries]),
-            torch.as_tensor(tasks.examples[rows], device=model.device),
-        )
+        rows = rng.permutation(np.flatnonzero(tasks.aspect == name))[:QUERIES]
+        values = catalog.codes([name])[:, 0]
+        queries = tasks.query[rows]
+        given = np.column_stack([tasks.query[rows], tasks.examples[rows]])
+        asked = model.parts(embeddings[queries])
+        examples = torch.as_tensor(tasks.examples[rows], device=model.device)
         distances: dict[str, list[Tensor]] = {"examples": [], "plain": [], "context_free": []}
         for place, query in enumerate(queries):
             own, shown = asked[None, [place]], examples[place][examples[place] != NONE]

@@ -34,7 +34,7 @@ def placed_model(
     if isinstance(model, AspectCTMModel):
         return place(model, device) if device else model
     chosen = choose_device(device)
-    return load_model(model).to(chosen)  # type: ignore[arg-type, return-value]
+    return load_model(model).to(chosen)
 
 
 def place(model: Any, device: str | torch.device | None = None) -> AspectCTMModel:

@@ -83,10 +83,8 @@ class Mask(Term):
 
     def table(self, queries: Parts, candidates: Parts) -> Tensor:
         """For training, (tasks, queries, candidates), as matrix products."""
-        weights, (asked, given) = (
-            self._weights(queries),
-            (each.learned.flatten(2) for each in (queries, candidates)),
-        )
+        weights = self._weights(queries)
+        (asked, given) = (each.learned.flatten(2) for each in (queries, candidates))
         own = (weights * asked.square()).sum(dim=2, keepdim=True)
         given = given.mT.squeeze(0)
         return own + weights @ given.square() - 2 * (weights * asked) @ given

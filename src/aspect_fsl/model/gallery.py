@@ -54,10 +54,8 @@ class Space:
         scaled = centred[:, used] * scales[used]
         # From the pictures' products, since there are fewer pictures than features.
         squares, left = torch.linalg.eigh((scaled @ scaled.T).cpu())
-        squares, left = (
-            squares.flip(0)[:axes].clamp(min=1e-4).to(scaled),
-            left.flip(1)[:, :axes].to(scaled),
-        )
+        squares = squares.flip(0)[:axes].clamp(min=1e-4).to(scaled)
+        left = left.flip(1)[:, :axes].to(scaled)
         basis = centred.new_zeros(len(scales), len(squares))
         basis[used] = scales[used, None] * (scaled.T @ left) / squares.sqrt()
         return cls(basis, centred @ basis, squares / len(centred))

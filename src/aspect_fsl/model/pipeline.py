@@ -74,10 +74,8 @@ class AspectMatchingPipeline(Pipeline):
     ) -> Ranking | list[Ranking]:
         single = isinstance(inputs, Mapping | str)
         words, _, options = self._sanitize_parameters(top_k, aspect, values)
-        options, size = (
-            self._postprocess_params | options,
-            batch_size or self._batch_size or BATCH_SIZE,
-        )
+        options = self._postprocess_params | options
+        size = batch_size or self._batch_size or BATCH_SIZE
         asked = self.preprocess([inputs] if single else inputs, **words or self._preprocess_params)
         outputs = self.forward(asked, batch_size=size)
         rankings = self.postprocess(outputs, **options)

@@ -101,10 +101,8 @@ def fit(
         start[:, -1] = 1
     weights, biases, held_out = map(torch.stack, zip(*sources, strict=True))
     held_out = held_out - held_out.mean(dim=2, keepdim=True)
-    biases, weights = (
-        biases - biases.mean(dim=1, keepdim=True),
-        weights - weights.mean(dim=2, keepdim=True),
-    )
+    biases = biases - biases.mean(dim=1, keepdim=True)
+    weights = weights - weights.mean(dim=2, keepdim=True)
     rarity = FEW / (FEW + counts - targets)
     shares = _stack(held_out, rarity, targets, start)
     final = torch.lerp(shares[0, :, None], shares[1, :, None], FEW / (FEW + counts))
@@ -143,10 +141,8 @@ def _ridge(space: Space, centred: Tensor, targets: Tensor) -> tuple[Tensor, Tens
     products = turned.T @ wanted
 
     def solved(ridge: float) -> tuple[Tensor, Tensor]:
-        weights, leverage = (
-            products / (squares + ridge)[:, None],
-            turned.square() @ (1 / (squares + ridge)),
-        )
+        weights = products / (squares + ridge)[:, None]
+        leverage = turned.square() @ (1 / (squares + ridge))
         return turn @ weights, wanted - (wanted - turned @ weights) / (1 - leverage[:, None])
 
     weights, held_out = min(

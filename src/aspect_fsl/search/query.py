@@ -72,10 +72,8 @@ def search(collection: Collection, asked: Query) -> list[dict[str, Any]]:
     view, where = collection.view, as_filter(collection, asked.where)
     aspect = chosen_aspect(collection, asked.examples, asked.aspect, asked.values)
     query = None if asked.query is None else collection.embed([asked.query])
-    (measure, hint), marked = (
-        _measure(collection, asked, aspect, query),
-        collection.hashes(asked.marks),
-    )
+    (measure, hint) = _measure(collection, asked, aspect, query)
+    marked = collection.hashes(asked.marks)
     work, count = collection.work(measure), asked.top_k + len(marked)
     if asked.exact or count > MOST_APPROXIMATE or view.is_quick(where):
         ids, distances = view.scan(work, where)

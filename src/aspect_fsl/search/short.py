@@ -48,11 +48,9 @@ def recall(collection: Collection, short: Short, ids: np.ndarray, vectors: np.nd
             [short.aspect.distances(asked[[each]], parts) for each in range(len(queries))], dim=2
         )
 
-    exact, vectors, shares = (
-        collection.view.apply(collection.work(measure), ids[some]),
-        vectors[some],
-        [],
-    )
+    exact = collection.view.apply(collection.work(measure), ids[some])
+    vectors = vectors[some]
+    shares = []
     for query, distances in zip(queries, exact.T, strict=True):
         found = nearest(np.square(vectors - vectors[query]).sum(axis=1), TOP)
         shares.append(np.mean(distances[found] <= distances[nearest(distances, TOP)[-1]]))

@@ -50,10 +50,8 @@ def by_short_vectors(
     collection: Collection, name: str, aspect: Aspect, query: Parts, where: Filter, count: int
 ) -> np.ndarray:
     short, space = short_space(collection, name, aspect)
-    target, count = (
-        short(query)[0, 0].cpu().numpy(),
-        2 * count + (SPARE if short.exact else SPARE_IF_CUT),
-    )
+    target = short(query)[0, 0].cpu().numpy()
+    count = 2 * count + (SPARE if short.exact else SPARE_IF_CUT)
     return np.sort(collection.view.nearest(space, target, where, count))
 
 

@@ -131,10 +131,8 @@ def _words(collection: Collection, values: list[str]) -> Values | None:
     model = collection.model
     for name, known in (model.config.vocabulary or {}).items():
         if set(known["values"]) == set(values):
-            term, order = (
-                model.vocabulary(collection.gallery)[name],
-                list(map(known["values"].index, values)),
-            )
+            term = model.vocabulary(collection.gallery)[name]
+            order = list(map(known["values"].index, values))
             return Values(term.directions[order], term.typical[order])
     if not model.config.knows_words:
         return None

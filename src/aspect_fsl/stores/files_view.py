@@ -34,10 +34,8 @@ class FilesView(View):
             tuple(self.settings.get("sample", [self.settings["files"]])),
         )
         self._derived = Memory()
-        self.names, self.hashes = (
-            files.files["file_name"].combine_chunks(),
-            files.files["hash"].to_numpy(),
-        )
+        self.names = files.files["file_name"].combine_chunks()
+        self.hashes = files.files["hash"].to_numpy()
 
     def __len__(self) -> int:
         return len(self.names)

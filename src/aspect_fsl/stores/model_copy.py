@@ -62,10 +62,8 @@ def _shortest(weights: Tensor) -> Tensor:
 def load_copy(folder: Path, sources: dict[str, Any], device: str | None) -> AspectCTMModel:
     if not sources:
         return placed_model(folder, device)
-    config, weights = (
-        AspectCTMConfig.from_json_file(folder / "config.json"),
-        load_file(folder / OWN_WEIGHTS),
-    )
+    config = AspectCTMConfig.from_json_file(folder / "config.json")
+    weights = load_file(folder / OWN_WEIGHTS)
     for part, source in sources.items():
         try:
             weights |= _published(config, part, source)

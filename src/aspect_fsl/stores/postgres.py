@@ -43,11 +43,9 @@ class PostgresView(View):
             "SELECT format_version, version, pictures, aspects, settings FROM {state}"
         )
         check_format_version(written, FORMAT_VERSION, f"The collection {store.database.title}")
-        self.settings, self.folder, self.columns = (
-            settings,
-            Path(settings["folder"]),
-            settings["columns"],
-        )
+        self.settings = settings
+        self.folder = Path(settings["folder"])
+        self.columns = settings["columns"]
         self.epoch, self.version = settings["model"], (settings["model"], version)
         self.half = settings["type"] == "<f2"
         self.aspects = store.memory.get(

@@ -53,10 +53,8 @@ class TaskBatches:
         used, tasks = replace(tasks, other_examples=tasks.examples[:, :0]).compacted()
         verdicts = None
         if self.codes:
-            values, rows = (
-                np.stack([self.codes[name][used] for name in tasks.aspect]),
-                np.arange(len(tasks)),
-            )
+            values = np.stack([self.codes[name][used] for name in tasks.aspect])
+            rows = np.arange(len(tasks))
             verdicts = np.where(values == values[rows, tasks.query, None], 1, -1) * (values != NONE)
             verdicts[rows, tasks.query] = 0
         targets = TaskTargets(

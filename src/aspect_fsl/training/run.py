@@ -63,10 +63,8 @@ def train(
     """
     if seeds < 1:
         raise InputError(f"--seeds must be at least 1, not {seeds}.")
-    folder, given = (
-        Path(output_dir),
-        None if model is None else placed_model(model, options.get("device")),
-    )
+    folder = Path(output_dir)
+    given = None if model is None else placed_model(model, options.get("device"))
     options |= starting.options_of(given, options) if given else {}
     kind = choose_recipe(options, is_generated(data))
     settings, rest = split_options(options, kind.defaults)

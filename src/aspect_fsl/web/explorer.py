@@ -48,11 +48,9 @@ class Move(bodies.Body):
 
 
 def service(opening: Opening, access: Access, title: str = "") -> FastAPI:
-    app, lanes, routes = (
-        new_app(access),
-        Lanes(),
-        APIRouter(prefix="/explorer", include_in_schema=False),
-    )
+    app = new_app(access)
+    lanes = Lanes()
+    routes = APIRouter(prefix="/explorer", include_in_schema=False)
     app.state.uploads = Uploads()
     add_routes(app, opening, lanes)
     _add_overview(routes, opening, lanes, access, title)
@@ -134,10 +132,8 @@ def _add_pictures(routes: APIRouter, opening: Opening, lanes: Lanes, uploads: Up
                 candidates = task["candidates"] or []
                 examples = choose_examples(candidates, task["examples"])
                 embeddings = now.embed([task["query"], *candidates, *examples])
-                parts, shown = (
-                    now.model.parts(embeddings[: 1 + len(candidates)])[None],
-                    embeddings[1 + len(candidates) :],
-                )
+                parts = now.model.parts(embeddings[: 1 + len(candidates)])[None]
+                shown = embeddings[1 + len(candidates) :]
                 distances = reading.from_examples(now.model, shown).distances(
                     parts[:, :1], parts[:, 1:]
                 )[0]

@@ -43,10 +43,8 @@ def right_samples(model: AspectCTMModel) -> list[Sample]:
     for each in samples:
         if each.aspect not in found:
             embeddings = embed_images(model, [each.query, *each.candidates, *each.examples])
-            parts, shown = (
-                model.parts(embeddings[: -len(each.examples)])[None],
-                embeddings[-len(each.examples) :],
-            )
+            parts = model.parts(embeddings[: -len(each.examples)])[None]
+            shown = embeddings[-len(each.examples) :]
             if (
                 from_examples(model, shown).distances(parts[:, :1], parts[:, 1:]).argmin()
                 == each.answer

@@ -45,10 +45,8 @@ class FromGenerated(Recipe):
     def prepare(self) -> None:
         self.pictures = self.make()
         codes = self.pictures.codes_within[: len(self.training_pictures()) // IMAGES]
-        self.batches, self.validation = (
-            CollectionBatches(codes),
-            self.pictures.episodes["validation"],
-        )
+        self.batches = CollectionBatches(codes)
+        self.validation = self.pictures.episodes["validation"]
         self.record["collections"] = len(codes)
 
     def make(self) -> Collections:

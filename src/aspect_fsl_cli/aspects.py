@@ -23,7 +23,7 @@ def aspects(
 ) -> None:
     """List the aspects that an index knows by name, or define one."""
     from aspect_fsl import Index
-    from aspect_fsl.model.reading import folded
+    from aspect_fsl.model.spelling import fold
 
     gallery, quality = Index(index, device=device), None
     if values is not None or examples or column:
@@ -34,7 +34,7 @@ def aspects(
         )
         say(f"Saved {name}; search with --aspect.")
     known = gallery.aspects()
-    shown = {key: each for key, each in known.items() if not name or folded(key) == folded(name)}
+    shown = {key: each for key, each in known.items() if not name or fold(key) == fold(name)}
     if name and not shown:
         raise BadParameter(
             f"the index knows no aspect {name!r}; define it, or choose from {', '.join(known)}."

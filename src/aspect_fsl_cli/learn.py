@@ -111,7 +111,7 @@ def train(
         Option("--symmetries", help="Quarter turns and mirror images count as further classes."),
     ] = False,
     preset: Annotated[
-        str | None, Option(help="thesis: its recipe, which other flags override.")
+        str | None, Option(help="thesis: its settings, which other flags override.")
     ] = None,
     patience: Annotated[
         int | None,

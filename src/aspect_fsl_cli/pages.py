@@ -118,7 +118,7 @@ def study(
     from aspect_fsl.features.devices import placed_model
     from aspect_fsl.sources import open_checked
     from aspect_fsl.study import virtual
-    from aspect_fsl.study.learning import Learner
+    from aspect_fsl.study.learning import QuickLearner
     from aspect_fsl.study.questions import new_study
 
     check_output(export, answers, data)
@@ -141,7 +141,7 @@ def study(
         say(f"{answers} keeps the {len(store.questions):,} questions that it was made with.")
     if instruction is not None:
         store.put("instruction", instruction)
-    learner = Learner(
+    learner = QuickLearner(
         store,
         catalog,
         store.locate(catalog),

@@ -47,10 +47,9 @@ def test_users_names_stay_text(trained, name):
     blocks = MarkdownIt().enable("table").parse(card.text)
     pieces = [child for block in blocks for child in block.children or []]
     assert {piece.type for piece in pieces} & {"html_inline", "link_open", "image"} == set()
-    assert [piece.content for piece in pieces].count(
-        name
-    ) == 2  # Its rows for matching and for search.
-    assert sum(name in piece.content for piece in pieces) == 5
+    # Its rows for matching and for search.
+    assert [piece.content for piece in pieces].count(name) == 2
+    assert sum(name in piece.content for piece in pieces) == 6
 
 
 def test_the_data_set_card_lists_configs_and_shows_a_picture(shapes):

@@ -106,11 +106,12 @@ def test_a_reader_never_sees_half_an_update(place, toys, monkeypatch):
             writer.add("turn.png", toy(toys, colour), {"colour": colour})
 
     (thread := threading.Thread(target=write)).start()
-    seen = set()
+    seen = {True: [], False: []}
     while thread.is_alive():
         (hit,) = reader.search("images/red-small-left-0-0.png", where={"shop": "turning"})
-        seen.add((hit["row"]["colour"] == "red", hit["distance"] < 1e-4))
-    assert seen == {(True, True), (False, False)}
+        seen[hit["row"]["colour"] == "red"].append(hit["distance"])
+    # Not 0: in bf16 a picture's embedding depends a little on its batch.
+    assert max(seen[True]) < min(seen[False]) / 100
 
 
 def test_indexing_again_keeps_what_was_added(built, worded, toys, tmp_path):

@@ -16,7 +16,7 @@ from aspect_fsl.evaluation.scoring import Distances
 from aspect_fsl.features.devices import placed_model
 from aspect_fsl.losses.aspect import dual_triplet_loss
 from aspect_fsl.shapes.dataset import read_shapes
-from aspect_fsl.study.learning import Learner
+from aspect_fsl.study.learning import QuickLearner
 from aspect_fsl.study.overview import overview
 from aspect_fsl.study.questions import make_questions
 from aspect_fsl.study.turns import join, turn
@@ -283,6 +283,8 @@ def test_an_adaptive_study_chooses_most_questions_and_tests_on_the_rest(
     votes = read_votes(tmp_path / "a", catalog)
     assert recipe.record["questions"]["train"] == votes.chosen.sum() == 80
     store = AnswerStore(tmp_path / "a")
-    curve = Learner(store, catalog, store.locate(catalog), lambda: placed_model(trained)).curve()
+    curve = QuickLearner(
+        store, catalog, store.locate(catalog), lambda: placed_model(trained)
+    ).curve()
     assert curve["points"][-1]["agreement"] > 3 * curve["chance"]
     assert turn(store, "a") == turn(store, "a") == (0, 100, 0)

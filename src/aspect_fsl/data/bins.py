@@ -8,8 +8,8 @@ import pandas as pd
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.numbers import as_numbers
-from aspect_fsl.data.tables import fold
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.spelling import fold
 
 BINS, MAX_BINS = 4, 100
 Edges = Mapping[str, list[float]]

@@ -12,10 +12,10 @@ import pandas as pd
 from PIL import Image
 
 from aspect_fsl.data.copies import copy_groups
-from aspect_fsl.data.tables import fold
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import WHITE, read_image
+from aspect_fsl.model.spelling import fold
 
 
 @dataclass(frozen=True)

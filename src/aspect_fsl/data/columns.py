@@ -7,9 +7,9 @@ import numpy as np
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.splits import SPLIT_COLUMN, own_splits
-from aspect_fsl.data.tables import fold
 from aspect_fsl.data.tasks import NONE
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.spelling import fold
 
 # With more distinct values than this share of its cells, few images have a partner in a column.
 ID_SHARE = 0.6

@@ -11,8 +11,9 @@ from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.joining import Finder, TableFile, joined_table, suggest_table
 from aspect_fsl.data.listing import Listing, list_folder, some
 from aspect_fsl.data.splits import SPLIT_COLUMN, SPLIT_NAMES
-from aspect_fsl.data.tables import NoSuchColumn, fold, is_metadata, read_table, valid
+from aspect_fsl.data.tables import NoSuchColumn, is_metadata, read_table, valid
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.spelling import fold
 
 
 def read_folder(folder: Path, encoding: str = "utf-8", source: TableFile | None = None) -> Catalog:

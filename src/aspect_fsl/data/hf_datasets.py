@@ -10,8 +10,9 @@ import pandas as pd
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.folders import one_spelling
-from aspect_fsl.data.tables import as_text, fold
+from aspect_fsl.data.tables import as_text
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.spelling import fold
 
 
 def read_dataset(

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from aspect_fsl.data.tables import fold
+from aspect_fsl.model.spelling import fold
 
 POINT = r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"
 COMMA = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?"

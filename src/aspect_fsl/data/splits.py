@@ -7,9 +7,9 @@ import numpy as np
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.listing import some
-from aspect_fsl.data.tables import fold
 from aspect_fsl.data.tasks import NONE
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.spelling import fold
 
 SPLITS = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.spelling import fold
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 DELIMITERS = ",;\t|"
@@ -33,11 +34,6 @@ class NoSuchColumn(InputError):
 def is_metadata(name: str) -> bool:
     path = PurePosixPath(name.lower())
     return path.stem == "metadata" and path.suffix in SUFFIXES
-
-
-def fold(text: str) -> str:
-    """What is left of a name or value when case, spacing and Unicode form do not count."""
-    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def _headings(cells: Iterable[object]) -> list[str]:

@@ -11,9 +11,10 @@ import numpy as np
 
 from aspect_fsl.data.answer_store import AnswerStore, is_store
 from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.data.tables import fold, read_table
+from aspect_fsl.data.tables import read_table
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.spelling import fold
 
 MAX_VOTES = 10**9
 COLUMNS = ("query", "chosen", "rejected", "votes_chosen", "votes_rejected")

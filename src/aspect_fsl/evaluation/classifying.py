@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from aspect_fsl.data.classes import Classes
-from aspect_fsl.data.tables import fold
 from aspect_fsl.evaluation.classifiers import classifier_named
 from aspect_fsl.features.devices import placed_model
 from aspect_fsl.features.encoding import embed_images
@@ -16,6 +15,7 @@ from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.model.spelling import fold
 from aspect_fsl.sources import Data, open_catalog
 
 

@@ -8,10 +8,10 @@ from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.columns import choose_aspects
 from aspect_fsl.data.sampling import sample_from
 from aspect_fsl.data.splits import TEST, own_splits
-from aspect_fsl.data.tables import fold
 from aspect_fsl.data.tasks import Tasks
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.task_forms import check_examples
 
 TEST_TASKS = 6000

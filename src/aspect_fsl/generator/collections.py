@@ -48,7 +48,7 @@ class Collections(Catalog):
 
 
 @dataclass(frozen=True)
-class _Recipe:
+class _Design:
     """
     Attributes:
         seed: Stands for everything that the collection's pictures depend on.
@@ -64,17 +64,17 @@ def generated(name: str, count: int | None = None) -> Collections:
     """`count` collections for training, and others that are always the same for validation and test."""
     kinds = GENERATED[name]
 
-    def recipe(seed: list[int]) -> _Recipe:
+    def design(seed: list[int]) -> _Design:
         rng = np.random.default_rng([*seed, 0])
         odds, painter = KINDS[rng.choice(list(kinds), p=list(kinds.values()))]
-        return _Recipe(seed, plan(rng, odds), lambda rng, plan, size, _: painter(rng, plan, size))
+        return _Design(seed, plan(rng, odds), lambda rng, plan, size, _: painter(rng, plan, size))
 
     counts = dict.fromkeys(SPLITS, HELD_COLLECTIONS) | {"train": count or COLLECTIONS}
     place = list(GENERATED).index(name)
     return _catalog(
         name,
         {
-            split: [recipe([place, SPLITS.index(split), number]) for number in range(each)]
+            split: [design([place, SPLITS.index(split), number]) for number in range(each)]
             for split, each in counts.items()
         },
     )
@@ -85,7 +85,7 @@ def changed(
 ) -> Collections:
     """Collections of changed pictures, each of which draws on one of these splits alone."""
 
-    def recipe(ids: np.ndarray, number: int) -> _Recipe:
+    def design(ids: np.ndarray, number: int) -> _Design:
         rng = np.random.default_rng([seed, number])
         chosen = rng.permutation(ids)[:VALUES]
 
@@ -97,9 +97,9 @@ def changed(
             )
 
         contents = catalog.hashes[chosen].view(np.uint64).tolist()
-        return _Recipe([seed, number, *contents], plan(rng, changes.ODDS, len(chosen)), painter)
+        return _Design([seed, number, *contents], plan(rng, changes.ODDS, len(chosen)), painter)
 
-    recipes = {}
+    designs = {}
     for split, ids in splits.items():
         distinct = ids[np.unique(catalog.hashes[ids], return_index=True)[1]]
         if len(distinct) < 2:
@@ -108,54 +108,54 @@ def changed(
                 "be made by changing them; add images."
             )
         each = (count or CHANGED_COLLECTIONS) if split == "train" else HELD_COLLECTIONS
-        recipes[split] = [recipe(distinct, number) for number in range(each)]
-    return _catalog(catalog.name, recipes)
+        designs[split] = [design(distinct, number) for number in range(each)]
+    return _catalog(catalog.name, designs)
 
 
-def _catalog(name: str, by_split: Mapping[str, list[_Recipe]]) -> Collections:
-    recipes: list[_Recipe] = []
+def _catalog(name: str, by_split: Mapping[str, list[_Design]]) -> Collections:
+    designs: list[_Design] = []
     splits, episodes = {}, {}
     for split, own in by_split.items():
-        splits[split] = len(recipes) * IMAGES + np.arange(len(own) * IMAGES)
-        recipes += own
+        splits[split] = len(designs) * IMAGES + np.arange(len(own) * IMAGES)
+        designs += own
         if split != "train":
             tasks = collection_tasks([each.plan for each in own], np.random.default_rng(0))
             episodes[split] = tasks.renumbered(splits[split])
     return Collections(
         name,
-        [f"{id // IMAGES}-{id % IMAGES}" for id in range(len(recipes) * IMAGES)],
-        _Pictures(recipes),
+        [f"{id // IMAGES}-{id % IMAGES}" for id in range(len(designs) * IMAGES)],
+        _Pictures(designs),
         episodes=episodes,
-        codes_within=np.stack([each.plan.codes for each in recipes]),
+        codes_within=np.stack([each.plan.codes for each in designs]),
         splits=splits,
     )
 
 
 class _Pictures(Sequence[Made]):
-    def __init__(self, recipes: list[_Recipe]) -> None:
-        self._recipes = recipes
+    def __init__(self, designs: list[_Design]) -> None:
+        self._designs = designs
         self._painter = lru_cache(maxsize=16)(self._new_painter)
         # The code counts as content, so that no cached feature outlives a change to it.
         files = [*sorted(Path(__file__).parent.glob("*.py")), Path(drawing.__file__)]
         self._code = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
     def __len__(self) -> int:
-        return len(self._recipes) * IMAGES
+        return len(self._designs) * IMAGES
 
     def __getitem__(self, id: Any) -> Any:
         number, row = divmod(int(id), IMAGES)
-        hash = content_hash(repr((self._code, self._recipes[number].seed, row)).encode())
+        hash = content_hash(repr((self._code, self._designs[number].seed, row)).encode())
         return Made(hash, partial(self._draw, number, row))
 
     def _new_painter(self, number: int, size: int, background: tuple[int, ...]) -> Painter:
-        recipe = self._recipes[number]
-        return recipe.painter(
-            np.random.default_rng([*recipe.seed, 1]), recipe.plan, size, background
+        design = self._designs[number]
+        return design.painter(
+            np.random.default_rng([*design.seed, 1]), design.plan, size, background
         )
 
     def _draw(
         self, number: int, row: int, size: int | None, background: Sequence[int]
     ) -> Image.Image:
-        recipe = self._recipes[number]
+        design = self._designs[number]
         paint = self._painter(number, size or drawing.SIZE, tuple(background))
-        return paint(recipe.plan.codes[row], np.random.default_rng([*recipe.seed, 2 + row]))
+        return paint(design.plan.codes[row], np.random.default_rng([*design.seed, 2 + row]))

@@ -35,7 +35,7 @@ class Axes(Term):
 
 
 @dataclass(frozen=True)
-class Space:
+class Principal:
     """The principal axes of some features.
 
     Attributes:
@@ -49,7 +49,7 @@ class Space:
     variances: Tensor
 
     @classmethod
-    def of(cls, centred: Tensor, scales: Tensor, axes: int = AXES) -> "Space":
+    def of(cls, centred: Tensor, scales: Tensor, axes: int = AXES) -> "Principal":
         used = scales > 0
         scaled = centred[:, used] * scales[used]
         # From the pictures' products, since there are fewer pictures than features.
@@ -59,6 +59,16 @@ class Space:
         basis = centred.new_zeros(len(scales), len(squares))
         basis[used] = scales[used, None] * (scaled.T @ left) / squares.sqrt()
         return cls(basis, centred @ basis, squares / len(centred))
+
+    @classmethod
+    def of_blocks(
+        cls, centred: Tensor, sizes: list[int], shares: list[float], axes: int = AXES
+    ) -> "Principal":
+        """With each block of features brought to its share of the variance."""
+        spreads = torch.stack([each.square().sum(dim=1).mean() for each in centred.split(sizes, 1)])
+        scales = (spreads.new_tensor(shares) / (spreads + 1e-4)).sqrt()
+        counts = torch.tensor(sizes, device=centred.device)
+        return cls.of(centred, scales.repeat_interleave(counts), axes)
 
     def independent(self, count: int) -> Tensor:
         """The leading axes, turned until each shows one thing (FastICA, Hyvärinen 1999)."""
@@ -119,25 +129,17 @@ class Gallery:
         return self._known[name]
 
     @cached_property
-    def spaces(self) -> dict[str, Space]:
+    def spaces(self) -> dict[str, Principal]:
         """Of the meaning, of the colours, and of everything, with each block brought to one spread."""
         features = unlearned(self.sample)
         centred, blocks = features - features.mean(dim=0), len(self.sizes)
         sizes = [*self.sizes, self.sample.meaning.shape[1]]
-        spreads = torch.stack([each.square().sum(dim=1).mean() for each in centred.split(sizes, 1)])
         shares = {
             "meaning": [0.0] * blocks + [1.0],
             "colours": [0.0] * (blocks - 1) + [1.0, 0.0],
             "all": [0.5 / blocks] * blocks + [0.5],
         }
-        counts = torch.tensor(sizes, device=centred.device)
-        return {
-            name: Space.of(
-                centred,
-                (spreads.new_tensor(each) / (spreads + 1e-4)).sqrt().repeat_interleave(counts),
-            )
-            for name, each in shares.items()
-        }
+        return {name: Principal.of_blocks(centred, sizes, each) for name, each in shares.items()}
 
     @cached_property
     def axes(self) -> dict[str, Tensor]:

@@ -11,7 +11,7 @@ from transformers import Pipeline
 from .aspect import Aspect
 from .errors import InputError
 from .images import ImageSource
-from .reading import Names, check_one_way, from_examples, from_words, read_aspect
+from .reading import Names, check_one_way, from_words, match_distances, read_aspect
 from .task_forms import check_examples, choose_examples
 
 Ranking = list[dict[str, Any]]
@@ -133,10 +133,8 @@ class AspectMatchingPipeline(Pipeline):
         named: Aspect | None,
     ) -> dict[str, Any]:
         own = torch.stack([embeddings[each] for each in (query, *candidates, *examples)])
-        shown, parts = own[1 + len(candidates) :], self.model.parts(own[: 1 + len(candidates)])
-        distances = (named or from_examples(self.model, shown)).distances(
-            parts[None, :1], parts[None, 1:]
-        )[0]
+        shown = own[1 + len(candidates) :]
+        distances = match_distances(self.model, own, len(candidates), named)
         return {
             "distances": distances,
             "scores": (-distances / self.model.config.temperature).softmax(dim=0),

@@ -1,7 +1,6 @@
 """The ways to make an aspect, from examples, words or a name, and saying which one examples show."""
 
 import math
-import unicodedata
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
@@ -14,6 +13,7 @@ from .aspect import Aspect, Term
 from .errors import InputError
 from .gallery import Gallery
 from .modeling_aspect_ctm import AspectCTMModel
+from .spelling import fold
 from .towers import encode_texts
 from .words import Values, information
 
@@ -29,10 +29,6 @@ WORDS_WEIGHT = 3.0
 Names = str | Sequence[str] | Mapping[str, float]
 
 
-def folded(name: object) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
-
-
 def check_one_way(**ways: object) -> None:
     given = [name for name, way in ways.items() if way is not None]
     if len(given) > 1:
@@ -45,6 +41,15 @@ def from_examples(
 ) -> Aspect:
     """The aspect of one set of embeddings. None give plain similarity."""
     return model.read(examples, torch.arange(len(examples), device=examples.device)[None], gallery)
+
+
+def match_distances(
+    model: AspectCTMModel, embeddings: Tensor, candidates: int, named: Aspect | None = None
+) -> Tensor:
+    """To one task's candidates. The embeddings are of its query, of those, and of its examples."""
+    parts = model.parts(embeddings[: 1 + candidates])[None]
+    aspect = named or from_examples(model, embeddings[1 + candidates :])
+    return aspect.distances(parts[:, :1], parts[:, 1:])[0]
 
 
 def encode_words(model: AspectCTMModel, texts: Sequence[str]) -> Tensor:
@@ -63,7 +68,7 @@ def checked_values(values: Sequence[str], least: int = 2) -> list[str]:
         raise InputError(
             f"{len(values):,} values are over the limit of {MAX_VALUES:,}; give fewer."
         )
-    keys = list(map(folded, values))
+    keys = list(map(fold, values))
     if "" in keys:
         raise InputError("One of the values is empty; remove it.")
     if len(values) < least:
@@ -117,7 +122,7 @@ def _warn_unless_divided(term: Values, values: Sequence[str], gallery: Gallery |
 def in_vocabulary(model: AspectCTMModel, name: str) -> str | None:
     """What the vocabulary calls the aspect that has this name, or this other name."""
     known = (model.config.vocabulary or {}).items()
-    return next((own for own, each in known if folded(name) in (own, *each["also"])), None)
+    return next((own for own, each in known if fold(name) in (own, *each["also"])), None)
 
 
 def from_name(
@@ -128,7 +133,7 @@ def from_name(
     Args:
         saved: More names to offer if this one is unknown.
     """
-    trained, name = list(model.config.aspect_spreads or {}), folded(aspect)
+    trained, name = list(model.config.aspect_spreads or {}), fold(aspect)
     if name in trained:
         return model.masked(model.aspect_masks[sorted(trained).index(name)][None, :, None, None])
     vocabulary = model.config.vocabulary or {}

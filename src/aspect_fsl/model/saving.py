@@ -15,8 +15,8 @@ STAGING = ".saving-"
 DATA_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")
 
 
-def _says(file: Path, mark: bytes) -> bool:
-    return file.is_file() and mark in file.read_bytes()
+def _says(file: Path, sign: bytes) -> bool:
+    return file.is_file() and sign in file.read_bytes()
 
 
 def is_checkpoint(folder: Path) -> bool:
@@ -43,8 +43,8 @@ def refuse_foreign(folder: str | os.PathLike[str], names: Iterable[str]) -> None
     def is_ours(name: str) -> bool:
         if name.endswith(".py"):
             return name in own_code or (folder / name).read_bytes() == (HERE / name).read_bytes()
-        marks = {"README.md": b"\n- aspect-fsl", "preprocessor_config.json": b"AspectCTM"}
-        return finished or (_says(folder / name, marks[name]) if name in marks else begun)
+        signs = {"README.md": b"\n- aspect-fsl", "preprocessor_config.json": b"AspectCTM"}
+        return finished or (_says(folder / name, signs[name]) if name in signs else begun)
 
     for name in [*names, *sorted(code_in(HERE))]:
         if (folder / name).is_dir() or ((folder / name).exists() and not is_ours(name)):

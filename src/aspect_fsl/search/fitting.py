@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from aspect_fsl.model.aspect import Parts, Term
-from aspect_fsl.model.gallery import Space
+from aspect_fsl.model.gallery import Principal
 from aspect_fsl.model.words import PRIOR_SHARE, Values, with_doubt
 
 AXES = 384
@@ -68,7 +68,7 @@ class Basis:
 
     centre: Tensor
     around: Tensor
-    spaces: list[Space]
+    spaces: list[Principal]
 
     @classmethod
     def of(cls, sample: Parts, sizes: list[int]) -> "Basis":
@@ -114,26 +114,17 @@ def fit(
     return term, left_out, with_doubt(left_out.softmax(dim=1), offsets)
 
 
-def _spaces(sample: Parts, centred: Tensor, sizes: list[int]) -> list[Space]:
+def _spaces(sample: Parts, centred: Tensor, sizes: list[int]) -> list[Principal]:
     """Of the meaning, of everything, and of the colours, as far as the model has them."""
     sizes = [sample.learned[0].numel(), *sizes * bool(sample.raw.shape[1]), sample.meaning.shape[1]]
     raw = len(sizes) - 2
     shares = [[0.0] * (raw + 1) + [1.0]] if sizes[-1] else []
     shares += [[0.25] + [0.5 / (raw or 1)] * raw + [0.5]]
     shares += [[0.0] * raw + [1.0, 0.0]] if raw else []
-    spreads = torch.stack([each.square().sum(dim=1).mean() for each in centred.split(sizes, 1)])
-    counts = torch.tensor(sizes, device=centred.device)
-    return [
-        Space.of(
-            centred,
-            (spreads.new_tensor(each) / (spreads + 1e-6)).sqrt().repeat_interleave(counts),
-            AXES,
-        )
-        for each in shares
-    ]
+    return [Principal.of_blocks(centred, sizes, each, AXES) for each in shares]
 
 
-def _ridge(space: Space, centred: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _ridge(space: Principal, centred: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """With the penalty that predicts best, times 10, which is about the scale of logits."""
     inputs = torch.nn.functional.pad(centred @ space.basis, (0, 1), value=INTERCEPT).cpu().double()
     squares, turn = torch.linalg.eigh(inputs.T @ inputs)

@@ -19,6 +19,7 @@ from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.task_forms import check_examples
 from aspect_fsl.search import changing, labelling, naming, rows, teaching
 from aspect_fsl.search.collection import Collection, Name, Pictures, listed
@@ -134,7 +135,7 @@ class Index:
         """
         for way in ({"values": values}, {"column": column}, {"labels": labels}):
             reading.check_one_way(examples=examples, **way)
-        if not (isinstance(name, str) and (key := reading.folded(name))):
+        if not (isinstance(name, str) and (key := fold(name))):
             raise InputError("An aspect needs a name; give one.")
         with self._now() as now:
             if column is not None or labels or (labels is not None and values is None):
@@ -155,7 +156,7 @@ class Index:
     def forget(self, name: str) -> None:
         """Delete a saved aspect."""
         with self._now() as now:
-            if (key := reading.folded(name)) not in now.view.aspects:
+            if (key := fold(name)) not in now.view.aspects:
                 raise NotFound(f"The index has no saved aspect {name!r}.")
         self._store.save_aspect(key, None)
 

@@ -7,6 +7,7 @@ from torch import Tensor
 from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.words import Values
 from aspect_fsl.search import naming
 from aspect_fsl.search.collection import Collection
@@ -19,7 +20,7 @@ RIVAL, OWN = 0.6, 0.15
 
 def source(collection: Collection, name: str) -> tuple[Saved | None, Values | Fitted, list[str]]:
     """A saved aspect, else a column, else a built-in one; what gives its logits; its values."""
-    model, key = collection.model, reading.folded(name)
+    model, key = collection.model, fold(name)
     saved = naming.saved_aspect(collection, key) or naming.column_aspect(collection, key)
     if saved and (term := saved.term(model)):
         return saved, term, saved.definition["values"]

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from aspect_fsl.model.aspect import Parts
-from aspect_fsl.model.gallery import Gallery, Space
+from aspect_fsl.model.gallery import Gallery, Principal
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.words import Values
 
@@ -41,7 +41,7 @@ class Traits:
         ]
         features = torch.cat([block for _, block in blocks], dim=1)
         self.centre, total = features.mean(dim=0), sum(share for share, _ in blocks)
-        space = Space.of(features - self.centre, torch.cat(scales) / total**0.5, AXES)
+        space = Principal.of(features - self.centre, torch.cat(scales) / total**0.5, AXES)
         self.basis = space.basis * (space.variances + SHRINKAGE).rsqrt()
 
     def _blocks(self, parts: Parts) -> list[tuple[float, Tensor]]:

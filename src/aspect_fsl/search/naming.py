@@ -6,6 +6,7 @@ from typing import Any
 from aspect_fsl.data.columns import ID_SHARE
 from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Aspect
+from aspect_fsl.model.spelling import fold
 from aspect_fsl.search import teaching
 from aspect_fsl.search.collection import Collection, Pictures
 from aspect_fsl.search.rows import Column, heading_of
@@ -33,7 +34,7 @@ def chosen_aspect(
 
 
 def named(collection: Collection, name: str) -> Aspect:
-    model, view, key = collection.model, collection.view, reading.folded(name)
+    model, view, key = collection.model, collection.view, fold(name)
     saved = saved_aspect(collection, key)
     if not (
         saved or key in (model.config.aspect_spreads or {}) or reading.in_vocabulary(model, key)
@@ -88,9 +89,7 @@ def known_aspects(collection: Collection) -> dict[str, dict[str, Any]]:
             found.setdefault(name, {"source": source, "values": each.get("values", [])})
     for heading in view.columns:
         values = sorted(Column.of(collection, heading).cells)
-        hidden = reading.folded(heading) in found or reading.in_vocabulary(
-            collection.model, heading
-        )
+        hidden = fold(heading) in found or reading.in_vocabulary(collection.model, heading)
         if not hidden and 2 <= len(values) <= min(reading.MAX_VALUES, ID_SHARE * len(view)):
             found[heading] = {"source": "column", "values": values}
     return found

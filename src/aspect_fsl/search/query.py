@@ -12,6 +12,7 @@ from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Aspect, Parts
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
+from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.task_forms import check_examples
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.marks import MAX_MARKS, marked_direction
@@ -83,16 +84,13 @@ def search(collection: Collection, asked: Query) -> list[dict[str, Any]]:
         and isinstance(asked.aspect, str)
         and not (asked.marks or asked.text)
     ):
-        name, parts = reading.folded(asked.aspect), collection.model.parts(query)[None]
+        name, parts = fold(asked.aspect), collection.model.parts(query)[None]
         ids = by_short_vectors(collection, name, aspect, parts, where, count)
         # Among many pictures that are sure of one value, rounding could lose the query itself.
         if (own := collection.id_of(asked.query)) is not None:
             row = view.records([own])[0].row
-            ids = (
-                np.union1d(ids, [own])
-                if all(row.get(key) in cells for key, cells in where.items())
-                else ids
-            )
+            if all(row.get(key) in cells for key, cells in where.items()):
+                ids = np.union1d(ids, [own])
         distances = view.apply(work, ids)
     else:
         ids, distances = by_traits(collection, measure, hint(), where, count)

@@ -72,15 +72,8 @@ def take_table(
     multiple = [multiple] if isinstance(multiple, str) else multiple
     if rows is None:
         columns = before.get("columns", [])
-        return TakenTable(
-            None,
-            before
-            | (
-                {"multiple": [known_heading(columns, each) for each in multiple]}
-                if multiple
-                else {}
-            ),
-        )
+        named = {"multiple": [known_heading(columns, each) for each in multiple or ()]}
+        return TakenTable(None, before | named if multiple else before)
     headings = rows.attrs.get("headings", {}) | {"file_name": "file_name"}
     rows = rows.rename(columns=headings)
     columns = [heading for heading in rows if heading != "file_name"]

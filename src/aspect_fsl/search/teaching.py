@@ -13,11 +13,12 @@ from torch import Tensor
 
 from aspect_fsl.data.catalog import content_hash
 from aspect_fsl.data.listing import some
-from aspect_fsl.data.tables import as_text, fold
+from aspect_fsl.data.tables import as_text
 from aspect_fsl.features.cache import open_cache
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.task_forms import check_examples
 from aspect_fsl.model.words import Values
 from aspect_fsl.ranking import among

@@ -87,9 +87,8 @@ class ChangedView(View):
     def scan(self, work: Work, where: Filter) -> tuple[np.ndarray, np.ndarray]:
         (ids, found), new = self.base.scan(work, where), self._passing(where)
         parts = [each for each in (found[self._shown(ids)], self.apply(work, new)) if len(each)]
-        return np.concatenate([ids[self._shown(ids)], new]), np.concatenate(
-            parts
-        ) if parts else found[:0]
+        found = np.concatenate(parts) if parts else found[:0]
+        return np.concatenate([ids[self._shown(ids)], new]), found
 
     def _derived(self, space: Space, ids: np.ndarray) -> np.ndarray:
         entries = [self.entries[id - len(self.base)][1] for id in ids]

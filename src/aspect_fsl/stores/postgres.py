@@ -171,19 +171,11 @@ class PostgresView(View):
         )
         known = np.array([id in found for id in ids])
         # Four bytes of header come first.
-        parts = (
-            [
-                np.frombuffer(b"".join(found[id][0] for id in ids[known]), ">f2").reshape(
-                    known.sum(), -1
-                )[:, 2:]
-            ]
-            if found
-            else []
-        )
+        stored = np.frombuffer(b"".join(found[id][0] for id in ids[known]), ">f2")
+        parts = [stored.reshape(known.sum(), -1)[:, 2:]] if found else []
         parts += [] if known.all() else [self.apply(space.work, ids[~known])]
-        return np.concatenate(parts).astype(np.float16)[
-            np.argsort(np.argsort(~known, kind="stable"))
-        ]
+        order = np.argsort(np.argsort(~known, kind="stable"))
+        return np.concatenate(parts).astype(np.float16)[order]
 
 
 def _ids(rows: list[Any]) -> np.ndarray:

@@ -23,7 +23,7 @@ LEAST_ANSWERS, REFIT_AFTER = 40, 10
 RANKED = 200
 
 
-class Learner:
+class QuickLearner:
     """
     Args:
         ids: Each of the study's images in the catalog.

@@ -12,6 +12,7 @@ from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.tasks import NONE
 from aspect_fsl.features.encoding import encode
 from aspect_fsl.model.aspect import rows
+from aspect_fsl.model.gallery import Principal
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 AXES, WIDTH, MEMBERS = 128, 24, 4
@@ -34,10 +35,7 @@ def quick_features(model: AspectCTMModel, catalog: Catalog) -> Tensor:
         ]
     )
     centre, scales = sample[:, : sum(sizes)].mean(dim=0), scales / deviations
-    standard = (sample[:, : sum(sizes)] - centre) * scales
-    squares, left = torch.linalg.eigh(standard @ standard.T)
-    squares, left = squares.flip(0)[:AXES].clamp(min=1e-6), left.flip(1)[:, :AXES]
-    basis = scales[:, None] * (standard.T @ left) / squares.sqrt()
+    basis = Principal.of(sample[:, : sum(sizes)] - centre, scales, AXES).basis
     points = torch.cat(
         [(chunk[:, : sum(sizes)] - centre) @ basis for chunk in features.split(1024)]
     )

@@ -4,8 +4,9 @@ from collections.abc import Set
 from itertools import count
 
 from aspect_fsl.data.answer_store import AnswerStore
-from aspect_fsl.data.tables import as_text, fold
+from aspect_fsl.data.tables import as_text
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.spelling import fold
 
 MAX_NAME = 80
 # In an adaptive study every fifth question is a random one, and the same for all.

@@ -4,7 +4,7 @@ import numpy as np
 
 from aspect_fsl.data.answer_store import AnswerStore
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.study.learning import Learner
+from aspect_fsl.study.learning import QuickLearner
 from aspect_fsl.study.turns import turn
 
 
@@ -13,7 +13,7 @@ def simulate(
     count: int,
     error_rate: float = 0.0,
     seed: int = 0,
-    learner: Learner | None = None,
+    learner: QuickLearner | None = None,
 ) -> int:
     """Answer until `count` questions are done, as the table says but for a share of random mistakes.
 

@@ -148,13 +148,10 @@ async def read_body(request: Request, kind: type[Kind]) -> dict[str, Any]:
 
     for field in set(PICTURES) & found.keys():
         given = found[field]
-        found[field] = (
-            [picture(field, each) for each in given]
-            if field in LISTS and given
-            else picture(field, given)
-            if field not in LISTS
-            else None
-        )
+        if field in LISTS:
+            found[field] = [picture(field, each) for each in given] if given else None
+        else:
+            found[field] = picture(field, given)
     return found
 
 

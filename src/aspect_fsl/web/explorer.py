@@ -12,6 +12,7 @@ from fastapi import APIRouter, FastAPI, Query, Request, Response
 from aspect_fsl.data.writing import write_rows
 from aspect_fsl.model import reading
 from aspect_fsl.model.images import ImageSource, read_scaled
+from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.task_forms import choose_examples
 from aspect_fsl.search import exploring, naming
 from aspect_fsl.search.showing import KEPT
@@ -132,11 +133,8 @@ def _add_pictures(routes: APIRouter, opening: Opening, lanes: Lanes, uploads: Up
                 candidates = task["candidates"] or []
                 examples = choose_examples(candidates, task["examples"])
                 embeddings = now.embed([task["query"], *candidates, *examples])
-                parts = now.model.parts(embeddings[: 1 + len(candidates)])[None]
                 shown = embeddings[1 + len(candidates) :]
-                distances = reading.from_examples(now.model, shown).distances(
-                    parts[:, :1], parts[:, 1:]
-                )[0]
+                distances = reading.match_distances(now.model, embeddings, len(candidates))
                 return {
                     "scores": (-distances / now.model.config.temperature).softmax(dim=0).tolist(),
                     "aspect": reading.read_aspect(
@@ -167,9 +165,7 @@ def _add_piles(routes: APIRouter, opening: Opening, lanes: Lanes) -> None:
                 saved, before = exploring.relabelled(
                     now, asked["aspect"], str(asked["file_name"]), asked["value"]
                 )
-            opening()._store.save_aspect(
-                reading.folded(asked["aspect"]), saved.to_bytes() if saved else None
-            )
+            opening()._store.save_aspect(fold(asked["aspect"]), saved.to_bytes() if saved else None)
             return {"before": before}
 
         return Answer(await lanes.write(job))

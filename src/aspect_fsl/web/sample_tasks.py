@@ -13,7 +13,7 @@ from aspect_fsl.data.sampling import sample_from
 from aspect_fsl.features.encoding import embed_images
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
-from aspect_fsl.model.reading import from_examples
+from aspect_fsl.model.reading import match_distances
 from aspect_fsl.shapes.attributes import ATTRIBUTES
 from aspect_fsl.shapes.builder import NAME
 from aspect_fsl.shapes.drawing import draw_shape
@@ -43,12 +43,7 @@ def right_samples(model: AspectCTMModel) -> list[Sample]:
     for each in samples:
         if each.aspect not in found:
             embeddings = embed_images(model, [each.query, *each.candidates, *each.examples])
-            parts = model.parts(embeddings[: -len(each.examples)])[None]
-            shown = embeddings[-len(each.examples) :]
-            if (
-                from_examples(model, shown).distances(parts[:, :1], parts[:, 1:]).argmin()
-                == each.answer
-            ):
+            if match_distances(model, embeddings, len(each.candidates)).argmin() == each.answer:
                 found[each.aspect] = each
     return list(found.values())
 

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from aspect_fsl.data.answer_store import AnswerStore
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.study.learning import Learner
+from aspect_fsl.study.learning import QuickLearner
 from aspect_fsl.study.overview import overview
 from aspect_fsl.study.turns import join, turn
 from aspect_fsl.web.bodies import Body, Text
@@ -50,7 +50,7 @@ class Instruction(Body):
     text: str = Field(max_length=5000)
 
 
-def study_app(learner: Learner, access: Access, id_parameter: str) -> FastAPI:
+def study_app(learner: QuickLearner, access: Access, id_parameter: str) -> FastAPI:
     store, app = learner.store, new_app(access, documented=False)
     store.upgrade()
     own, left_out = store.settings["id"], set((~learner.usable).nonzero()[0].tolist())
@@ -126,7 +126,7 @@ def study_app(learner: Learner, access: Access, id_parameter: str) -> FastAPI:
     return app
 
 
-def _overview_routes(store: AnswerStore, learner: Learner) -> APIRouter:
+def _overview_routes(store: AnswerStore, learner: QuickLearner) -> APIRouter:
     def has_key(x_study_key: Annotated[str, Header()] = "") -> None:
         if not secrets.compare_digest(x_study_key.encode(), store.settings["key"].encode()):
             raise HTTPException(403, "Open the overview by the link that the command printed.")

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.splits import Splits, split_images
-from aspect_fsl.data.tables import fold
 from aspect_fsl.data.tasks import Tasks
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.model.spelling import fold
 from aspect_fsl.training.batches import Batches
 from aspect_fsl.training.objectives import AspectObjective
 from aspect_fsl.training.settings import Settings

@@ -12,13 +12,13 @@ from torch.nn import functional as F
 
 from aspect_fsl.data.classes import Classes
 from aspect_fsl.data.splits import SPLITS, own_splits, split_within
-from aspect_fsl.data.tables import fold
 from aspect_fsl.evaluation.classifiers import MATCHING_SCALE
 from aspect_fsl.features.encoding import blank_features
 from aspect_fsl.losses import classic
 from aspect_fsl.losses.mining import MINERS, root
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.traversals import traversal_named
 from aspect_fsl.training.augmentation import SYMMETRIES, in_symmetry
 from aspect_fsl.training.objectives import own_loss

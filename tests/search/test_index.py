@@ -17,6 +17,11 @@ from aspect_fsl.data.catalog import content_hash
 from aspect_fsl.model.backbones import TimmStages
 
 
+def about(hits):
+    """The order of sums may differ between two copies of one model."""
+    return [hit | {"distance": pytest.approx(hit["distance"], rel=1e-5, abs=1e-9)} for hit in hits]
+
+
 def examples_of(toys, aspect):
     return [toy(toys, **{aspect: value}) for value in {"colour": COLOURS, "size": SIZES}[aspect]]
 
@@ -96,7 +101,7 @@ def test_a_killed_run_leaves_the_old_index_and_resumes(
         patch.setattr(TimmStages, "forward", dying)
         with pytest.raises(KeyboardInterrupt):
             build_index(gallery, tmp_path / "index")
-    assert Index(tmp_path / "index").search(toy(toys)) == before
+    assert Index(tmp_path / "index").search(toy(toys)) == about(before)
     encoded.clear()
     assert len(build_index(gallery, tmp_path / "index")) == 72
     assert sum(encoded) == 36 - 16
@@ -105,7 +110,8 @@ def test_a_killed_run_leaves_the_old_index_and_resumes(
 def test_an_index_outlives_its_model_and_gallery_and_can_move(index, gallery, toys, tmp_path):
     before = index.search(toy(toys))
     shutil.rmtree(gallery)
-    assert Index((tmp_path / "index").rename(tmp_path / "elsewhere")).search(toy(toys)) == before
+    moved = Index((tmp_path / "index").rename(tmp_path / "elsewhere"))
+    assert moved.search(toy(toys)) == about(before)
 
 
 def test_another_model_folder_or_writer_is_refused(index, gallery, toys, trained, tmp_path):

@@ -23,11 +23,14 @@ def test_it_learns_what_it_has_no_words_for_and_keeps_its_words(worded, toys, tm
 
 def test_a_run_that_does_harm_keeps_the_start(worded, toys, tmp_path):
     options = {"aspects": "colour,side", "max_steps": 4, "learning_rate": 3.0, "disable_tqdm": True}
+    given = AspectCTMModel.from_pretrained(worded)
+    # As the default model has. An untrained head would first take on the collection's statistics.
+    given.config.provenance = {"data": "generated"}
     with pytest.warns(UserWarning, match="did not beat its start"):
         model = train(
             toys,
             output_dir=tmp_path,
-            model=worded,
+            model=given,
             loss=lambda distances, _: distances.mean(),
             **options,
         )

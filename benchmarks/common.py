@@ -118,12 +118,6 @@ def rounded(figures):
     return np.round(figures, 3).tolist()
 
 
-def markdown_table(header, rows):
-    return "\n".join(
-        f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows]
-    )
-
-
 def finish(result, seeds=(0,)):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e6)

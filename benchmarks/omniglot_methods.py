@@ -1,7 +1,8 @@
 """Every loss, miner and classifier on Omniglot, at one small budget."""
 
-from common import finish, markdown_table
+from common import finish
 from omniglot import background, by_model, data_folder, score_runs, train
+from tabulating import markdown_table
 
 import aspect_fsl
 from aspect_fsl.evaluation.classifiers import CLASSIFIERS

@@ -9,6 +9,8 @@ import re
 import sys
 from pathlib import Path
 
+from tabulating import markdown_table
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -17,7 +19,7 @@ def saved(name):
 
 
 def table(header, rows, name=None):
-    lines = [f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows]]
+    lines = [markdown_table(header, rows)]
     if name:
         run = saved(name)
         threads = f"{run['threads']} thread{'s' * (run['threads'] > 1)}"

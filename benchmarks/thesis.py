@@ -8,7 +8,8 @@ import json
 from pathlib import Path
 
 import thesis_report
-from common import finish, from_report
+import thesis_tables
+from common import finish, from_report, rounded
 from thesis_sizes import other_sizes
 
 import aspect_fsl
@@ -19,6 +20,8 @@ from aspect_fsl.sources import open_catalog
 from aspect_fsl.storage import write_text
 
 BACKBONES = {"ResNet": "resnet18.a1_in1k", "VGG": "vgg16.tv_in1k", "4-layer CNN": "cnn4"}
+# The thesis did not try these.
+TOWERS = {"DINOv2": "facebook/dinov2-small", "SigLIP": "google/siglip2-base-patch16-224"}
 # The full setting is the preset as it stands. The other freezes pretrained backbones, shrinks the
 # images and stops after 1.6 epochs.
 SHORT = {
@@ -31,15 +34,17 @@ SETTINGS = {"full": {}, "cpu": SHORT | {"fine_tune": False, "image_size": 112}}
 
 
 def thesis_rows(setting):
-    recipe = {"preset": "thesis"} | SETTINGS[setting]
-    rows = {"Baseline": recipe | {"label": "shape", "images_per_class": 2}}
+    preset = {"preset": "thesis"} | SETTINGS[setting]
+    rows = {"Baseline": preset | {"label": "shape", "images_per_class": 2}}
     for name, backbone in BACKBONES.items():
         smaller = {"image_size": 48} if (setting, backbone) == ("cpu", "cnn4") else {}
         for loss in ("tuplet", "triplet"):
             rows[f"{loss.capitalize()} loss + {name}"] = (
-                recipe | {"backbone": backbone, "loss": loss} | smaller
+                preset | {"backbone": backbone, "loss": loss} | smaller
             )
-    return rows
+    return rows | {
+        f"Tuplet loss + {name}": preset | {"backbone": each} for name, each in TOWERS.items()
+    }
 
 
 def ablation_rows(setting):
@@ -52,8 +57,8 @@ def ablation_rows(setting):
     base = budget | {"loss": "tuplet", "learning_rate": 3e-3}
     rows = {
         f"{traversal}, {name}": base | features | {"traversal": traversal}
-        for name, features in thesis_report.FEATURES.items()
-        for traversal in thesis_report.TRAVERSALS
+        for name, features in thesis_tables.FEATURES.items()
+        for traversal in thesis_tables.TRAVERSALS
     }
     return rows | {f"{each}, defaults": {"traversal": each} for each in ("deepset", "spread")}
 
@@ -63,7 +68,7 @@ def run_row(name, options, catalog, output):
     folder = thesis_report.run_folder(output, name)
     if not (result := folder / "report.json").exists():
         print(f"== {name}", flush=True)
-        if options.get("backbone") == BACKBONES["VGG"]:
+        if options.get("backbone") in (BACKBONES["VGG"], *TOWERS.values()):
             try:
                 pretrained_weights(options["backbone"], 224)
             except aspect_fsl.InputError as error:
@@ -82,10 +87,18 @@ def run(rows, catalog, output):
         each: placed_model(thesis_report.run_folder(output, f"{each}, defaults"))
         for each in ("deepset", "spread")
     }
-    sizes = other_sizes(models, catalog)
-    write_text(output / "tables.md", thesis_report.tables(reports, sizes))
+    figures = {name: each and _figures(each) for name, each in reports.items()}
+    figures["sizes"] = rounded(other_sizes(models, catalog))
+    write_text(output / "tables.md", thesis_tables.page(figures))
     thesis_report.figures(reports, models["spread"], catalog, output)
-    return {name: each and from_report(each) for name, each in reports.items()} | {"sizes": sizes}
+    return figures
+
+
+def _figures(report):
+    episodes = {
+        key: [100 * each for each in report[key]] for key in ("fsl_episodes", "pairwise_episodes")
+    }
+    return rounded(from_report(report) | episodes)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Episodes over the grid of shapes (Trinh 2022, sections 5.1.3, 5.1.4 and 6.1)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from itertools import combinations, cycle
 from typing import Any
 
@@ -52,13 +53,13 @@ def sample_episodes(
     used: set[frozenset[int]] = set()
     splits: dict[str, list[Episode]] = {}
     for split, share in SHARES.items():
-        episodes = []
+        episodes, sets = [], cache(partial(_auxiliary_sets, allowed[split]))
         for aspects in combinations(range(len(ATTRIBUTES)), 3):
             fresh = (
                 each for each in _triplets(aspects, allowed[split], rng) if _is_new(each[0], used)
             )
             for _ in range(max(1, round(count * share))):
-                episodes.append(_tasks(*next(fresh), allowed[split], rng))
+                episodes.append(_tasks(*next(fresh), sets, rng))
         first = sum(map(len, splits.values()))
         splits[split] = [
             {"episode": first + number, "tasks": episodes[index]}
@@ -91,19 +92,26 @@ def _triplets(
         yield from zip(ids[inside].tolist(), roles[inside].tolist(), strict=True)
 
 
-_LINES = [lines(aspect) for aspect in range(len(ATTRIBUTES))]
 _GRID = value_grid()
 
 
+def _auxiliary_sets(allowed: np.ndarray, aspect: int, *values: int) -> np.ndarray:
+    """The allowed lines without these values."""
+    sets = np.delete(lines(aspect), values, axis=1)
+    return sets[allowed[sets].all(axis=1)]
+
+
 def _tasks(
-    triplet: list[int], aspects: list[int], allowed: np.ndarray, rng: np.random.Generator
+    triplet: list[int],
+    aspects: list[int],
+    sets: Callable[..., np.ndarray],
+    rng: np.random.Generator,
 ) -> list[dict[str, Any]]:
     tasks = []
     for turn, aspect in enumerate(aspects):
         query, answer, negative = triplet[turn:] + triplet[:turn]
         # The four other values: one of the query's would make a second right answer.
-        sets = np.delete(_LINES[aspect], _GRID[[query, negative], aspect], axis=1)
-        auxiliary = rng.choice(sets[allowed[sets].all(axis=1)])
+        auxiliary = rng.choice(sets(aspect, *_GRID[[query, negative], aspect].tolist()))
         candidates = rng.permutation([answer, negative, *auxiliary]).tolist()
         tasks.append(
             {

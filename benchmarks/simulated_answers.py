@@ -6,21 +6,29 @@ from pathlib import Path
 from common import finish, from_report
 
 import aspect_fsl
-from aspect_fsl.data.answer_store import AnswerStore
 from aspect_fsl.sources import open_catalog
-from aspect_fsl.study.questions import make_questions
+from aspect_fsl.study.learning import QuickLearner
+from aspect_fsl.study.questions import new_study
 from aspect_fsl.study.virtual import simulate
 
-COUNTS = (300, 1000, 3000)
+# How many answers, and whether the study chooses its questions.
+STUDIES = {
+    "300": (300, False),
+    "500": (500, False),
+    "1,000": (1000, False),
+    "3,000": (3000, False),
+    "500, with `--adaptive`": (500, True),
+}
 ERROR_RATES = (0.0, 0.1)
 
 
-def figures(catalog, count, error_rate):
+def figures(catalog, count, adaptive, error_rate):
     with tempfile.TemporaryDirectory() as work:
-        answers = Path(work, "answers.sqlite")
-        simulate(
-            AnswerStore.create(answers, catalog, make_questions(catalog, count)), count, error_rate
+        store = new_study(answers := Path(work, "answers.sqlite"), catalog, count, adaptive)
+        learner = QuickLearner(
+            store, catalog, store.locate(catalog), aspect_fsl.AspectCTMModel.from_backbone
         )
+        simulate(store, count, error_rate, learner=learner if adaptive else None)
         model = aspect_fsl.train(catalog, answers=answers, output_dir=Path(work, "run"))
     found = from_report(aspect_fsl.evaluate_model(model, catalog))
     return {name: round(found[name], 1) for name in ("accuracy", "flip", "chance", "context_free")}
@@ -28,10 +36,8 @@ def figures(catalog, count, error_rate):
 
 if __name__ == "__main__":
     shapes = open_catalog("aspect-shapes")
-    finish(
-        {
-            f"{count} answers, {rate:.0%} wrong": figures(shapes, count, rate)
-            for count in COUNTS
-            for rate in ERROR_RATES
-        }
-    )
+    answers = {
+        name: {f"{rate:.0%} wrong": figures(shapes, *study, rate) for rate in ERROR_RATES}
+        for name, study in STUDIES.items()
+    }
+    finish({"answers": answers})

@@ -1,0 +1,64 @@
+"""The tables of speed and scale."""
+
+from tabulating import cell, saved, table
+
+
+def search_speed():
+    found = saved("search_speed")["figures"]
+
+    def row(title, each):
+        return [title, f"{each['per_second']:,.1f}", f"{each['recall']:.2f}"]
+
+    large, small = f"{found['rows']:,} rows", f"{found['rows'] // 10:,} rows"
+    rows = [row(f"{large}: faiss, flat", {"per_second": found["faiss_flat"], "recall": 1})]
+    rows += [row(f"{large}: ours, {kind}", each) for kind, each in found["ours"].items()]
+    rows += [row(f"{small}: faiss, HNSW", found["faiss_hnsw"])]
+    rows += [
+        row(f"{small}: PostgreSQL, {kind}{', 1% pass' * (where != 'all')}", each)
+        for where, kinds in found["postgres"].items()
+        for kind, each in kinds.items()
+    ]
+    rows += [
+        [f"encoding from files: {who}", f"{rate:.1f}", ""]
+        for who, rate in found["encoding"].items()
+    ]
+    return table(["", "a second", "recall"], rows, "search_speed")
+
+
+def load():
+    found = saved("load")["figures"]
+    rows = [
+        ["searches a second", f"{found['searches_per_second']:.1f}"],
+        ["median and 99th percentile, ms", f"{found['median_ms']:,.0f} and {found['p99_ms']:,.0f}"],
+        ["writes meanwhile, and errors of any request", f"{found['writes']} and {found['errors']}"],
+        ["the service's memory apart from the page cache, GB", f"{found['service_gb']:.1f}"],
+        *(
+            [f"adding a picture to {int(rows):,}, with encoding, ms", f"{each:.0f}"]
+            for rows, each in found["add_ms"].items()
+        ),
+    ]
+    return table([f"{found['rows']:,} pictures, {found['seconds']} s", ""], rows, "load")
+
+
+def speed():
+    found = saved("speed")["figures"]
+    rows = [
+        [f"`{name}`", f"{each['ours']:,.1f}", f"{each['theirs']:,.1f}", f"{found[name]:.2f}"]
+        for name, each in found["per_second"].items()
+    ]
+    return table(["a second", "ours", "theirs", "ratio"], rows, "speed")
+
+
+def start_up():
+    found = saved("start_up")["figures"]
+    stages = {name.replace("_", " "): each for name, each in found["demo"].items()}
+    early = stages.pop("training to 95")
+    rows = [
+        ["`--help`", cell(found["help"])],
+        ["importing timm and transformers", cell(found["library_imports"])],
+        ["`match --model light`, seven pictures", cell(found["match"])],
+        *([f"the demo: {name}", cell(each)] for name, each in stages.items()),
+        ["the demo, in all", cell(sum(stages.values()))],
+        ["of its training, to 95% on validation", cell(early)],
+    ]
+    return table(["", "seconds"], rows, "start_up")

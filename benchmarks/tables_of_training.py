@@ -1,0 +1,191 @@
+"""The tables of trained models."""
+
+import thesis_tables
+from tabulating import cell, columns, saved, table
+
+COLLECTIONS = {
+    "set-cards": "SET photos",
+    "people-emoji": "emoji",
+    "omniglot-background": "Omniglot, character or drawer",
+}
+
+
+def from_default():
+    found = saved("from_default")["figures"]
+    rows = [
+        [
+            title,
+            *(
+                cell(each[key])
+                for key in ("chance", "context_free", "accuracy", "flip", "search", "search_plain")
+            ),
+        ]
+        for title, each in {"before training": found["before_training"], "after": found}.items()
+    ]
+    header = [
+        "held-out roles",
+        "chance",
+        "context-free",
+        "few-shot",
+        "flip",
+        "precision at 10",
+        "the same, plain",
+    ]
+    return table(header, rows, "from_default")
+
+
+def adaptive():
+    found, rows = saved("adaptive")["figures"], []
+    for title, (rule, count) in {
+        **{f"{count:,} random": ("random", count) for count in (500, 1000, 1500)},
+        **{f"500 chosen by {rule}": (rule, 500) for rule in found["ratios"]},
+    }.items():
+        rows.append([title, *(cell(each[rule][str(count)]) for each in found["curves"].values())])
+    return table(["answers", *found["curves"]], rows, "adaptive")
+
+
+def by_seed(figures):
+    return ", ".join(map(cell, figures["accuracy_by_seed"]))
+
+
+def trained():
+    emoji = saved("emoji")["figures"]
+    found = {
+        "shapes, unseen images, 6 candidates": saved("shapes")["figures"],
+        "SET photos, held-out sessions": saved("set_cards")["figures"],
+        "emoji, held-out roles": emoji,
+        "emoji, from a fifth of the rows": emoji["fifth"],
+    }
+    before, after = ("chance", "context_free", "untrained", "accuracy"), ("pairwise", "flip")
+    rows = [
+        [name, *columns(each, *before), by_seed(each), *columns(each, *after)]
+        for name, each in found.items()
+    ]
+    header = ["test", "chance", "context-free", "no training", "few-shot", "by seed", *after]
+    return table(header, rows, "shapes", "set_cards", "emoji")
+
+
+def trained_by_aspect():
+    rows = [
+        [
+            title,
+            ", ".join(
+                f"{key.removeprefix('aspect_')} {cell(share)}"
+                for key, share in each.items()
+                if key.startswith("aspect_")
+            ),
+            *columns(each, "search_chance", "search_context_free", "search"),
+        ]
+        for title, name in {"shapes": "shapes", "SET": "set_cards", "emoji": "emoji"}.items()
+        for each in [saved(name)["figures"]]
+    ]
+    return table(["", "few-shot, by aspect", "search: chance", "context-free", "ours"], rows)
+
+
+def small_collections():
+    found = saved("small_collections")["figures"]
+    rows = [
+        [
+            title,
+            *columns(found[name], "context_free", "untrained", "accuracy"),
+            by_seed(found[name]),
+        ]
+        for name, title in COLLECTIONS.items()
+    ]
+    header = ["collection", "context-free", "no training", "few-shot", "by seed"]
+    return table(header, rows, "small_collections")
+
+
+def materials():
+    found = saved("materials")["figures"]
+    keys = ("chance", "frozen", "accuracy", "with_one_person", "between_people")
+    rows = [
+        [f"{each['rows']:,.0f}, on {what}", *columns(each, *keys)]
+        for what, each in {
+            "new materials": found["new_materials"],
+            "the training images": found,
+        }.items()
+    ]
+    header = [
+        "test rows",
+        "chance",
+        "frozen backbone",
+        "ours",
+        "ours with one person",
+        "two people",
+    ]
+    return table(header, rows, "materials")
+
+
+def simulated_answers():
+    rows = [
+        [name, *columns(each["0% wrong"], "chance", "context_free")]
+        + [cell(run["accuracy"]) for run in each.values()]
+        for name, each in saved("simulated_answers")["figures"]["answers"].items()
+    ]
+    return table(
+        ["answers", "chance", "context-free", "none wrong", "10% wrong"], rows, "simulated_answers"
+    )
+
+
+def light_model():
+    found = saved("light_model")["figures"]
+    rows = [
+        [title, *columns(found[name]["default"], "context_free", "untrained", "accuracy")]
+        + [cell(found[name][term]["accuracy"]) for term in ("mask_alone", "weight_free_alone")]
+        for name, title in COLLECTIONS.items()
+    ]
+    header = ["context-free", "no training", "this model", "mask alone", "weight-free term alone"]
+    return table(["collection", *header], rows, "light_model")
+
+
+def light_by_aspect():
+    rows = []
+    for name, title in COLLECTIONS.items():
+        own = saved("light_model")["figures"][name]["default"]
+        aspects = [f"{key[7:]} {cell(each)}" for key, each in own.items() if key[:7] == "aspect_"]
+        rows.append([title, ", ".join(aspects), f"{own['calibration_error_percent'] / 100:.3f}"])
+    return table(["collection", "by aspect", "calibration error"], rows)
+
+
+def light_plain():
+    tests = {
+        "letters": ("Omniglot characters, 20-way 1-shot", 5.0),
+        "roles": ("emoji roles, 20-way 1-shot", 5.0),
+        "materials": ("people's votes on materials", 50.0),
+    }
+    found = saved("light_model")["figures"]["plain"]
+    rows = [
+        [*row, *columns(found[name], "context_free", "accuracy")] for name, row in tests.items()
+    ]
+    return table(["test", "chance", "the backbone's cosine", "this model"], rows)
+
+
+def self_supervised():
+    rows = [
+        [
+            title,
+            *columns(each["default"], "chance", "context_free", "accuracy"),
+            cell(each["adapted"]["accuracy"]),
+        ]
+        for name, title in COLLECTIONS.items()
+        for each in [saved("light_model")["figures"][name]["self_supervised"]]
+    ]
+    header = ["held-out groups", "chance", "context-free", "light model", "adapted"]
+    return table(header, rows, "light_model")
+
+
+def thesis_few_shot():
+    return table(*thesis_tables.accuracy(saved("thesis")["figures"], pairwise=False), "thesis")
+
+
+def thesis_pairwise():
+    return table(*thesis_tables.accuracy(saved("thesis")["figures"], pairwise=True))
+
+
+def thesis_ablation():
+    return table(*thesis_tables.ablation(saved("thesis")["figures"]))
+
+
+def thesis_sizes():
+    return table(*thesis_tables.sizes(saved("thesis")["figures"]))

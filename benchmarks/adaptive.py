@@ -1,7 +1,7 @@
 """Learning curves of chosen and of random questions, with the quick model on the light features.
 
 On the shapes a virtual participant errs 10% of the time. On the materials each answer is one recorded
-vote. Three rules for choosing are compared. The curves go into runs/adaptive.png.
+vote. The curves go into runs/adaptive.png.
 """
 
 import argparse
@@ -18,17 +18,12 @@ from aspect_fsl.data.votes import read_votes
 from aspect_fsl.model.default import light_model
 from aspect_fsl.sources import open_catalog
 from aspect_fsl.study import quick_model
+from aspect_fsl.study.learning import LEAST_ANSWERS, REFIT_AFTER
 from aspect_fsl.study.questions import make_questions
 
-SEEDS, STEP, CHOSEN, POOL = range(5), 50, 500, 6000
+SEEDS, CHOSEN, POOL = range(5), 500, 6000
+CHOSEN_COUNTS = range(LEAST_ANSWERS, CHOSEN + 1, REFIT_AFTER)
 RANDOM_COUNTS = (100, 200, 300, 400, 500, 750, 1000, 1500)
-RULES = {
-    "doubt": lambda shares: torch.special.entr(shares.mean(dim=2)).sum(dim=1),
-    "margin": lambda shares: shares.mean(dim=2).topk(2).values.diff()[:, 0],
-    "disagreement": lambda shares: (
-        torch.special.entr(shares.mean(dim=2)) - torch.special.entr(shares).mean(dim=2)
-    ).sum(dim=1),
-}
 
 
 def prepared(catalog, questions, tests):
@@ -77,8 +72,8 @@ def materials(data):
 
 
 def curves(features, asked, tests, right, odds):
-    """For each rule, the mean accuracy by the number of answers."""
-    runs = {name: [] for name in ("random", *RULES)}
+    """The mean accuracy by the number of answers. Questions are chosen as often as in a study."""
+    runs = {"random": [], "chosen": []}
     for seed in SEEDS:
         rng = torch.Generator().manual_seed(seed)
         answers = odds.multinomial(1, generator=rng)[:, 0]
@@ -90,29 +85,25 @@ def curves(features, asked, tests, right, odds):
             return maps, 100 * float((picks == right).float().mean())
 
         runs["random"].append([fitted(order[:count])[1] for count in RANDOM_COUNTS])
-        for name, rule in RULES.items():
-            numbers, scores = order[:STEP], []
-            while len(numbers) <= CHOSEN:
-                maps, score = fitted(numbers)
-                pool = order[~torch.isin(order, numbers)]
-                best = rule(quick_model.predict(features, maps, asked[pool])).topk(STEP).indices
-                numbers, scores = torch.cat([numbers, pool[best]]), [*scores, score]
-            runs[name].append(scores)
-    counts = {name: range(STEP, CHOSEN + 1, STEP) for name in RULES} | {"random": RANDOM_COUNTS}
+        numbers, scores = order[:LEAST_ANSWERS], []
+        for _ in CHOSEN_COUNTS:
+            maps, score = fitted(numbers)
+            pool = order[~torch.isin(order, numbers)]
+            priorities = quick_model.priorities(quick_model.predict(features, maps, asked[pool]))
+            numbers = torch.cat([numbers, pool[priorities.topk(REFIT_AFTER).indices]])
+            scores.append(score)
+        runs["chosen"].append(scores)
+    counts = {"random": RANDOM_COUNTS, "chosen": CHOSEN_COUNTS}
     return {
         name: dict(zip(counts[name], np.mean(each, axis=0), strict=True))
         for name, each in runs.items()
     }
 
 
-def ratio(found, rule):
-    """How many random answers match 500 chosen ones, over 500."""
-    return (
-        np.interp(
-            found[rule][CHOSEN], np.maximum.accumulate([*found["random"].values()]), RANDOM_COUNTS
-        )
-        / CHOSEN
-    )
+def ratio(found):
+    """How many random answers match 500 chosen ones, over 500. It is 3 at most."""
+    random = np.maximum.accumulate([*found["random"].values()])
+    return np.interp(found["chosen"][CHOSEN], random, RANDOM_COUNTS) / CHOSEN
 
 
 if __name__ == "__main__":
@@ -121,21 +112,14 @@ if __name__ == "__main__":
     data, found, figure = parser.parse_args().data, {}, Figure((9, 3.5), layout="constrained")
     for source, axes in zip((materials, shapes), figure.subplots(1, 2), strict=True):
         found[source.__name__] = curves(*source(data))
-        print(rounded(found[source.__name__]), flush=True)
         for name, curve in found[source.__name__].items():
             axes.plot(list(curve), list(curve.values()), label=name)
         axes.set(title=source.__name__, xlabel="answers", ylabel="accuracy, %")
         axes.legend()
     Path("runs").mkdir(exist_ok=True)
     figure.savefig("runs/adaptive.png")
-    ratios = {rule: {name: ratio(each, rule) for name, each in found.items()} for rule in RULES}
+    ratios = {name: ratio(each) for name, each in found.items()}
     finish(
-        rounded(
-            {
-                "random_over_adaptive": min(ratios["doubt"].values()),
-                "ratios": ratios,
-                "curves": found,
-            }
-        ),
+        rounded({"random_over_adaptive": min(ratios.values()), "ratios": ratios, "curves": found}),
         SEEDS,
     )

@@ -35,13 +35,19 @@ def from_default():
 
 
 def adaptive():
-    found, rows = saved("adaptive")["figures"], []
-    for title, (rule, count) in {
-        **{f"{count:,} random": ("random", count) for count in (500, 1000, 1500)},
-        **{f"500 chosen by {rule}": (rule, 500) for rule in found["ratios"]},
-    }.items():
-        rows.append([title, *(cell(each[rule][str(count)]) for each in found["curves"].values())])
-    return table(["answers", *found["curves"]], rows, "adaptive")
+    found = saved("adaptive")["figures"]
+    rows = [
+        [
+            name,
+            *columns(each["random"], "500", "1000", "1500"),
+            cell(each["chosen"]["500"]),
+            f"{found['ratios'][name]:.2f}",
+        ]
+        for name, each in found["curves"].items()
+    ]
+    return table(
+        ["", "500 random", "1,000 random", "1,500 random", "500 chosen", "ratio"], rows, "adaptive"
+    )
 
 
 def by_seed(figures):

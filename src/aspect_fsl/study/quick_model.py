@@ -122,5 +122,5 @@ def predict(features: Tensor, maps: Tensor, asked: Asked) -> Tensor:
 
 
 def priorities(predicted: Tensor) -> Tensor:
-    """How much each question's answer would teach."""
-    return torch.special.entr(predicted.mean(dim=2)).sum(dim=1)
+    """How much each question's answer would teach: most where each member's two best options are level."""
+    return predicted.topk(2, dim=1).values.diff(dim=1)[:, 0].mean(dim=1)

@@ -49,13 +49,14 @@ def demo_stages():
         timed(run, "encode", "encoding"),
         timed(run.AspectTrainer, "train", "training"),
     ):
-        demo.run_demo("run")
+        report, _ = demo.run_demo("run")
     spent["the_rest"] = time.perf_counter() - start - sum(spent.values())
     state = json.loads(Path("run/trainer_state.json").read_text())
     step = next(
         each["step"] for each in state["log_history"] if each.get("eval_fsl_accuracy", 0) >= 0.95
     )
-    return spent | {"training_to_95": spent["training"] * step / state["global_step"]}
+    early = spent["training"] * step / state["global_step"]
+    return spent | {"training_to_95": early, "accuracy": 100 * report["fsl_accuracy"]}
 
 
 if __name__ == "__main__":

@@ -52,13 +52,16 @@ def speed():
 def start_up():
     found = saved("start_up")["figures"]
     stages = {name.replace("_", " "): each for name, each in found["demo"].items()}
-    early = stages.pop("training to 95")
+    early, accuracy = stages.pop("training to 95"), stages.pop("accuracy")
     rows = [
         ["`--help`", cell(found["help"])],
         ["importing timm and transformers", cell(found["library_imports"])],
         ["`match --model light`, seven pictures", cell(found["match"])],
         *([f"the demo: {name}", cell(each)] for name, each in stages.items()),
-        ["the demo, in all", cell(sum(stages.values()))],
+        [
+            f"the demo in all, which scores {accuracy:.1f}% where chance is 16.7",
+            cell(sum(stages.values())),
+        ],
         ["of its training, to 95% on validation", cell(early)],
     ]
     return table(["", "seconds"], rows, "start_up")

@@ -76,3 +76,8 @@ def test_verdicts_follow_the_table_and_leave_empty_cells_open():
 def test_half_precision_gives_the_loss_of_full_precision(loss):
     points = torch.rand(4, 4, generator=torch.Generator().manual_seed(0))
     assert float(loss(points.half())) == pytest.approx(float(loss(points)), rel=0.01)
+
+
+def test_a_slip_costs_at_most_what_its_share_makes_it():
+    losses = allowing_slips(torch.tensor([0.0, 1e4]), 0.1, torch.tensor([2, 5]))
+    torch.testing.assert_close(losses, -torch.tensor([0.95, 0.02]).log())

@@ -17,6 +17,11 @@ def tuplet_loss(positive: Tensor, negatives: Tensor) -> Tensor:
     return F.softplus((positive[:, None] - negatives).logsumexp(dim=1))
 
 
+def allowing_slips(losses: Tensor, share: float, options: Tensor) -> Tensor:
+    """The tuplet loss if this share of answers are picked at random, so that none costs without bound."""
+    return -((1 - share) * (-losses).exp() + share / options).log()
+
+
 def triplet_loss(positive: Tensor, negative: Tensor, margin: float) -> Tensor:
     """Push one negative farther away than the positive by a margin (Trinh 2022, equation 5.4)."""
     return F.relu(margin + positive - negative)

@@ -18,8 +18,6 @@ COLOUR_LIMIT = 5.0
 COLOUR_PRESENCE = 0.003
 # Without examples. At a full share the palette outweighs what a picture shows.
 PLAIN_COLOUR_SHARE = 0.02
-# The meaning is divided by so many of its deviations.
-LINK_DEVIATION = 1.0
 
 
 class Head(nn.Module):
@@ -132,7 +130,7 @@ class PooledHead(Head):
         meaning = features[:, -self.meaning :]
         self.config.reads_meaning, self.link = True, self._new_link().to(self.mean.device)
         self.link.mean.copy_(meaning.mean(dim=0))
-        self.link.deviation.fill_(float(meaning.var(dim=0).mean().sqrt()) * LINK_DEVIATION + 1e-6)
+        self.link.deviation.fill_(float(meaning.var(dim=0).mean().sqrt()) + 1e-6)
 
     def split(self, embeddings: Tensor) -> Parts:
         learned, raw, meaning = embeddings.tensor_split(
@@ -182,12 +180,19 @@ class PooledHead(Head):
         self.mean.copy_(features.mean(dim=0))
         self.deviation.copy_(torch.cat(floored) / weights)
 
-    def forward(self, features: Tensor) -> Tensor:
-        features, meaning = features.tensor_split([len(self.mean)], dim=1)
-        standard = (features - self.mean).div_(self.deviation).to(self.mean.dtype)
+    def standardised(self, features: Tensor) -> Tensor:
+        """What the MLP takes: all but the meaning."""
+        standard = (
+            (features[:, : len(self.mean)] - self.mean).div_(self.deviation).to(self.mean.dtype)
+        )
         if self.with_layout_and_colour:
             size, weight = self.blocks[-1]
             standard[:, -size:].clamp_(-COLOUR_LIMIT * weight, COLOUR_LIMIT * weight)
+        return standard
+
+    def forward(self, features: Tensor) -> Tensor:
+        standard = self.standardised(features)
+        features, meaning = features.tensor_split([len(self.mean)], dim=1)
         hidden = self.mlp[1](self.mlp[0](standard))
         if self.link:
             hidden = hidden + self.link(meaning.to(standard.dtype))

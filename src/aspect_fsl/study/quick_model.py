@@ -16,6 +16,8 @@ from aspect_fsl.model.gallery import Principal
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 AXES, WIDTH, MEMBERS = 128, 24, 4
+# How many pictures the axes come from.
+SAMPLE = 1500
 STEPS, BATCH, DECAY = 120, 256, 1.0
 # The share of answers that it takes for slips.
 SLIPS = 0.1
@@ -25,7 +27,7 @@ SLIPS = 0.1
 def quick_features(model: AspectCTMModel, catalog: Catalog) -> Tensor:
     """The principal axes of the features that training would see, (images, axes)."""
     features = torch.from_numpy(encode(model, catalog)).flatten(1)
-    sample = features[:: len(features) // 1500 + 1]
+    sample = features[:: len(features) // SAMPLE + 1]
     sizes, weights = zip(*getattr(model.head, "blocks", [(features.shape[1], 1.0)]), strict=True)
     scales = torch.tensor(weights).repeat_interleave(torch.tensor(sizes))
     deviations = torch.cat(

@@ -13,10 +13,15 @@ from aspect_fsl.shapes.builder import NAME
 from aspect_fsl.sources import open_catalog
 from aspect_fsl.training.run import train
 
+# A quarter of the pixels, which the shapes hardly miss.
+IMAGE_SIZE = 112
+
 
 def run_demo(output_dir: str, data: str = NAME, **options: Any) -> tuple[dict[str, Any], Path]:
     """The test report, and the path of the figure. An interrupted demo goes on where it was."""
     options.setdefault("resume", not options.get("overwrite"))
+    if not options.keys() & {"backbone", "model", "preset"}:
+        options.setdefault("image_size", IMAGE_SIZE)
     refuse_foreign(output_dir, ["episode.png"])
     model = train(data, output_dir=output_dir, **options)
     catalog, figure = open_catalog(data), Path(output_dir, "episode.png")

@@ -10,6 +10,7 @@ from aspect_fsl.data.forms import auxiliary_of
 from aspect_fsl.data.tasks import Tasks
 from aspect_fsl.evaluation.scoring import Distances, read_tasks
 from aspect_fsl.losses.aspect import (
+    allowing_slips,
     dual_triplet_loss,
     gallery_loss,
     shared_loss,
@@ -26,9 +27,9 @@ from aspect_fsl.training.settings import Loss
 class AspectObjective(nn.Module):
     """A loss summed over each episode's tasks and averaged over episodes (Trinh 2022, 5.5.1)."""
 
-    def __init__(self, loss: Loss, margin: float) -> None:
+    def __init__(self, loss: Loss, margin: float, slips: float = 0.0) -> None:
         super().__init__()
-        self.loss, self.margin = loss, margin
+        self.loss, self.margin, self.slips = loss, margin, slips
 
     def forward(self, model: AspectCTMModel, embeddings: Tensor, targets: TaskTargets) -> Tensor:
         tasks = targets.tasks
@@ -65,6 +66,10 @@ class AspectObjective(nn.Module):
             )
         elif self.loss == "tuplet":
             losses = tuplet_loss(positive, negatives)
+            if self.slips:
+                losses = allowing_slips(
+                    losses, self.slips, distances.to_candidates.isfinite().sum(dim=1)
+                )
         else:
             losses = triangle_loss(positive, negatives, distances.pair)
         if weights is not None:

@@ -71,6 +71,7 @@ def prepare_inputs(model: AspectCTMModel, recipe: Recipe, adapt: bool) -> np.nda
             model.head.adapt(torch.from_numpy(features[sample]).to(model.device))
         if model.tower and isinstance(model.head, PooledHead) and not model.head.link:
             model.head.link_meaning(torch.from_numpy(features[sample]))
+        recipe.start_from_features(model, features)
         return features
     if adapt and settings.starts_pretrained:
         features = encode(model, catalog.subset(sample), settings.precision)

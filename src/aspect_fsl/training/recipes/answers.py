@@ -6,16 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from aspect_fsl.data.answer_store import AnswerStore, is_store
 from aspect_fsl.data.splits import SPLITS
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.data.votes import Votes, read_votes
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.study.quick_model import SLIPS
 from aspect_fsl.training.arguments import STEPS
 from aspect_fsl.training.batches import TaskBatches
+from aspect_fsl.training.objectives import AspectObjective
 from aspect_fsl.training.recipes.base import Recipe
 from aspect_fsl.training.settings import Settings
+from aspect_fsl.training.warm_start import EMBEDDING_DIM, warm_start
 
 HELD_SHARE = 0.1
 LEAST_QUESTIONS = 20
@@ -23,12 +28,14 @@ LEAST_STEPS = 300
 # One vote says little, and without examples a task is cheap.
 WITHOUT_EXAMPLES = {"per_device_train_batch_size": 512}
 WITH_EXAMPLES = {"learning_rate": 2e-3, "weight_decay": 2.0}
+WARM_RATE = 3e-4
 
 
 class FromAnswers(Recipe):
     name = "answers"
     losses = ("tuplet", "dual-triplet")
     margin = 1.0
+    starts_warm = False
 
     @classmethod
     def defaults(cls, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -63,7 +70,7 @@ class FromAnswers(Recipe):
                 f"No question of {path} falls in the {empty[0]} split; "
                 "collect more, or choose another --holdout."
             )
-        self.batches = vote_batches(parts["train"])
+        self.votes, self.batches = parts["train"], vote_batches(parts["train"])
         self.validation = parts["validation"].majority_tasks()
         self.splits = {name: part.images() for name, part in parts.items()}
         self.seen_questions = votes.take(place < 2).fingerprints(self.catalog)
@@ -111,29 +118,60 @@ class FromAnswers(Recipe):
         dropout = 0.4 if settings.dropout is None else settings.dropout
         return replace(settings, linear_head=True, dropout=dropout)
 
+    @property
+    def _can_start_warm(self) -> bool:
+        settings = self.settings
+        return not (self.record["plain"] or settings.costly) and settings.traversal == "spread"
+
+    def model_settings(self) -> dict[str, Any]:
+        return super().model_settings() | (
+            {"embedding_dim": EMBEDDING_DIM} if self._can_start_warm else {}
+        )
+
+    def start(self, model: AspectCTMModel) -> None:
+        self.starts_warm = self._can_start_warm
+
+    def start_from_features(self, model: AspectCTMModel, features: np.ndarray) -> None:
+        if self.starts_warm:
+            forms, rows = _both_ways(self.votes), np.nonzero(self.votes.counts)[0]
+            auxiliary = np.tile(self.votes.auxiliary[rows], (len(forms), 1))
+            warm_start(model.head, model.traversal, features, Tasks.concatenate(forms), auxiliary)  # type: ignore[arg-type]
+
     def schedule(self) -> dict[str, Any]:
         """Few answers are soon learned by heart."""
-        steps = min(STEPS, max(LEAST_STEPS, self.record["questions"]["train"] // 2))
-        return {"max_steps": steps} | (WITHOUT_EXAMPLES if self.record["plain"] else WITH_EXAMPLES)
+        steps = {"max_steps": min(STEPS, max(LEAST_STEPS, len(self.votes) // 2))}
+        found = steps | (WITHOUT_EXAMPLES if self.record["plain"] else WITH_EXAMPLES)
+        return found | {"learning_rate": WARM_RATE} if self.starts_warm else found
+
+    def objective(self, model: AspectCTMModel) -> nn.Module:
+        margin = self.margin if self.settings.margin is None else self.settings.margin
+        return AspectObjective(self.settings.loss, margin, SLIPS * self.starts_warm)
 
     def seen(self) -> np.ndarray:
         return np.concatenate([super().seen(), self.seen_questions])
 
 
-def vote_batches(votes: Votes) -> TaskBatches:
-    """Each option that got votes is a task with their weight, so a split vote pulls both ways."""
+def _both_ways(votes: Votes) -> list[Tasks]:
+    """A task for each option that got votes. In an aspect, it and the query can trade places."""
     rows, chosen = np.nonzero(votes.counts)
-    tasks, weights = votes.tasks(rows, chosen), votes.counts[rows, chosen].astype(np.float32)
-    forms = [tasks]
+    tasks = votes.tasks(rows, chosen)
+    if not votes.auxiliary.any():
+        return [tasks]
+    picked = np.arange(tasks.candidates.shape[1]) == chosen[:, None]
+    traded = np.where(picked, tasks.query[:, None], tasks.candidates)
+    return [
+        tasks,
+        replace(tasks, query=tasks.candidate(chosen), candidates=traded, examples=traded),
+    ]
+
+
+def vote_batches(votes: Votes) -> TaskBatches:
+    """Each task has the weight of its votes, so a split vote pulls both ways."""
+    forms, (rows, chosen) = _both_ways(votes), np.nonzero(votes.counts)
+    weights = votes.counts[rows, chosen].astype(np.float32)
     if votes.auxiliary.any():
-        # Alike in an aspect goes both ways, so the query and the chosen image can trade places.
-        picked = np.arange(tasks.candidates.shape[1]) == chosen[:, None]
-        traded = np.where(picked, tasks.query[:, None], tasks.candidates)
-        forms.append(
-            replace(tasks, query=tasks.candidate(chosen), candidates=traded, examples=traded)
-        )
-        # And each once more with the auxiliary images alone as examples, for the other form of task.
-        apart = np.where(votes.auxiliary[rows], tasks.examples, NONE)
+        # Each once more with the auxiliary images alone as examples, for the other form of task.
+        apart = np.where(votes.auxiliary[rows], forms[0].examples, NONE)
         forms += [replace(each, examples=apart) for each in forms]
     return TaskBatches(
         Tasks.concatenate(forms), weights=np.tile(weights / weights.mean(), len(forms))

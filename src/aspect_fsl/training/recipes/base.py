@@ -103,6 +103,9 @@ class Recipe:
     def start(self, model: AspectCTMModel) -> None:
         """Give a new model its first weights."""
 
+    def start_from_features(self, model: AspectCTMModel, features: np.ndarray) -> None:
+        """Give a model on a frozen backbone such first weights as depend on the pictures."""
+
     def schedule(self) -> dict[str, Any]:
         """`TrainingArguments` that depend on the data, for a frozen backbone."""
         return {}

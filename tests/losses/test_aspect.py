@@ -6,7 +6,7 @@ import torch
 
 from aspect_fsl.data.sampling import sample_tasks
 from aspect_fsl.evaluation.scoring import Distances
-from aspect_fsl.losses.aspect import all_pairs_loss, gallery_loss
+from aspect_fsl.losses.aspect import all_pairs_loss, allowing_slips, gallery_loss
 from aspect_fsl.losses.classic import lifted_structure_loss, matching_loss
 from aspect_fsl.model.aspect import Aspect, Mask, Parts
 from aspect_fsl.training.batches import TaskBatches

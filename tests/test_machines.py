@@ -124,3 +124,13 @@ def test_a_backbone_that_refuses_the_default_size_gets_its_own(toys, tmp_path):
             output_dir=tmp_path,
             **QUICK | {"backbone": "efficientformerv2_s0", "image_size": 112},
         )
+
+
+def test_whoever_may_read_a_runs_or_an_indexs_other_files_may_read_its_weights(
+    trained, toys, tmp_path
+):
+    build_index(toys, tmp_path / "index", model=trained)
+    (tmp_path / "usual").touch()
+    files = [trained / "model.safetensors", *(tmp_path / "index").rglob("*.*")]
+    modes = {each.name: each.stat().st_mode for each in files if not each.name.startswith(".")}
+    assert modes == dict.fromkeys(modes, (tmp_path / "usual").stat().st_mode)

@@ -88,8 +88,8 @@ def label(
     print(plain(f"Wrote {output}: {len(table) - given:,} values filled in, {given:,} as given."))
     if len(doubts):
         print_table(
-            f"{len(doubts):,} given labels are likely wrong. The least likely:",
-            ["file", "given", "instead"],
+            f"{len(doubts):,} given labels are likely wrong. The clearest cases:",
+            ["file", "value", "instead"],
             doubts[["file_name", "value", "instead"]].head(SHOWN_DOUBTS).to_numpy(),
         )
 

@@ -123,6 +123,8 @@ def search(
             for hit in hits
         ]
         print_table(f"Most like {subject}{note}", ["distance", "file", *map(plain, columns)], rows)
+        if hits and len(hits[0].get("row", ())) > SHOWN_COLUMNS:
+            say("The table has more columns; --json gives them all.")
     if not hits:
         say("No picture is left to be a hit; widen --where.")
     if plot:

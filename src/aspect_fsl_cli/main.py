@@ -66,8 +66,8 @@ def _root(
         sys.path.append(os.getcwd())
         try:
             import_module(module.removesuffix(".py"))
-        except ModuleNotFoundError as error:
-            raise typer.BadParameter(f"cannot import {module} ({error}).") from None
+        except (ModuleNotFoundError, ValueError) as error:
+            raise typer.BadParameter(f"importing {module} failed: {error}") from None
     if show_version:
         print(f"aspect-fsl {version('aspect-fsl')}")
         raise typer.Exit

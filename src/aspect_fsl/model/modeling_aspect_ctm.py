@@ -21,7 +21,7 @@ from .gallery import Gallery
 from .gate import Gate
 from .heads import create_head
 from .image_processing_aspect_ctm import AspectCTMImageProcessor
-from .saving import DATA_FILES, STAGING, refuse_foreign
+from .saving import DATA_FILES, STAGING, move_checkpoint, refuse_foreign
 from .task_forms import choose_examples
 from .towers import VisionTower, pixel_statistics, quietly
 from .uploading import upload
@@ -159,11 +159,7 @@ class AspectCTMModel(PreTrainedModel):
             with quietly():
                 super().save_pretrained(staging, **kwargs)
             self.image_processor().save_pretrained(staging)
-            # The config goes last: its presence is what makes the folder a checkpoint.
-            for file in sorted(
-                Path(staging).iterdir(), key=lambda file: file.name == "config.json"
-            ):
-                file.replace(folder / file.name)
+            move_checkpoint(Path(staging), folder)
 
     def hub_files(self, folder: str) -> dict[str, Path | bytes]:
         """What a push sends, saved into an empty folder, with the card this model was loaded with."""

@@ -1,6 +1,7 @@
 """Which files in a folder are a checkpoint's own, and so may be replaced by another's."""
 
 import os
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -52,3 +53,11 @@ def refuse_foreign(folder: str | os.PathLike[str], names: Iterable[str]) -> None
                 f"{folder} holds {name}, which is no aspect-fsl model's and would be replaced; "
                 "choose another folder."
             )
+
+
+def move_checkpoint(staging: Path, folder: Path) -> None:
+    """The config goes last: its presence is what makes the folder a checkpoint."""
+    for file in sorted(staging.iterdir(), key=lambda file: file.name == "config.json"):
+        # safetensors lets only the owner read what it writes.
+        shutil.copymode(staging / "config.json", file)
+        file.replace(folder / file.name)

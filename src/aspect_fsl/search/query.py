@@ -71,8 +71,9 @@ class Query:
 
 def search(collection: Collection, asked: Query) -> list[dict[str, Any]]:
     view, where = collection.view, as_filter(collection, asked.where)
-    aspect = chosen_aspect(collection, asked.examples, asked.aspect, asked.values)
+    # The query first, so that a mistyped one does not wait for a column to be fitted.
     query = None if asked.query is None else collection.embed([asked.query])
+    aspect = chosen_aspect(collection, asked.examples, asked.aspect, asked.values)
     (measure, hint) = _measure(collection, asked, aspect, query)
     marked = collection.hashes(asked.marks)
     work, count = collection.work(measure), asked.top_k + len(marked)

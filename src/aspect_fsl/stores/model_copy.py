@@ -1,5 +1,6 @@
 """An index's own copy of its model, less the published weights, which it only names."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,7 @@ def save_copy(model: AspectCTMModel, folder: Path) -> dict[str, Any]:
     save_file(
         {key: _shortest(each).contiguous() for key, each in weights.items()}, folder / OWN_WEIGHTS
     )
+    shutil.copymode(folder / "config.json", folder / OWN_WEIGHTS)
     return sources
 
 

@@ -189,9 +189,5 @@ def thesis_pairwise():
     return table(*thesis_tables.accuracy(saved("thesis")["figures"], pairwise=True))
 
 
-def thesis_ablation():
-    return table(*thesis_tables.ablation(saved("thesis")["figures"]))
-
-
 def thesis_sizes():
     return table(*thesis_tables.sizes(saved("thesis")["figures"]))

@@ -1,4 +1,4 @@
-"""Rerun the thesis's experiments, an ablation from ctm to spread, and other sizes of task.
+"""Rerun the thesis's experiments beside our defaults, and try other sizes of task.
 
 Writes tables.md and three figures into the output folder. Run it again to go on after a stop.
 """
@@ -42,24 +42,7 @@ def thesis_rows(setting):
             rows[f"{loss.capitalize()} loss + {name}"] = (
                 preset | {"backbone": backbone, "loss": loss} | smaller
             )
-    return rows | {
-        f"Tuplet loss + {name}": preset | {"backbone": each} for name, each in TOWERS.items()
-    }
-
-
-def ablation_rows(setting):
-    """Each kind of features under each traversal, on a frozen ResNet-18 with our optimiser."""
-    budget = (
-        SHORT | {"image_size": 112}
-        if setting == "cpu"
-        else {"max_steps": 10_000, "per_device_train_batch_size": 32}
-    )
-    base = budget | {"loss": "tuplet", "learning_rate": 3e-3}
-    rows = {
-        f"{traversal}, {name}": base | features | {"traversal": traversal}
-        for name, features in thesis_tables.FEATURES.items()
-        for traversal in thesis_tables.TRAVERSALS
-    }
+    rows |= {f"Tuplet loss + {name}": preset | {"backbone": each} for name, each in TOWERS.items()}
     return rows | {f"{each}, defaults": {"traversal": each} for each in ("deepset", "spread")}
 
 
@@ -106,7 +89,7 @@ if __name__ == "__main__":
     parser.add_argument("--setting", choices=SETTINGS, default="cpu", help="full wants a GPU")
     parser.add_argument("--output", type=Path, help="default: runs/thesis-SETTING")
     args = parser.parse_args()
-    rows = thesis_rows(args.setting) | ablation_rows(args.setting)
+    rows = thesis_rows(args.setting)
     finish(
         run(rows, open_catalog("aspect-shapes"), args.output or Path(f"runs/thesis-{args.setting}"))
     )

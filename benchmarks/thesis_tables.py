@@ -12,13 +12,6 @@ PUBLISHED = {
     "Tuplet loss + 4-layer CNN": (22.29, 33.92),
     "Triplet loss + 4-layer CNN": (21.12, 33.81),
 }
-TRAVERSALS = ("ctm", "deepset", "spread")
-FEATURES = {
-    "last map": {"pooling": "none"},
-    "mean of the last stage": {"pooling": "mean", "stages": "last"},
-    "mean of all stages": {"pooling": "mean"},
-    "moments of all stages": {"pooling": "moments"},
-}
 ADDED = ("Tuplet loss + DINOv2", "Tuplet loss + SigLIP")
 OURS = ("deepset, defaults", "spread, defaults")
 
@@ -41,15 +34,6 @@ def accuracy(figures, pairwise):
     return header[:width], [row[:width] for row in rows]
 
 
-def ablation(figures):
-    def cell(name):
-        own = figures.get(name)
-        return f"{own['accuracy']:.1f} / {own['flip']:.1f}" if own else "not measured"
-
-    rows = [[name, *(cell(f"{each}, {name}") for each in TRAVERSALS)] for name in FEATURES]
-    return ["features", *TRAVERSALS], rows
-
-
 def sizes(figures):
     found = figures["sizes"]
     rows = [[name, *(f"{each:.1f}" for each in scores.values())] for name, scores in found.items()]
@@ -60,7 +44,6 @@ def page(figures):
     tables = {
         "Table 7.1: few-shot accuracy": accuracy(figures, False),
         "Table 7.2: pairwise accuracy": accuracy(figures, True),
-        "Ablation: few-shot / flip accuracy": ablation(figures),
         "Other sizes: few-shot accuracy": sizes(figures),
     }
     return "\n".join(

@@ -110,7 +110,7 @@ def test_loading_without_the_plug_in_says_what_to_import(tmp_path, refusal):
     with pytest.raises(InputError, match=f"import {__name__}"):
         AspectCTMModel.from_pretrained(tmp_path)
     assert f"--import {__name__}" in refusal("evaluate", tmp_path)
-    assert "cannot import nowhere" in refusal("--import", "nowhere", "evaluate", tmp_path)
+    assert "importing nowhere failed" in refusal("--import", "nowhere", "evaluate", tmp_path)
 
 
 def test_a_name_of_ours_cannot_be_taken():

@@ -42,7 +42,7 @@ def test_the_experiments_write_tables_and_figures_and_go_on_after_a_stop(
         catalog,
         episodes={name: each.episodes(np.arange(30)) for name, each in catalog.episodes.items()},
     )
-    rows = thesis.thesis_rows("cpu") | thesis.ablation_rows("cpu")
+    rows = thesis.thesis_rows("cpu")
     names = ["Baseline", "deepset, defaults", "spread, defaults"]
     rows = {name: rows[name] | QUICK | {"max_steps": 1, "image_size": 16} for name in names} | {
         "Tuplet loss + VGG": rows["Tuplet loss + VGG"]

@@ -15,7 +15,7 @@ from common import finish, rounded, write_photos
 
 from aspect_fsl import sources
 from aspect_fsl.model.default import light_model
-from aspect_fsl.training import demo, run
+from aspect_fsl.training import demo, run, starting
 
 COMMAND = str(Path(sys.executable).with_name("aspect-fsl"))
 
@@ -46,7 +46,7 @@ def demo_stages():
     start = time.perf_counter()
     with (
         timed(sources, "write_shapes", "drawing"),
-        timed(run, "encode", "encoding"),
+        timed(starting, "encode", "encoding"),
         timed(run.AspectTrainer, "train", "training"),
     ):
         report, _ = demo.run_demo("run")

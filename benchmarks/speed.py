@@ -184,7 +184,7 @@ def search_vs_matvec(folder):
 
 def default_search_vs_matvec(folder):
     model = light_model()
-    return searches(model, 100_000, model.head.channels + sum(model.head.carried_sizes))
+    return searches(model, 100_000, model.head.channels + sum(model.head.raw_distance.sizes))
 
 
 ROWS = (

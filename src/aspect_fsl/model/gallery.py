@@ -50,15 +50,16 @@ class Principal:
 
     @classmethod
     def of(cls, centred: Tensor, scales: Tensor, axes: int = AXES) -> "Principal":
+        # In 64 bits. Close axes magnify rounding, which differs with the CPU and its threads.
         used = scales > 0
-        scaled = centred[:, used] * scales[used]
+        scaled = (centred[:, used] * scales[used]).cpu().double()
         # From the pictures' products, since there are fewer pictures than features.
-        squares, left = torch.linalg.eigh((scaled @ scaled.T).cpu())
-        squares = squares.flip(0)[:axes].clamp(min=1e-4).to(scaled)
-        left = left.flip(1)[:, :axes].to(scaled)
+        squares, left = torch.linalg.eigh(scaled @ scaled.T)
+        squares = squares.flip(0)[:axes].clamp(min=1e-4)
+        directions = scaled.T @ left.flip(1)[:, :axes] / squares.sqrt()
         basis = centred.new_zeros(len(scales), len(squares))
-        basis[used] = scales[used, None] * (scaled.T @ left) / squares.sqrt()
-        return cls(basis, centred @ basis, squares / len(centred))
+        basis[used] = scales[used, None] * directions.to(centred)
+        return cls(basis, (scaled @ directions).to(centred), squares.to(centred) / len(centred))
 
     @classmethod
     def of_blocks(
@@ -73,8 +74,9 @@ class Principal:
     def independent(self, count: int) -> Tensor:
         """The leading axes, turned until each shows one thing (FastICA, Hyvärinen 1999)."""
         scales = (self.variances[:count] + 1e-5).rsqrt()
-        white = (self.scores[:, :count] * scales).cpu()
-        turn = torch.eye(len(scales))
+        # An axis that does not settle magnifies rounding in every round.
+        white = (self.scores[:, :count] * scales).cpu().double()
+        turn = torch.eye(len(scales), dtype=torch.float64)
         for _ in range(60):
             bent = (white @ turn).tanh()
             step = white.T @ bent / len(white) - turn * (1 - bent.square()).mean(dim=0)

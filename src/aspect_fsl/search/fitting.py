@@ -157,19 +157,23 @@ def _stack(logits: Tensor, rarity: Tensor, targets: Tensor, start: Tensor) -> Te
     caution = torch.where(
         start == 1, max(CAUTION, CAUTION_WITH_WORDS / len(targets) ** 0.5), CAUTION
     )
-    roots = (start + 0.2).sqrt().requires_grad_()
+    # In 32 bits, rounding would decide where the search stops.
+    roots = (start + 0.2).sqrt().cpu().double().requires_grad_()
+    logits, rarity, targets, caution, prior = (
+        each.cpu().double() for each in (logits, rarity, targets, caution, start)
+    )
     optimiser = torch.optim.LBFGS([roots], max_iter=60, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
         optimiser.zero_grad()
         shares = roots.square()
         error = -(targets * _mixed(shares, logits, rarity).log_softmax(dim=1)).sum()
-        total = (error + (caution * (shares - start).square()).sum()) / len(targets)
+        total = (error + (caution * (shares - prior).square()).sum()) / len(targets)
         total.backward()
         return total
 
     optimiser.step(loss)
-    return roots.detach().square()
+    return roots.detach().square().to(start)
 
 
 def _spare(logits: Tensor, plain: Tensor) -> Tensor:

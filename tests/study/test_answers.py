@@ -1,6 +1,7 @@
 import csv
 import json
 import math
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -226,6 +227,21 @@ def test_a_question_keeps_its_split_as_answers_arrive(catalog, tmp_path):
         held.append((every, every - set(FromAnswers(catalog, settings, 0).seen_questions)))
     assert held[0][1] == held[1][1] & held[0][0] != set()
     assert held[1] == held[2]
+
+
+def test_a_run_that_version_1_began_goes_on_with_its_splits_and_head(catalog, toys, tmp_path):
+    questions = make_questions(catalog, 60, aspects=ASPECTS)
+    simulate(store := AnswerStore.create(tmp_path / "a", catalog, questions), 60, 0.0)
+    options = QUICK | {"answers": store.path, "max_steps": 4, "eval_steps": 2}
+    with pytest.MonkeyPatch.context() as patch:
+        start = FromAnswers.__init__
+        patch.setattr(FromAnswers, "__init__", lambda *given: start(*given[:4], resumed={}))
+        whole = train(toys, output_dir=tmp_path / "whole", **options)
+    assert whole.config.embedding_dim == 128
+    assert whole.config.provenance["questions"] == {"train": 48, "validation": 6, "test": 6}
+    shutil.copytree(tmp_path / "whole/checkpoint-2", tmp_path / "cut/checkpoint-2")
+    resumed = train(toys, output_dir=tmp_path / "cut", resume=True, **options)
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
 
 
 def test_two_people_with_one_name_stay_two_and_keep_its_spelling(store):

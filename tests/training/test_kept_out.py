@@ -15,7 +15,7 @@ ASPECTS = ["shape", "stretch", "thickness", "pattern"]
 
 def test_the_attribute_varies_but_decides_no_answer(shapes):
     catalog = read_shapes(shapes)
-    recipe = FromTable.for_catalog(catalog, Settings(ASPECTS), 0)
+    recipe = FromTable.for_catalog(catalog, Settings(ASPECTS))(catalog, Settings(ASPECTS), 0)
     colour = catalog.codes(["color"])[:, 0]
     for tasks in (recipe.batches.tasks, recipe.validation):
         assert set(tasks.aspect) == set(ASPECTS)

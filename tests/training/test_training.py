@@ -11,6 +11,8 @@ from transformers.integrations.integration_utils import INTEGRATION_TO_CALLBACK
 
 from aspect_fsl import AspectCTMModel, InputError, train
 from aspect_fsl.model.backbones import TimmStages
+from aspect_fsl.training import demo
+from aspect_fsl.training.output import checkpoints
 
 ROOT = Path(__file__).parents[2]
 
@@ -60,6 +62,17 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(toys, tmp_path):
     train(toys, output_dir=broken, resume=True, **options)
     whole, resumed = weights(tmp_path / "whole/checkpoint-12"), weights(broken / "checkpoint-12")
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)
+
+
+def test_a_demo_goes_on_at_the_size_that_it_began_with(trained, tmp_path, monkeypatch):
+    def stop(data, image_size, **_):
+        raise StopIteration(image_size)
+
+    monkeypatch.setattr(demo, "train", stop)
+    shutil.copytree(checkpoints(trained)[-1], tmp_path / "checkpoint-1")
+    for overwrite, size in [(False, 32), (True, 112)]:
+        with pytest.raises(StopIteration, match=str(size)):
+            demo.run_demo(tmp_path, overwrite=overwrite)
 
 
 def test_a_finished_run_is_replaced_only_on_request(trained, toys, tmp_path):

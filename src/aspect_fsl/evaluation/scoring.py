@@ -60,10 +60,14 @@ def measure(model: AspectCTMModel, embeddings: Tensor, tasks: Tasks) -> Distance
     return Distances.concatenate(found)
 
 
-def measure_without_context(means: Tensor, tasks: Tasks) -> Distances:
+def context_free(means: Tensor) -> tuple[Aspect, Parts]:
     """Cosine distance between a backbone's averaged features, which no example affects."""
-    aspect = Aspect.of(Mask(means.new_ones(1, 1, 1, 1)))
     parts = Parts(F.normalize(means)[..., None, None], means[:, :0])
+    return Aspect.of(Mask(means.new_ones(1, 1, 1, 1))), parts
+
+
+def measure_without_context(means: Tensor, tasks: Tasks) -> Distances:
+    aspect, parts = context_free(means)
     return Distances.concatenate([Distances.of(aspect, parts, each) for each in tasks.batches(256)])
 
 

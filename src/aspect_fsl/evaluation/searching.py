@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.tasks import NONE, Tasks
-from aspect_fsl.model.aspect import Aspect, Mask, Parts
+from aspect_fsl.evaluation.scoring import context_free
 from aspect_fsl.model.gallery import LEAST_PICTURES, SAMPLE, Gallery
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.reading import from_examples
@@ -32,8 +31,7 @@ def search_report(
     gallery = None
     if model.gate and len(ids) >= LEAST_PICTURES:
         gallery = Gallery(parts[:SAMPLE], model.head.raw_distance.sizes)
-    unit = Parts(F.normalize(means)[..., None, None], means[:, :0])
-    cosine = Aspect.of(Mask(means.new_ones(1, 1, 1, 1)))
+    cosine, unit = context_free(means)
     for name in (str(each) for each in np.unique(tasks.aspect) if each in catalog.table):
         rows = rng.permutation(np.flatnonzero(tasks.aspect == name))[:QUERIES]
         values = catalog.codes([name])[:, 0]

@@ -173,12 +173,9 @@ class PooledHead(Head):
         return features[:, -self.meaning :] if self.meaning else features[:, : self.num_means]
 
     def adapt(self, features: Tensor) -> None:
-        sizes, features = [size for size, _ in self.blocks], features[:, : len(self.mean)]
-        # The floor keeps a feature that is silent here from drowning the rest on other pictures.
-        floored = [each + 0.25 * each.mean() + 1e-4 for each in features.std(dim=0).split(sizes)]
-        weights = torch.cat([features.new_full((size,), weight) for size, weight in self.blocks])
+        features = features[:, : len(self.mean)]
         self.mean.copy_(features.mean(dim=0))
-        self.deviation.copy_(torch.cat(floored) / weights)
+        self.deviation.copy_(block_deviations(features, self.blocks))
 
     def standardised(self, features: Tensor) -> Tensor:
         """What the MLP takes: all but the meaning."""
@@ -209,6 +206,18 @@ class PooledHead(Head):
             shares = blocks[-1].square()
             raw[-1] = shares / (shares + COLOUR_PRESENCE)
         return [F.normalize(block, dim=1) for block in raw]
+
+
+def block_deviations(features: Tensor, blocks: list[tuple[int, float]]) -> Tensor:
+    """What to divide features by, for blocks of these sizes to have these weights."""
+    deviations = features.std(dim=0).split([size for size, _ in blocks])
+    # The floor keeps a feature that is silent here from drowning the rest on other pictures.
+    return torch.cat(
+        [
+            (each + 0.25 * each.mean() + 1e-4) / weight
+            for each, (_, weight) in zip(deviations, blocks, strict=True)
+        ]
+    )
 
 
 def _quadrants(maps: Tensor) -> Tensor:

@@ -2,13 +2,11 @@
 
 import io
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import datasets
 import numpy as np
-from PIL import Image
 
 from aspect_fsl.shapes.attributes import ATTRIBUTES, NOVEL_ATTRIBUTES, Values, value_grid
 from aspect_fsl.shapes.drawing import draw_shape
@@ -16,7 +14,6 @@ from aspect_fsl.shapes.episodes import SHARES, sample_episodes, split_shapes
 
 NAME = "aspect-shapes"
 EPISODES_PER_COMBINATION = 1000
-DRAWN_AT_ONCE = 256
 IMAGE_CONFIGS = {"images": ATTRIBUTES, "images-novel": NOVEL_ATTRIBUTES}
 
 
@@ -73,18 +70,8 @@ class AspectShapes(datasets.GeneratorBasedBuilder):
 
 
 def _images(attributes: Values) -> Iterator[dict[str, Any]]:
-    def compressed(picture: Image.Image) -> bytes:
+    for number, codes in enumerate(value_grid().tolist()):
+        labels = dict(zip(attributes, codes, strict=True))
+        picture = draw_shape(**{name: attributes[name][code] for name, code in labels.items()})
         picture.save(file := io.BytesIO(), "png", compress_level=3)
-        return file.getvalue()
-
-    rows = [dict(zip(attributes, codes, strict=True)) for codes in value_grid().tolist()]
-    # Compressing takes as long as drawing, and can go on meanwhile.
-    with ThreadPoolExecutor(2) as pool:
-        for start in range(0, len(rows), DRAWN_AT_ONCE):
-            some = rows[start : start + DRAWN_AT_ONCE]
-            drawn = (
-                draw_shape(**{name: attributes[name][code] for name, code in labels.items()})
-                for labels in some
-            )
-            for number, content in enumerate(pool.map(compressed, drawn), start):
-                yield {"id": number, "image": {"bytes": content, "path": None}, **rows[number]}
+        yield {"id": number, "image": {"bytes": file.getvalue(), "path": None}, **labels}

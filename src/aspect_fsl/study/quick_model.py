@@ -13,6 +13,7 @@ from aspect_fsl.data.tasks import NONE
 from aspect_fsl.features.encoding import encode
 from aspect_fsl.model.aspect import rows
 from aspect_fsl.model.gallery import Principal
+from aspect_fsl.model.heads import block_deviations
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 AXES, WIDTH, MEMBERS = 128, 24, 4
@@ -27,20 +28,12 @@ SLIPS = 0.1
 def quick_features(model: AspectCTMModel, catalog: Catalog) -> Tensor:
     """The principal axes of the features that training would see, (images, axes)."""
     features = torch.from_numpy(encode(model, catalog)).flatten(1)
+    blocks = getattr(model.head, "blocks", [(features.shape[1], 1.0)])
+    features = features[:, : sum(size for size, _ in blocks)]
     sample = features[:: len(features) // SAMPLE + 1]
-    sizes, weights = zip(*getattr(model.head, "blocks", [(features.shape[1], 1.0)]), strict=True)
-    scales = torch.tensor(weights).repeat_interleave(torch.tensor(sizes))
-    deviations = torch.cat(
-        [
-            each + 0.25 * each.mean() + 1e-4
-            for each in sample[:, : sum(sizes)].std(dim=0).split(sizes)
-        ]
-    )
-    centre, scales = sample[:, : sum(sizes)].mean(dim=0), scales / deviations
-    basis = Principal.of(sample[:, : sum(sizes)] - centre, scales, AXES).basis
-    points = torch.cat(
-        [(chunk[:, : sum(sizes)] - centre) @ basis for chunk in features.split(1024)]
-    )
+    centre = sample.mean(dim=0)
+    basis = Principal.of(sample - centre, 1 / block_deviations(sample, blocks), AXES).basis
+    points = torch.cat([(chunk - centre) @ basis for chunk in features.split(1024)])
     return points / points.square().sum(dim=1).mean().sqrt()
 
 

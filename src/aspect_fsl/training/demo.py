@@ -11,6 +11,7 @@ from aspect_fsl.features.devices import is_main_process
 from aspect_fsl.model.saving import refuse_foreign
 from aspect_fsl.shapes.builder import NAME
 from aspect_fsl.sources import open_catalog
+from aspect_fsl.training.output import config_of, resume_point
 from aspect_fsl.training.run import train
 
 # A quarter of the pixels, which the shapes hardly miss.
@@ -21,7 +22,8 @@ def run_demo(output_dir: str, data: str = NAME, **options: Any) -> tuple[dict[st
     """The test report, and the path of the figure. An interrupted demo goes on where it was."""
     options.setdefault("resume", not options.get("overwrite"))
     if not options.keys() & {"backbone", "model", "preset"}:
-        options.setdefault("image_size", IMAGE_SIZE)
+        begun = resume_point(Path(output_dir), bool(options.get("overwrite")), options["resume"])
+        options.setdefault("image_size", config_of(begun)["image_size"] if begun else IMAGE_SIZE)
     refuse_foreign(output_dir, ["episode.png"])
     model = train(data, output_dir=output_dir, **options)
     catalog, figure = open_catalog(data), Path(output_dir, "episode.png")

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from pathlib import Path
+from typing import Any
 
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.saving import (
@@ -30,6 +31,10 @@ def checkpoints(folder: Path) -> list[Path]:
         path for path in folder.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name)
     ]
     return sorted(found, key=lambda path: int(path.name.rpartition("-")[2]))
+
+
+def config_of(checkpoint: Path) -> dict[str, Any]:
+    return json.loads((checkpoint / "config.json").read_bytes())
 
 
 def resume_point(folder: Path, overwrite: bool, resume: bool | str) -> Path | None:

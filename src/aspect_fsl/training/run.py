@@ -1,6 +1,5 @@
 """A training run, from data to a tested and saved model."""
 
-import json
 import os
 from collections.abc import Sequence
 from copy import deepcopy
@@ -86,7 +85,9 @@ def train(
     table = TableFile.given(settings.table, settings.file_column)
     catalog = open_checked(data, settings.encoding, settings.skip_unreadable, table=table)
     edges = bin_edges(catalog, settings.bins)
-    recipe = kind.for_catalog(binned(catalog, edges), settings, args.seed)
+    cut = binned(catalog, edges)
+    resumed = output.config_of(checkpoint)["provenance"] if checkpoint else None
+    recipe = kind.for_catalog(cut, settings)(cut, settings, args.seed, resumed)
     blend = given.config.blend if given else None
     model, trained = starting.first_model(recipe, given)
     if not settings.trains_backbone:
@@ -152,7 +153,7 @@ def _further_run(
     options = deepcopy(options) | {"push_to_hub": False}
     resumed = options.pop("resume_from_checkpoint", None) or options.get("resume")
     if resumed and (own / "config.json").exists():
-        return json.loads((own / "config.json").read_bytes())["provenance"]["results"]
+        return output.config_of(own)["provenance"]["results"]
     options["resume"] = bool(resumed)
     trained = train(data, output_dir=own, model=deepcopy(model), callbacks=callbacks, **options)
     return (trained.config.provenance or {})["results"]
@@ -212,7 +213,7 @@ def _check_same_run(checkpoint: Path, model: AspectCTMModel) -> None:
             **{name: provenance["training"][name] for name in ("fine_tuned", "loss")},
         }
 
-    before = identity(json.loads((checkpoint / "config.json").read_bytes()))
+    before = identity(output.config_of(checkpoint))
     for name, value in identity(model.config.to_dict()).items():
         if before[name] != value:
             raise InputError(

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import nn
 
 from aspect_fsl.data.answer_store import AnswerStore, is_store
 from aspect_fsl.data.splits import SPLITS
@@ -17,7 +16,6 @@ from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.study.quick_model import SLIPS
 from aspect_fsl.training.arguments import STEPS
 from aspect_fsl.training.batches import TaskBatches
-from aspect_fsl.training.objectives import AspectObjective
 from aspect_fsl.training.recipes.base import Recipe
 from aspect_fsl.training.settings import Settings
 from aspect_fsl.training.warm_start import EMBEDDING_DIM, warm_start
@@ -63,6 +61,9 @@ class FromAnswers(Recipe):
                 f"{LEAST_QUESTIONS}."
             )
         self.adaptive = is_store(path) and "pool_start" in AnswerStore(path).settings
+        # A run that version 1 began goes on with its splits and its head.
+        self.version_1 = self.resumed is not None and "stable_splits" not in self.resumed
+        self.record |= {} if self.version_1 else {"stable_splits": True}
         place = self._places(votes)
         parts = {name: votes.take(place == number) for number, name in enumerate(SPLITS)}
         if empty := [name for name, part in parts.items() if not part.untied.any()]:
@@ -93,6 +94,11 @@ class FromAnswers(Recipe):
             for number, name in enumerate(SPLITS):
                 places[images[name]] = number
             return places[votes.members()].max(axis=1)
+        if self.version_1:
+            clear = np.random.default_rng(self.seed).permutation(np.flatnonzero(votes.untied))
+            place, held = np.zeros(len(votes), int), round(HELD_SHARE * len(clear))
+            place[clear[:held]], place[clear[held : 2 * held]] = 2, 1
+            return place
         keys = votes.fingerprints(self.catalog).view(np.uint64).tolist()
         draws = np.array([np.random.default_rng([self.seed, key]).random() for key in keys])
         share = 0.5 if self.adaptive else HELD_SHARE
@@ -120,8 +126,8 @@ class FromAnswers(Recipe):
 
     @property
     def _can_start_warm(self) -> bool:
-        settings = self.settings
-        return not (self.record["plain"] or settings.costly) and settings.traversal == "spread"
+        unfit = self.record["plain"] or self.settings.costly or self.version_1
+        return not unfit and self.settings.traversal == "spread"
 
     def model_settings(self) -> dict[str, Any]:
         return super().model_settings() | (
@@ -130,6 +136,7 @@ class FromAnswers(Recipe):
 
     def start(self, model: AspectCTMModel) -> None:
         self.starts_warm = self._can_start_warm
+        self.slips = SLIPS * self.starts_warm
 
     def start_from_features(self, model: AspectCTMModel, features: np.ndarray) -> None:
         if self.starts_warm:
@@ -142,10 +149,6 @@ class FromAnswers(Recipe):
         steps = {"max_steps": min(STEPS, max(LEAST_STEPS, len(self.votes) // 2))}
         found = steps | (WITHOUT_EXAMPLES if self.record["plain"] else WITH_EXAMPLES)
         return found | {"learning_rate": WARM_RATE} if self.starts_warm else found
-
-    def objective(self, model: AspectCTMModel) -> nn.Module:
-        margin = self.margin if self.settings.margin is None else self.settings.margin
-        return AspectObjective(self.settings.loss, margin, SLIPS * self.starts_warm)
 
     def seen(self) -> np.ndarray:
         return np.concatenate([super().seen(), self.seen_questions])

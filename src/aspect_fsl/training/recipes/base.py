@@ -18,6 +18,7 @@ from aspect_fsl.training.settings import Settings
 
 TRAINING_TASKS = 90_000
 VALIDATION_TASKS = 6000
+Provenance = Mapping[str, Any] | None
 
 
 class Recipe:
@@ -28,6 +29,8 @@ class Recipe:
         losses: The names that `loss` may have. The first is the default.
         own_flags: Which of the flags that serve only some recipes it takes.
         margin: The default margin.
+        slips: The share of answers that the loss takes for slips.
+        resumed: The provenance of the checkpoint that the run goes on from, if any.
         pictures: What the tasks' ids refer to: the run's catalog, unless the recipe makes its own.
         splits: The ids of the catalog's images in each split.
         record: What the checkpoint keeps about where the tasks came from.
@@ -36,14 +39,16 @@ class Recipe:
     name: ClassVar[str]
     losses: ClassVar[tuple[str, ...]] = ("gallery", "triangle", "tuplet", "triplet")
     own_flags: ClassVar[tuple[str, ...]] = ()
-    margin = 0.1
+    margin, slips = 0.1, 0.0
     batches: Batches
     validation: Tasks
     splits: Splits
 
-    def __init__(self, catalog: Catalog, settings: Settings, seed: int) -> None:
+    def __init__(
+        self, catalog: Catalog, settings: Settings, seed: int, resumed: Provenance = None
+    ) -> None:
         self.catalog = self.pictures = catalog
-        self.settings, self.seed = settings, seed
+        self.settings, self.seed, self.resumed = settings, seed, resumed
         self.record: dict[str, Any] = {"supervision": self.name}
         self.prepare()
 
@@ -83,8 +88,9 @@ class Recipe:
                 raise InputError(refusal)
 
     @classmethod
-    def for_catalog(cls, catalog: Catalog, settings: Settings, seed: int) -> "Recipe":
-        return cls(catalog, settings, seed)
+    def for_catalog(cls, catalog: Catalog, settings: Settings) -> type["Recipe"]:
+        """The recipe that serves, once the data is known."""
+        return cls
 
     @classmethod
     def batch_size(cls, settings: Settings) -> int:
@@ -112,8 +118,8 @@ class Recipe:
 
     def objective(self, model: AspectCTMModel) -> nn.Module:
         """A module from the model, a batch's embeddings and its targets to the loss."""
-        given = self.settings.margin
-        return AspectObjective(self.settings.loss, self.margin if given is None else given)
+        margin = self.margin if self.settings.margin is None else self.settings.margin
+        return AspectObjective(self.settings.loss, margin, self.slips)
 
     def calibrate(self, model: AspectCTMModel, features: Tensor, tasks: Tasks) -> None:
         """Fit what the validation tasks decide, but for the temperature."""

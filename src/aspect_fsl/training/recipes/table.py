@@ -27,10 +27,10 @@ class FromTable(base.Recipe):
     name = "table"
 
     @classmethod
-    def for_catalog(cls, catalog: Catalog, settings: Settings, seed: int) -> base.Recipe:
+    def for_catalog(cls, catalog: Catalog, settings: Settings) -> type[base.Recipe]:
         """Stored episodes serve in place of sampled ones, if they hold what is asked for."""
         stored = catalog.episodes and len(choose_aspects(catalog, settings.aspects)) >= 3
-        return (FromEpisodes if stored and not settings.holdout else cls)(catalog, settings, seed)
+        return FromEpisodes if stored and not settings.holdout else cls
 
     def prepare(self) -> None:
         catalog, seed, fixed = self.catalog, self.seed, self.settings.fixed_members

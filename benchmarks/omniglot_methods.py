@@ -2,7 +2,6 @@
 
 from common import finish
 from omniglot import background, by_model, data_folder, score_runs, train
-from tabulating import markdown_table
 
 import aspect_fsl
 from aspect_fsl.evaluation.classifiers import CLASSIFIERS
@@ -33,10 +32,4 @@ if __name__ == "__main__":
             )
             results[name][classifier] = round(100 * report["fsl_accuracy"], 1)
         print(name, results[name], flush=True)
-    print(
-        markdown_table(
-            ["loss", "runs", *CLASSIFIERS],
-            [[name, *each.values()] for name, each in results.items()],
-        )
-    )
     finish(results | {"chance": 5.0})

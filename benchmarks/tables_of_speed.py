@@ -65,3 +65,26 @@ def start_up():
         ["of its training, to 95% on validation", cell(early)],
     ]
     return table(["", "seconds"], rows, "start_up")
+
+
+def scale():
+    found = saved("scale")["figures"]
+    titles = {
+        "training": "training",
+        "inspecting": "`inspect`, with a table of 40 columns",
+        "indexing": "indexing",
+        "updating": "indexing again, with no change",
+        "searching": "opening the index and searching",
+    }
+    rows = [
+        [
+            title,
+            " / ".join(f"{int(count):,}" for count in found[job]),
+            *(
+                cell([each[key] for each in found[job].values()])
+                for key in ("seconds", "peak_memory_gb")
+            ),
+        ]
+        for job, title in titles.items()
+    ]
+    return table(["job", "images", "seconds", "peak memory, GB"], rows, "scale")

@@ -1,5 +1,7 @@
 """The tables of trained models."""
 
+from statistics import mean
+
 import thesis_tables
 from tabulating import cell, columns, saved, table
 
@@ -191,3 +193,56 @@ def thesis_pairwise():
 
 def thesis_sizes():
     return table(*thesis_tables.sizes(saved("thesis")["figures"]))
+
+
+def ablation():
+    found, rows = saved("ablation")["figures"], {}
+    for name in (name for name in found if ", " in name):
+        flips = cell([found[name]["accuracy"], found[name]["flip"]])
+        rows.setdefault(name.partition(", ")[2], []).append(flips)
+    rows = [[features, *cells] for features, cells in rows.items()]
+    return table(["features", "ctm", "deepset", "spread"], rows, "ablation")
+
+
+def omniglot():
+    found = saved("omniglot")["figures"]
+    titles = {
+        "chance": "chance",
+        "pixels": "nearest neighbour on 32 × 32 pixels",
+        "accuracy": f"ours, in {found['seconds'] / 60:.0f} minutes",
+    }
+    rows = [[title, cell(found[key])] for key, title in titles.items()]
+    return table(["method", "accuracy, %"], rows, "omniglot")
+
+
+def omniglot_methods():
+    found = saved("omniglot_methods")["figures"]
+    rows = [[name, *columns(each, *each)] for name, each in found.items() if isinstance(each, dict)]
+    return table(["loss", *found["matching"]], rows, "omniglot_methods")
+
+
+def new_values():
+    found = saved("new_aspects")["figures"]["new_values"]
+    titles = {
+        "thesis_values": "the thesis's values",
+        "default": "`generated`: the light model, which we ship",
+        "generated_rings": "`generated-rings`, with `--max-steps 5000`: not shipped",
+    }
+    rows = [
+        [title, *columns(found[name], "context_free", "untrained", "accuracy", "loose")]
+        for name, title in titles.items()
+    ]
+    header = ["trained on", "context-free", "no training", "every value new", "loose examples"]
+    return table(header, rows, "new_aspects")
+
+
+def kept_out():
+    found = saved("new_aspects")["figures"]["kept_out"]
+    aspects = [name for name in found if name != "mean"]
+    titles = {"context_free": "context-free", "untrained": "no training", "accuracy": "ours"}
+    rows = [
+        [title, *map(cell, [*each, mean(each)])]
+        for key, title in titles.items()
+        for each in [[found[name][key] for name in aspects]]
+    ]
+    return table(["kept out, and tested on", *aspects, "mean"], rows)

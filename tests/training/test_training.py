@@ -64,15 +64,19 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(toys, tmp_path):
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)
 
 
-def test_a_demo_goes_on_at_the_size_that_it_began_with(trained, tmp_path, monkeypatch):
-    def stop(data, image_size, **_):
-        raise StopIteration(image_size)
+def test_a_demo_goes_on_with_the_settings_that_it_began_with(trained, tmp_path, monkeypatch):
+    def stop(data, max_steps="default", **_):
+        raise StopIteration(max_steps)
 
     monkeypatch.setattr(demo, "train", stop)
     shutil.copytree(checkpoints(trained)[-1], tmp_path / "checkpoint-1")
-    for overwrite, size in [(False, 32), (True, 112)]:
-        with pytest.raises(StopIteration, match=str(size)):
-            demo.run_demo(tmp_path, overwrite=overwrite)
+    for options, steps in [
+        ({"image_size": 32, "dropout": 0.2}, "750"),
+        ({"overwrite": True}, "750"),
+        ({}, "default"),
+    ]:
+        with pytest.raises(StopIteration, match=steps):
+            demo.run_demo(tmp_path, **options)
 
 
 def test_a_finished_run_is_replaced_only_on_request(trained, toys, tmp_path):

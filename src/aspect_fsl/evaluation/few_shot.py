@@ -17,7 +17,7 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 WAYS, QUERIES, EPISODES = 5, 15, 1000
-VALUES_PER_BATCH = 2**20
+VALUES_PER_BATCH = 2**19
 
 
 @torch.no_grad()

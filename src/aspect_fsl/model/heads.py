@@ -55,7 +55,8 @@ class ByteDropout(nn.Dropout):
         if not (self.training and (dropped := round(256 * self.p))):
             return input
         words = torch.randint(-(2**63), 2**63 - 1, (input.numel() // 8 + 1,), device=input.device)
-        kept = words.view(torch.uint8)[: input.numel()].view_as(input) >= dropped
+        # In place, since a comparison that gives booleans takes three times as long.
+        kept = words.view(torch.uint8)[: input.numel()].view_as(input).ge_(dropped)
         return input * kept.to(input.dtype).mul_(256 / (256 - dropped))
 
 

@@ -59,7 +59,7 @@ def write_gallery(folder, count):
 def write_table(file, count):
     """A shop's kinds of column: ids, prices, and categories with few values and with many."""
     rng, numbers = np.random.default_rng(0), np.arange(count)
-    columns = {"file_name": [f"{number // 1000}/{number}.bmp" for number in numbers]}
+    columns = {"file_name": [f"{number}.jpg" for number in numbers]}
     columns |= {"sku": rng.permutation(numbers), "price": rng.integers(99_999, size=count) / 100}
     for place in range(37):
         values = [f"value {each}" for each in range(2 + place**2)]
@@ -85,11 +85,12 @@ elif __name__ == "__main__":
     for count in (8000, 80_000):
         with tempfile.TemporaryDirectory() as folder:
             write_photos(Path(folder, "pictures"), count, (32, 32), table=True)
-            results["training"][count] = measured(training, folder, count)
+            write_table(Path(folder, "table.csv"), count)
+            for job in (inspecting, training):
+                results[job.__name__][count] = measured(job, folder, count)
     for count in (100_000, 1_000_000):
         with tempfile.TemporaryDirectory() as folder:
             write_gallery(Path(folder, "pictures"), count)
-            write_table(Path(folder, "table.csv"), count)
-            for job in (inspecting, indexing, updating, searching):
+            for job in (indexing, updating, searching):
                 results[job.__name__][count] = measured(job, folder, count)
     finish(results)

@@ -208,7 +208,7 @@ def omniglot():
     found = saved("omniglot")["figures"]
     titles = {
         "chance": "chance",
-        "pixels": "nearest neighbour on 32 × 32 pixels",
+        "pixels": "nearest neighbour on the pixels, at 32 px",
         "accuracy": f"ours, in {found['seconds'] / 60:.0f} minutes",
     }
     rows = [[title, cell(found[key])] for key, title in titles.items()]

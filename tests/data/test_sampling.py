@@ -77,6 +77,25 @@ def test_a_sparse_table_is_relaxed_no_further_than_needed():
         assert not (differs[:, int(aspect)] & (differs.sum(axis=1) == 1)).any()
 
 
+def test_a_wide_table_gives_right_answers_among_close_rows(monkeypatch):
+    monkeypatch.setattr("aspect_fsl.data.sampling.MAX_COMBINATIONS", 4)
+    rng = np.random.default_rng(0)
+    codes = rng.choice([0, 1, NONE], (600, 40), p=[0.49, 0.49, 0.02])
+    tasks = sample(codes, 0)
+    query, answer, negative, first, second = (
+        in_aspect(codes, tasks, ids)
+        for ids in (
+            tasks.query,
+            *map(tasks.candidate, (tasks.answer, tasks.negative)),
+            *tasks.examples.T[:2],
+        )
+    )
+    assert ((query == answer) & (query + negative == 1) & (first + second == 1)).all()
+    assert tasks.relaxed.all()
+    # Two random rows differ in 21.
+    assert (codes[tasks.examples[:, 0]] != codes[tasks.examples[:, 1]]).sum(axis=1).mean() < 15
+
+
 def test_nested_columns_give_tasks_without_episodes():
     letter, writer = grid([6, 4]).T
     tasks = sample(np.stack([letter // 3, letter, writer], axis=1), 0)

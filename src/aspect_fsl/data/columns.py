@@ -36,8 +36,14 @@ def column_problems(catalog: Catalog, names: Sequence[str]) -> dict[str, str]:
 
 def _are_twins(first: np.ndarray, second: np.ndarray) -> bool:
     both = (first != NONE) & (second != NONE)
-    pairs = np.unique(np.stack([first[both], second[both]], axis=1), axis=0)
-    return 1 < len(pairs) == len(np.unique(pairs[:, 0])) == len(np.unique(pairs[:, 1]))
+    first, second = first[both], second[both]
+    return _decides(first, second) and _decides(second, first) and len(np.unique(first)) > 1
+
+
+def _decides(first: np.ndarray, second: np.ndarray) -> bool:
+    partners = np.zeros(first.max(initial=0) + 1, int)
+    partners[first] = second
+    return bool((partners[first] == second).all())
 
 
 def choose_aspects(catalog: Catalog, wanted: Sequence[str] | None) -> list[str]:

@@ -35,13 +35,13 @@ def copy_groups(hashes: np.ndarray, read: Callable[[int, int], Image.Image]) -> 
 
     distinct, ids, file = np.unique(hashes, return_index=True, return_inverse=True)
     known: dict[bytes, int] = {}
+    thumbnails, version = np.empty((len(ids), 16 * 16 * 3), np.uint8), []
     with ThreadPoolExecutor(4) as pool:
-        parts = np.array_split(ids, len(ids) // 1000 + 1)
-        version = [
-            known.setdefault(each, len(known)) for part in parts for each in pool.map(glance, part)
-        ]
-    thumbnails = np.frombuffer(b"".join(known), np.uint8).reshape(len(known), -1)[:, 8:]
-    group = _alike(thumbnails)[version]
+        for part in np.array_split(ids, len(ids) // 1000 + 1):
+            for each in pool.map(glance, part):
+                version.append(known.setdefault(each[:8], len(known)))
+                thumbnails[version[-1]] = np.frombuffer(each, np.uint8, offset=8)
+    group = _alike(thumbnails[: len(known)])[version]
     lowest = np.full(len(known), distinct[-1])
     np.minimum.at(lowest, group, distinct)
     return lowest[group][file]

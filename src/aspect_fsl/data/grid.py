@@ -10,6 +10,10 @@ from aspect_fsl.data.tasks import NONE
 
 DRAWS = 32
 SUBSETS_PER_LEVEL = 6
+# More columns have too many subsets to try. Where no row matches in all, the best of a pool serve.
+MOST_COLUMNS, POOL = 13, 512
+# Of sorted rows, over all orders that are kept.
+MOST_KEPT = 2**23
 
 # Takes the drawn rows, (some, DRAWS), and the numbers of the wanted rows they were drawn for.
 Accept = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -24,6 +28,7 @@ class Grid:
     def __init__(self, codes: np.ndarray, rng: np.random.Generator) -> None:
         self.codes = codes
         self.rng = rng
+        self._empty = np.ascontiguousarray(codes.T == NONE)
         # A row's key is a wrapping dot product with these, so any number of columns fits 64 bits.
         self._multipliers = rng.integers(1, 2**63, size=(codes.shape[1],))
         self._sorted: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
@@ -45,7 +50,7 @@ class Grid:
         found = np.full((len(wanted), DRAWS), NONE)
         relaxed = np.ones(len(wanted), dtype=bool)
         pending = np.arange(len(wanted))
-        for kept in self._subsets(rest):
+        for kept in self._subsets(rest) if len(rest) <= MOST_COLUMNS else [tuple(rest)]:
             rows = self._draw(wanted[pending], (*equal, *kept))
             rows[~accept(rows, pending)] = NONE
             done = (rows != NONE).any(axis=1)
@@ -54,6 +59,14 @@ class Grid:
             pending = pending[~done]
             if not len(pending):
                 break
+        if len(rest) > MOST_COLUMNS:
+            for some in np.array_split(pending, len(pending) // 64 + 1):
+                rows = self._draw(wanted[some], tuple(equal), POOL)
+                rows[~accept(rows, some)] = NONE
+                cells = self.codes[rows]
+                matches = ((cells == wanted[some, None]) & (cells != NONE))[..., rest].sum(axis=2)
+                best = np.where(rows == NONE, 1, -matches).argsort(axis=1, kind="stable")
+                found[some] = np.take_along_axis(rows, best[:, :DRAWS], axis=1)
         return found, relaxed
 
     def _subsets(self, columns: Sequence[int]) -> Iterator[tuple[int, ...]]:
@@ -65,24 +78,24 @@ class Grid:
                 for _ in range(SUBSETS_PER_LEVEL):
                     yield tuple(self.rng.choice(columns, size, replace=False).tolist())
 
-    def _draw(self, wanted: np.ndarray, columns: tuple[int, ...]) -> np.ndarray:
+    def _draw(self, wanted: np.ndarray, columns: tuple[int, ...], draws: int = DRAWS) -> np.ndarray:
         columns = tuple(sorted(columns))
         if columns not in self._sorted:
-            if len(self._sorted) > 64:
+            if len(self._sorted) * len(self.codes) > MOST_KEPT:
                 self._sorted.clear()
-            filled = np.flatnonzero((self.codes[:, columns] != NONE).all(axis=1))
-            keys = self._keys(self.codes[filled], columns)
+            filled = np.flatnonzero(~self._empty[list(columns)].any(axis=0))
+            keys = self._keys(self.codes, columns)[filled]
             order = keys.argsort(kind="stable")
             self._sorted[columns] = keys[order], np.append(filled[order], NONE)
         keys, rows = self._sorted[columns]
         wanted_keys = self._keys(wanted, columns)
         start = np.searchsorted(keys, wanted_keys)
         count = np.searchsorted(keys, wanted_keys, side="right") - start
-        # One draw from each of DRAWS equal slices, so that a small group is seen whole.
-        slices = self.rng.random((len(wanted), DRAWS)).argsort(axis=1)
-        position = (slices + self.rng.random((len(wanted), 1))) / DRAWS
+        # Each draw is from its own slice, so that a small group is seen whole.
+        slices = self.rng.random((len(wanted), draws)).argsort(axis=1)
+        position = (slices + self.rng.random((len(wanted), 1))) / draws
         drawn = rows[start[:, None] + (position * count[:, None]).astype(int)]
         return np.where(count[:, None] > 0, drawn, NONE)
 
     def _keys(self, codes: np.ndarray, columns: tuple[int, ...]) -> np.ndarray:
-        return codes[:, list(columns)] @ self._multipliers[list(columns)]
+        return codes @ (self._multipliers * np.isin(np.arange(codes.shape[1]), columns))

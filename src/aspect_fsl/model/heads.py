@@ -156,19 +156,16 @@ class PooledHead(Head):
     def _colour_histogram(self, pixel_values: Tensor) -> Tensor:
         """Each pixel is shared among its nearest bins. The root lets a small patch count."""
         step = max(1, pixel_values.shape[3] // COLOUR_SAMPLES)
-        sampled = (
-            pixel_values[:, :, step // 2 :: step, step // 2 :: step].detach().flatten(2).mT.float()
-        )
-        colours = sampled * sampled.new_tensor(self.config.image_std) + sampled.new_tensor(
-            self.config.image_mean
-        )
-        bins = torch.arange(COLOUR_BINS, device=colours.device)
-        red, green, blue = (
-            (1 - (colours[..., None] * (COLOUR_BINS - 1) - bins).abs()).relu().unbind(2)
-        )
+        sampled = pixel_values[:, :, step // 2 :: step, step // 2 :: step].detach().float()
+        std, mean = sampled.new_tensor([self.config.image_std, self.config.image_mean])[..., None]
+        # The pixels are the innermost dimension throughout, which a CPU runs along fastest.
+        colours = sampled.contiguous().flatten(2) * std + mean
+        bins = torch.arange(COLOUR_BINS, dtype=colours.dtype, device=colours.device)[:, None]
+        shares = (1 - (colours[:, :, None] * (COLOUR_BINS - 1) - bins).abs_()).relu_()
+        red, green, blue = shares.unbind(1)
         with torch.autocast(colours.device.type, enabled=False):
-            counts = (red[..., None] * green[:, :, None]).flatten(2).mT @ blue
-        return (counts.flatten(1) / colours.shape[1] + 1e-6).sqrt()
+            counts = (red[:, :, None] * green[:, None]).flatten(1, 2) @ blue.mT
+        return (counts.flatten(1) / colours.shape[2] + 1e-6).sqrt()
 
     def means(self, features: Tensor) -> Tensor:
         return features[:, -self.meaning :] if self.meaning else features[:, : self.num_means]

@@ -50,6 +50,9 @@ class AspectCTMImageProcessor(TorchvisionBackend):
 
     def from_bytes(self, pixels: Tensor) -> Tensor:
         """Normalise 8-bit pixels, (images, size, size, 3). The result is channels-last in memory."""
-        mean = 255 * torch.tensor(self.image_mean, device=pixels.device)
-        std = 255 * torch.tensor(self.image_std, device=pixels.device)
-        return (pixels - mean).div_(std).permute(0, 3, 1, 2)
+        # A whole row at a time: a CPU is slow along an innermost dimension of 3.
+        mean, std = (
+            255 * torch.tensor(each, device=pixels.device).repeat(pixels.shape[2], 1)
+            for each in (self.image_mean, self.image_std)
+        )
+        return pixels.float().sub(mean).div_(std).permute(0, 3, 1, 2)

@@ -1,14 +1,17 @@
 """Files that a release wrote open whole in every later one. Never regenerate tests/stored."""
 
+import gzip
 import json
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 import torch
 from datasets import load_dataset
+from servers import postgres_programs
 from transformers import AutoModel, pipeline
 
 from aspect_fsl import AspectCTMModel, Index, InputError, build_index
@@ -95,9 +98,8 @@ def test_a_newer_format_is_refused_by_name(tmp_path, file, opener):
         opener(folder)
 
 
-def test_version_2_keeps_its_model_rows_aspects_changes_and_answers(tmp_path):
-    copy = shutil.copytree(STORED.with_name("v2"), tmp_path / "copy")
-    expected, index = json.loads((copy / "expected.json").read_text()), Index(copy / "index")
+def assert_as_in_version_2(index):
+    expected = json.loads((STORED.with_name("v2") / "expected.json").read_text())
     for aspect, hits in expected["hits"].items():
         found = {
             hit["file_name"]: (hit["distance"], hit["row"])
@@ -108,6 +110,19 @@ def test_version_2_keeps_its_model_rows_aspects_changes_and_answers(tmp_path):
             for hit in hits
         }
     assert index.label("fitted").value.tolist() == expected["labels"]
+
+
+def test_a_collection_in_postgres_keeps_its_model_rows_and_aspects(postgres):
+    dump = gzip.decompress((STORED.with_name("v2") / "postgres.sql.gz").read_bytes())
+    psql = [postgres_programs() / "psql", "--quiet", "--set=ON_ERROR_STOP=1", postgres.url]
+    subprocess.run(psql, input=b"CREATE EXTENSION IF NOT EXISTS vector;\n" + dump, check=True)
+    assert_as_in_version_2(Index(f"{postgres.url}#stored"))
+
+
+def test_version_2_keeps_its_model_rows_aspects_changes_and_answers(tmp_path):
+    copy = shutil.copytree(STORED.with_name("v2"), tmp_path / "copy")
+    expected = json.loads((copy / "expected.json").read_text())
+    assert_as_in_version_2(Index(copy / "index"))
     assert len(build_index(copy / "gallery", copy / "index")) == 7
     assert (
         AspectCTMModel.from_pretrained(next(copy.glob("index/model-*"))).config.format_version == 2

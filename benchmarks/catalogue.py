@@ -13,9 +13,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from common import finish, markdown_table, rounded
+from common import finish, rounded
 from galleries import ASPECTS, as_catalog, as_index, read_collection
 from sklearn.linear_model import LogisticRegression
+from tabulating import markdown_table
 
 from aspect_fsl import default_model
 from aspect_fsl.features.encoding import embed_features, encode

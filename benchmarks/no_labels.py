@@ -12,8 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import COLLECTIONS, finish, from_report, markdown_table, rounded
+from common import COLLECTIONS, finish, from_report, rounded
 from galleries import ASPECTS, as_catalog, as_index, example_sets, read_collection
+from tabulating import markdown_table
 
 from aspect_fsl import default_model, evaluate_model
 from aspect_fsl.features.encoding import embed_features, encode

@@ -19,7 +19,7 @@ from sklearn.linear_model import LogisticRegression
 from tabulating import markdown_table
 
 from aspect_fsl import default_model
-from aspect_fsl.features.encoding import embed_features, encode
+from aspect_fsl.encoding.features import embed_features, encode
 from aspect_fsl.ranking import among, search_scores
 
 COUNTS, DRAWS = (0, 50, 150, 500, None), 5

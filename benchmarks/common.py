@@ -22,7 +22,7 @@ from PIL import Image
 
 import aspect_fsl
 from aspect_fsl.data.splits import split_images
-from aspect_fsl.features.devices import resolve_precision
+from aspect_fsl.encoding.devices import resolve_precision
 
 SEEDS = (0, 1, 2)
 SAVE = "--save" in sys.argv

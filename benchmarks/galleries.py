@@ -8,8 +8,8 @@ import pandas as pd
 
 from aspect_fsl import Index, build_index
 from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.features.cache import open_store
-from aspect_fsl.features.encoding import embed_features, encode, model_identity
+from aspect_fsl.encoding.cache import open_store
+from aspect_fsl.encoding.features import embed_features, encode, model_identity
 from aspect_fsl.stores.files import journal_path
 
 ASPECTS = {

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from aspect_fsl import Index
 from aspect_fsl.data.folders import read_folder
 from aspect_fsl.data.joining import TableFile
-from aspect_fsl.features.encoding import embed_features, encode, model_identity
+from aspect_fsl.encoding.features import embed_features, encode, model_identity
 from aspect_fsl.stores import files
 from aspect_fsl.stores.model_copy import save_copy
 

@@ -17,7 +17,7 @@ from galleries import ASPECTS, as_catalog, as_index, example_sets, read_collecti
 from tabulating import markdown_table
 
 from aspect_fsl import default_model, evaluate_model
-from aspect_fsl.features.encoding import embed_features, encode
+from aspect_fsl.encoding.features import embed_features, encode
 from aspect_fsl.model.default import light_model
 from aspect_fsl.model.reading import from_examples
 from aspect_fsl.ranking import TOP, ranking_scores

@@ -25,9 +25,9 @@ from transformers import SiglipImageProcessor, SiglipVisionModel, pipeline
 
 from aspect_fsl import default_model
 from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.features.encoding import encode
-from aspect_fsl.model.default import REVISION, TOWER
-from aspect_fsl.model.towers import fetch
+from aspect_fsl.encoding.features import encode
+from aspect_fsl.model.bundled import REVISION, TOWER
+from aspect_fsl.model.fetching import fetch
 from aspect_fsl.search import query
 from aspect_fsl.search.moving import copy_index
 from aspect_fsl.search.naming import chosen_aspect

@@ -26,9 +26,9 @@ from torch.utils.data import DataLoader, Sampler
 from aspect_fsl import AspectCTMModel, build_index, train
 from aspect_fsl.data.classes import Classes
 from aspect_fsl.data.folders import read_folder
+from aspect_fsl.encoding.devices import autocast, keep_freed_memory
+from aspect_fsl.encoding.features import encode
 from aspect_fsl.evaluation.few_shot import episode_scores
-from aspect_fsl.features.devices import autocast, keep_freed_memory
-from aspect_fsl.features.encoding import encode
 from aspect_fsl.model.backbones import TimmStages
 from aspect_fsl.model.default import light_model
 from aspect_fsl.model.reading import from_examples

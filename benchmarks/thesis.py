@@ -13,8 +13,8 @@ from common import finish, from_report, rounded
 from thesis_sizes import other_sizes
 
 import aspect_fsl
+from aspect_fsl.encoding.devices import placed_model
 from aspect_fsl.evaluation.evaluator import report
-from aspect_fsl.features.devices import placed_model
 from aspect_fsl.model.backbones import pretrained_weights
 from aspect_fsl.sources import open_catalog
 from aspect_fsl.storage import write_text

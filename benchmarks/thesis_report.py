@@ -10,8 +10,8 @@ from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from thesis_tables import ADDED, OURS, PUBLISHED
 
 from aspect_fsl.data.forms import auxiliary_of
+from aspect_fsl.encoding.features import embed_features, encode
 from aspect_fsl.evaluation.figures import episode_figure
-from aspect_fsl.features.encoding import embed_features, encode
 from aspect_fsl.model.reading import from_examples
 
 

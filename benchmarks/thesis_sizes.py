@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from aspect_fsl.data.forms import auxiliary_of
+from aspect_fsl.encoding.features import embed_features, encode
 from aspect_fsl.evaluation.scoring import accuracies, measure, measure_without_context
-from aspect_fsl.features.encoding import embed_features, encode
 
 
 def variants(catalog):

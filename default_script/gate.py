@@ -15,9 +15,9 @@ from tuning import galleries
 from galleries import example_sets  # isort: skip
 
 from aspect_fsl import default_model
-from aspect_fsl.features.encoding import embed_features, encode
+from aspect_fsl.encoding.features import embed_features, encode
 from aspect_fsl.model.aspect import Mask
-from aspect_fsl.model.default import GATE
+from aspect_fsl.model.bundled import GATE
 from aspect_fsl.model.gallery import Gallery
 from aspect_fsl.model.gate import Evidence, Gate, candidates, evidence
 

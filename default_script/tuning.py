@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from aspect_fsl.data.catalog import Catalog, Made, content_hash
+from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.data.content import Made, content_hash
 from aspect_fsl.generator import changes
 from aspect_fsl.generator.collections import KINDS
 from aspect_fsl.generator.layout import plan

@@ -8,8 +8,9 @@ import torch
 from safetensors.torch import save_file
 from torch.nn import functional as F
 
-from aspect_fsl.model.default import REVISION, TOWER, VOCABULARY, WORDS
-from aspect_fsl.model.towers import describe, encode_texts
+from aspect_fsl.model.bundled import REVISION, TOWER, VOCABULARY, WORDS
+from aspect_fsl.model.text_tower import encode_texts
+from aspect_fsl.model.towers import describe
 
 if __name__ == "__main__":
     written = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))

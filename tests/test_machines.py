@@ -14,7 +14,7 @@ from toys import QUICK, small_model, toy
 from transformers import TrainingArguments
 
 from aspect_fsl import AspectCTMModel, Index, InputError, build_index, train
-from aspect_fsl.features.devices import in_turn
+from aspect_fsl.encoding.devices import in_turn
 from aspect_fsl.model.backbones import usable_size
 from aspect_fsl.model.heads import _quadrants
 from aspect_fsl.training.arguments import training_arguments

@@ -7,7 +7,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from torch.nn import functional as F
 from toys import COLOURS, SIDES, small_model
 
-from aspect_fsl.model.default import GATE
+from aspect_fsl.model.bundled import GATE
 from aspect_fsl.model.towers import describe
 
 SIZE = {

@@ -14,8 +14,8 @@ from aspect_fsl.data.hf_datasets import read_dataset
 from aspect_fsl.data.joining import TableFile
 from aspect_fsl.data.shards import download, image_shards, read_shards
 from aspect_fsl.data.splits import check_splits
-from aspect_fsl.features.cache import cache_folder
-from aspect_fsl.features.devices import from_every_process, is_main_process
+from aspect_fsl.encoding.cache import cache_folder
+from aspect_fsl.encoding.devices import from_every_process, is_main_process
 from aspect_fsl.generator.collections import GENERATED, generated
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.loading import could_be_repository

@@ -1,5 +1,6 @@
 """Write files and folders so that a reader sees the old or the new, never a part."""
 
+import errno
 import glob
 import os
 import shutil
@@ -27,9 +28,28 @@ def naming_write_faults(target: str | os.PathLike[str]) -> Iterator[None]:
         raise OSError(getattr(error, "errno", None), text, os.fspath(target)) from error
 
 
+def sync(path: Path) -> None:
+    """Have a file's content, or the names in a folder, outlast a power cut."""
+    # Windows cannot open a folder, and needs a file to be open for writing.
+    if os.name != "nt" or path.is_file():
+        descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            # Some network drives sync no folders.
+            if error.errno != errno.EINVAL:
+                raise
+        finally:
+            os.close(descriptor)
+
+
 @contextmanager
-def staged(target: Path) -> Iterator[Path]:
-    """A path to write a file or folder to, which then takes the place of `target`."""
+def staged(target: Path, durable: bool = True) -> Iterator[Path]:
+    """A path to write a file or folder to, which then takes the place of `target`.
+
+    Args:
+        durable: Whether it is on disk by then. What is cheap to make again need not wait for that.
+    """
     target = Path(os.path.abspath(target))
     target.parent.mkdir(parents=True, exist_ok=True)
     prefix = f".{target.name}-"
@@ -41,7 +61,11 @@ def staged(target: Path) -> Iterator[Path]:
         new = Path(staging, target.name)
         with FileLock(Path(staging, LOCK)), naming_write_faults(target):
             yield new
+            for path in [*new.rglob("*"), new] * durable:
+                sync(path)
             _move_into(new, target) if new.is_dir() and target.is_dir() else new.replace(target)
+            for path in [*target.glob("**/"), target.parent] * durable:
+                sync(path)
 
 
 def _move_into(new: Path, target: Path) -> None:
@@ -61,8 +85,6 @@ def _move_into(new: Path, target: Path) -> None:
 def write_text(target: Path, text: str) -> None:
     with staged(target) as path, path.open("w", encoding="utf-8", errors="surrogateescape") as file:
         file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def relative_path(target: Path, start: Path) -> str:

@@ -13,7 +13,7 @@ def cache(
     ] = False,
 ) -> None:
     """List the backbone features that are kept on disk, or clear them."""
-    from aspect_fsl.features.cache import cache_folder, cached_encoders, clear_cache
+    from aspect_fsl.encoding.cache import cache_folder, cached_encoders, clear_cache
 
     folder = cache_folder() / "features"
     if clear:

@@ -140,7 +140,7 @@ def train(
     --learning-rate, --seed or --report-to.
     """
     import aspect_fsl
-    from aspect_fsl.features.devices import is_main_process
+    from aspect_fsl.encoding.devices import is_main_process
 
     trained = aspect_fsl.train(**_training_options(context))
     if is_main_process():

@@ -115,7 +115,7 @@ def study(
     from aspect_fsl import AspectCTMModel
     from aspect_fsl.data.answer_store import AnswerStore
     from aspect_fsl.data.listing import check_output
-    from aspect_fsl.features.devices import placed_model
+    from aspect_fsl.encoding.devices import placed_model
     from aspect_fsl.sources import open_checked
     from aspect_fsl.study import virtual
     from aspect_fsl.study.learning import QuickLearner
@@ -198,8 +198,8 @@ def app(
     from aspect_fsl import Index
     from aspect_fsl.data.joining import TableFile
     from aspect_fsl.data.listing import is_index
-    from aspect_fsl.features.cache import cache_folder, index_of
-    from aspect_fsl.features.devices import placed_model
+    from aspect_fsl.encoding.cache import cache_folder, index_of
+    from aspect_fsl.encoding.devices import placed_model
     from aspect_fsl.search.building import Build
     from aspect_fsl.web import serving
     from aspect_fsl.web.explorer import service

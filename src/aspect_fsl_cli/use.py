@@ -36,7 +36,7 @@ def match(
 
     from aspect_fsl.data.listing import check_output
     from aspect_fsl.data.task_files import read_task_file
-    from aspect_fsl.features.devices import placed_model
+    from aspect_fsl.encoding.devices import placed_model
     from aspect_fsl.model.pipeline import AspectMatchingPipeline
 
     if plot:

@@ -7,7 +7,8 @@ import torch
 from toys import COLOURS, pixels, toy
 
 from aspect_fsl import AspectCTMModel, Index, default_model, evaluate_model
-from aspect_fsl.model.default import HEAD, REVISION, TOWER, light_model
+from aspect_fsl.model.bundled import HEAD, REVISION, TOWER
+from aspect_fsl.model.default import light_model
 
 
 def test_the_head_is_small_and_saw_only_generated_pictures(random_backbone):

@@ -13,7 +13,7 @@ from toys import COLOURS, SIZES, small_model, toy
 from transformers import pipeline
 
 from aspect_fsl import Index, InputError, build_index
-from aspect_fsl.data.catalog import content_hash
+from aspect_fsl.data.content import content_hash
 from aspect_fsl.model.backbones import TimmStages
 
 
@@ -97,7 +97,7 @@ def test_a_killed_run_leaves_the_old_index_and_resumes(
 
     encoded.clear()
     with monkeypatch.context() as patch:
-        patch.setattr("aspect_fsl.features.encoding.PIXELS_PER_BATCH", 8 * 32 * 32)
+        patch.setattr("aspect_fsl.encoding.features.PIXELS_PER_BATCH", 8 * 32 * 32)
         patch.setattr(TimmStages, "forward", dying)
         with pytest.raises(KeyboardInterrupt):
             build_index(gallery, tmp_path / "index")

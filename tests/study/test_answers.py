@@ -13,8 +13,8 @@ from aspect_fsl import InputError, evaluate_model, train
 from aspect_fsl.data.answer_store import AnswerStore
 from aspect_fsl.data.folders import read_folder
 from aspect_fsl.data.votes import read_votes
+from aspect_fsl.encoding.devices import placed_model
 from aspect_fsl.evaluation.scoring import Distances
-from aspect_fsl.features.devices import placed_model
 from aspect_fsl.losses.aspect import dual_triplet_loss
 from aspect_fsl.shapes.dataset import read_shapes
 from aspect_fsl.study.learning import QuickLearner

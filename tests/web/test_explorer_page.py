@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from toys import SIZES, toy
 
 from aspect_fsl import Index
-from aspect_fsl.features.cache import index_of
+from aspect_fsl.encoding.cache import index_of
 
 ODD = "<b>blue #1 ?&%20.png"
 

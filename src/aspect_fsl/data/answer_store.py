@@ -14,7 +14,7 @@ import numpy as np
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.listing import some
-from aspect_fsl.data.tables import valid
+from aspect_fsl.data.text import valid
 from aspect_fsl.data.writing import write_rows
 from aspect_fsl.model.errors import InputError, check_format_version
 from aspect_fsl.storage import staged
@@ -245,6 +245,8 @@ class AnswerStore:
             if not self.path.is_file():
                 raise sqlite3.OperationalError("it is gone")
             with closing(sqlite3.connect(self.path, timeout=30)) as connection, connection:
+                # Removing the journal is the commit, and only this setting syncs that.
+                connection.execute("PRAGMA synchronous = EXTRA")
                 yield connection
         except sqlite3.Error as error:
             raise InputError(

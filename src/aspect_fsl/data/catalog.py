@@ -1,7 +1,6 @@
 """A catalog: images with ids, and an optional table of their attributes."""
 
-import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,33 +10,12 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from aspect_fsl.data.content import Made, Source, content_hash
 from aspect_fsl.data.copies import copy_groups
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import WHITE, read_image
 from aspect_fsl.model.spelling import fold
-
-
-@dataclass(frozen=True)
-class Made:
-    """A picture that is drawn, at a size and on a background, each time that it is read."""
-
-    hash: int
-    draw: Callable[[int | None, Sequence[int]], Image.Image]
-
-
-Source = Path | bytes | Made
-
-
-def content_hash(source: Source) -> int:
-    """64 bits that identify a file by its bytes, whatever it is called."""
-    if isinstance(source, Made):
-        return source.hash
-    try:
-        content = source.read_bytes() if isinstance(source, Path) else source
-    except FileNotFoundError:
-        raise InputError(f"Image {source!s} does not exist; check the path.") from None
-    return int.from_bytes(hashlib.sha256(content).digest()[:8], "big", signed=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,10 @@ import pandas as pd
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.joining import Finder, TableFile, joined_table, suggest_table
-from aspect_fsl.data.listing import Listing, list_folder, some
+from aspect_fsl.data.listing import Listing, is_metadata, list_folder, some
 from aspect_fsl.data.splits import SPLIT_COLUMN, SPLIT_NAMES
-from aspect_fsl.data.tables import NoSuchColumn, is_metadata, read_table, valid
+from aspect_fsl.data.tables import NoSuchColumn, read_table
+from aspect_fsl.data.text import valid
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.folders import one_spelling
-from aspect_fsl.data.tables import as_text
+from aspect_fsl.data.text import as_text
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
 

@@ -12,7 +12,8 @@ from typing import Any
 import pandas as pd
 
 from aspect_fsl.data.listing import IMAGE_SUFFIXES, some
-from aspect_fsl.data.tables import as_text, candidate_tables
+from aspect_fsl.data.tables import candidate_tables
+from aspect_fsl.data.text import as_text
 from aspect_fsl.model.errors import InputError, check_names
 from aspect_fsl.model.spelling import fold
 

@@ -5,9 +5,8 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from aspect_fsl.data.tables import is_metadata
 from aspect_fsl.model.errors import InputError
 
 IMAGE_SUFFIXES = {
@@ -19,7 +18,13 @@ SYSTEM_FOLDERS = {
     *("@eadir", "@recycle", "@recently-snapshot", "@__thumb", "#recycle", "#snapshot"),
     *("$recycle.bin", "system volume information", "__macosx", "lost+found"),
 }
+METADATA_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 SHOWN = 3
+
+
+def is_metadata(name: str) -> bool:
+    path = PurePosixPath(name.lower())
+    return path.stem == "metadata" and path.suffix in METADATA_SUFFIXES
 
 
 @dataclass
@@ -86,7 +91,10 @@ def list_folder(folder: Path) -> Listing:
 
 
 def is_index(folder: Path) -> bool:
-    return os.path.isfile(folder / "index.json") and any(folder.glob("embeddings-*.npy"))
+    """Also if some of its files are lost."""
+    named = any(os.path.isfile(folder / name) for name in ("index.json", "given.sqlite"))
+    own = (folder.glob(f"{kind}-{'[0-9a-f]' * 24}*") for kind in ("embeddings", "model"))
+    return named and any(map(any, own))
 
 
 def check_output(target: Path | None, *inputs: str | os.PathLike[str] | None) -> None:

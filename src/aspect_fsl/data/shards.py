@@ -12,8 +12,7 @@ from huggingface_hub import list_repo_files, snapshot_download
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.hf_datasets import read_dataset
-from aspect_fsl.data.listing import list_folder
-from aspect_fsl.data.tables import is_metadata
+from aspect_fsl.data.listing import is_metadata, list_folder
 from aspect_fsl.model.errors import InputError
 
 

@@ -4,20 +4,19 @@ import csv
 import io
 import json
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from aspect_fsl.data.text import as_text
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
 
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 DELIMITERS = ",;\t|"
 # The columns that we look for. People also write them as "File Name", "filename" or "votesChosen".
 OWN_COLUMNS = {
@@ -31,32 +30,12 @@ class NoSuchColumn(InputError):
     pass
 
 
-def is_metadata(name: str) -> bool:
-    path = PurePosixPath(name.lower())
-    return path.stem == "metadata" and path.suffix in SUFFIXES
-
-
 def _headings(cells: Iterable[object]) -> list[str]:
     names = [fold(as_text(cell)) for cell in cells]
     for place, name in enumerate(names):
         own = OWN_COLUMNS.get(re.sub(r"[ _.-]", "", name), name)
         names[place] = name if own in names else own
     return names
-
-
-def as_text(value: object) -> str:
-    if value is None or value != value:
-        return ""
-    if isinstance(value, list):
-        return "; ".join(map(as_text, value))
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return " ".join(unicodedata.normalize("NFC", valid(str(value)).replace("\0", "")).split())
-
-
-def valid(text: str) -> str:
-    """Text that can be stored as UTF-8. The stray bytes of a file's name become escapes."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 def read_text(path: Path, encoding: str = "utf-8") -> str:

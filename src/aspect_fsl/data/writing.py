@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from aspect_fsl.data.tables import valid
+from aspect_fsl.data.text import valid
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.storage import staged
 

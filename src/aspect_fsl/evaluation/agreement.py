@@ -9,13 +9,13 @@ import torch
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.data.votes import Votes
+from aspect_fsl.encoding.features import embed_features, encode
 from aspect_fsl.evaluation.scoring import (
     Distances,
     measure,
     measure_without_context,
     wilson_interval,
 )
-from aspect_fsl.features.encoding import embed_features, encode
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from aspect_fsl.data.classes import Classes
+from aspect_fsl.encoding.devices import placed_model
+from aspect_fsl.encoding.features import embed_images
 from aspect_fsl.evaluation.classifiers import classifier_named
-from aspect_fsl.features.devices import placed_model
-from aspect_fsl.features.encoding import embed_images
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource

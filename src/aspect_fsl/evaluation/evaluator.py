@@ -12,6 +12,8 @@ from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.joining import TableFile
 from aspect_fsl.data.tasks import Tasks
 from aspect_fsl.data.votes import read_votes
+from aspect_fsl.encoding.devices import placed_model
+from aspect_fsl.encoding.features import embed_features, encode
 from aspect_fsl.evaluation.agreement import agreement_report
 from aspect_fsl.evaluation.few_shot import few_shot_report
 from aspect_fsl.evaluation.held_out import held_out_tasks, unseen_images
@@ -24,8 +26,6 @@ from aspect_fsl.evaluation.scoring import (
     wilson_interval,
 )
 from aspect_fsl.evaluation.searching import search_report
-from aspect_fsl.features.devices import placed_model
-from aspect_fsl.features.encoding import embed_features, encode
 from aspect_fsl.generator.collections import changed
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel

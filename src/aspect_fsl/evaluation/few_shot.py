@@ -11,8 +11,8 @@ from torch.nn import functional as F
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.classes import Classes
+from aspect_fsl.encoding.features import embed_features, encode
 from aspect_fsl.evaluation.classifiers import classifier_named
-from aspect_fsl.features.encoding import embed_features, encode
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 

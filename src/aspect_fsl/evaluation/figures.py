@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.data.tables import valid
 from aspect_fsl.data.tasks import Tasks
+from aspect_fsl.data.text import valid
+from aspect_fsl.encoding.features import embed_features, encode
 from aspect_fsl.evaluation.scoring import Distances, measure
-from aspect_fsl.features.encoding import embed_features, encode
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import read_image
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel

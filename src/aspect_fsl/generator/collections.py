@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from aspect_fsl.data.catalog import Catalog, Made, content_hash
+from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.data.content import Made, content_hash
 from aspect_fsl.data.splits import SPLITS, Splits
 from aspect_fsl.generator import changes, drawn, solids
 from aspect_fsl.generator.layout import IMAGES, VALUES, Painter, Plan, plan

@@ -12,12 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from .errors import InputError, check_names
+from .fetching import WEIGHTS, cached, fetch
 from .towers import (
-    WEIGHTS,
     VisionTower,
-    cached,
     describe,
-    fetch,
     is_tower,
     pixel_statistics,
     tower_weights,

@@ -8,7 +8,7 @@ from transformers import PreTrainedConfig
 from .errors import InputError, check_format_version
 from .saving import refuse_foreign
 from .towers import describe, has_text, is_tower
-from .traversals import SpareTraversal, Traversal, plug_in_module, traversal_named
+from .traversals import Traversal, plug_in_module, traversal_for
 from .views import MAX_VIEWS
 
 # Version 2 adds towers. A model without one is still written as version 1.
@@ -119,8 +119,7 @@ class AspectCTMConfig(PreTrainedConfig):
 
     @property
     def traversal_class(self) -> type[Traversal]:
-        named = traversal_named(self.traversal, self.traversal_module)
-        return SpareTraversal if self.spare_dim else named
+        return traversal_for(self)
 
     @property
     def joined(self) -> bool:

@@ -3,27 +3,19 @@
 import json
 import sys
 import warnings
-from pathlib import Path
 from typing import Any
 
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from .backbones import pretrained_weights
+from .bundled import CONFIG, HEAD, REVISION, TOWER, default_reader
 from .configuration_aspect_ctm import AspectCTMConfig
 from .errors import InputError
+from .fetching import WEIGHTS, cached
 from .modeling_aspect_ctm import AspectCTMModel
-from .towers import WEIGHTS, cached, describe, tower_weights
+from .towers import describe, tower_weights
 
-DEFAULT, LIGHT = "default", "light"
-CONFIG = Path(__file__).with_name("light_config.json")
-HEAD = Path(__file__).with_name("light_head.safetensors")
-# What the default model adds to the light one.
-VOCABULARY = Path(__file__).with_name("default_vocabulary.json")
-WORDS = Path(__file__).with_name("default_words.safetensors")
-GATE = Path(__file__).with_name("default_gate.safetensors")
-TOWER = "google/siglip2-base-patch16-224"
-REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
 IMAGE_SIZE = 160
 
 
@@ -49,9 +41,10 @@ def default_model() -> AspectCTMModel:
         )
         return light
     light = json.loads(CONFIG.read_bytes())
+    vocabulary, reading = default_reader()
     own = {
         "tower": tower,
-        "vocabulary": json.loads(VOCABULARY.read_bytes()),
+        "vocabulary": vocabulary,
         "gated": True,
         "image_size": IMAGE_SIZE,
         "backbone_size": light["image_size"],
@@ -59,7 +52,7 @@ def default_model() -> AspectCTMModel:
         "temperature": 1.0,
         "provenance": {key: each for key, each in light["provenance"].items() if key != "results"},
     }
-    return _bundled(light | own, weights | load_file(WORDS) | _under("gate", load_file(GATE)))
+    return _bundled(light | own, weights | reading)
 
 
 def light_model() -> AspectCTMModel:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .aspect import Parts
 from .configuration_aspect_ctm import AspectCTMConfig
+from .reader import Layout
 from .weight_free import RawDistance
 
 COLOUR_BINS = 8
@@ -30,9 +30,11 @@ class Head(nn.Module):
         self.channels = channels[-1]
         self.raw_distance = RawDistance([], [])
 
-    def split(self, embeddings: Tensor) -> Parts:
-        nothing = embeddings.new_zeros(len(embeddings), 0)
-        return Parts(embeddings, nothing, nothing)
+    @property
+    def layout(self) -> Layout:
+        return Layout(
+            self.channels, self.meaning, self.raw_distance.sizes, self.raw_distance.shares
+        )
 
     def pool(self, maps: list[Tensor], pixel_values: Tensor) -> Tensor:
         return maps[-1].float()
@@ -132,12 +134,6 @@ class PooledHead(Head):
         self.config.reads_meaning, self.link = True, self._new_link().to(self.mean.device)
         self.link.mean.copy_(meaning.mean(dim=0))
         self.link.deviation.fill_(float(meaning.var(dim=0).mean().sqrt()) + 1e-6)
-
-    def split(self, embeddings: Tensor) -> Parts:
-        learned, raw, meaning = embeddings.tensor_split(
-            [self.channels, embeddings.shape[1] - self.meaning], dim=1
-        )
-        return Parts(learned[..., None, None], raw, meaning)
 
     def pool(self, maps: list[Tensor], pixel_values: Tensor) -> Tensor:
         stages = maps[self.first_stage :]

@@ -7,8 +7,9 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoImageProcessor, AutoModel, PreTrainedConfig
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from .bundled import DEFAULT, LIGHT
 from .configuration_aspect_ctm import AspectCTMConfig
-from .default import DEFAULT, LIGHT, default_model, light_model
+from .default import default_model, light_model
 from .errors import InputError
 from .image_processing_aspect_ctm import AspectCTMImageProcessor
 from .modeling_aspect_ctm import AspectCTMModel

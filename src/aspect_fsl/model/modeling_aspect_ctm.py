@@ -3,7 +3,7 @@
 import os
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +13,18 @@ from torch.nn import functional as F
 from transformers import PreTrainedModel
 from transformers.utils import ModelOutput, cached_file
 
-from .aspect import Aspect, Mask, Meaning, Parts, rows
 from .backbones import SMALL_CNNS, create_backbone, pretrained_weights, published_statistics
 from .configuration_aspect_ctm import AspectCTMConfig
 from .errors import InputError, check_names
-from .gallery import Gallery
-from .gate import Gate
 from .heads import create_head
 from .image_processing_aspect_ctm import AspectCTMImageProcessor
+from .reader import Reader
 from .saving import DATA_FILES, STAGING, move_checkpoint, refuse_foreign
 from .task_forms import choose_examples
 from .towers import VisionTower, pixel_statistics, quietly
 from .uploading import upload
 from .views import views
-from .weight_free import AlongExamples
-from .words import Values
 
-# With a gate, the weights of the meaning and of the raw blocks in plain similarity.
-PLAIN = (20.0, 20.0)
 # The arguments of `from_pretrained` that are needed to find the card too.
 ORIGIN = ("revision", "token", "subfolder", "cache_dir", "local_files_only")
 
@@ -51,16 +45,13 @@ class AspectCTMOutput(ModelOutput):
     points: Tensor = None  # type: ignore[assignment]
 
 
-class AspectCTMModel(PreTrainedModel):
+class AspectCTMModel(PreTrainedModel, Reader):
     """Measures how alike pictures are in the respect in which some examples differ."""
 
     config_class = AspectCTMConfig
     config: AspectCTMConfig
     main_input_name = "query_pixel_values"
     seen_images: Tensor
-    aspect_masks: Tensor
-    word_codes: Tensor
-    word_scales: Tensor
     # Whether it was loaded as one of the package's own models.
     bundled = False
 
@@ -73,20 +64,8 @@ class AspectCTMModel(PreTrainedModel):
         self.tower = VisionTower(config.tower) if config.tower and config.joined else None
         meaning = (self.tower or self.backbone).channels[-1] * config.knows_words
         self.head = create_head(config, self.backbone.channels, meaning)
-        self.gate = Gate() if config.gated else None
-        if config.vocabulary:
-            # Only directions within an aspect count, so 8 bits with a scale for each row are enough.
-            count = sum(len(each["values"]) for each in config.vocabulary.values())
-            self.register_buffer("word_codes", torch.zeros(count, meaning, dtype=torch.int8))
-            self.register_buffer("word_scales", torch.zeros(count, 1))
-        self.traversal = config.traversal_class(config, self.head.channels)
+        self._add_parts(self.head.layout)
         self.register_buffer("seen_images", torch.zeros(config.num_seen_images, dtype=torch.int64))
-        # One row for each named aspect, in the alphabetical order of the names.
-        self.register_buffer("aspect_masks", torch.zeros(0, config.embedding_dim))
-        if names := config.aspect_spreads:
-            masked = self.traversal.eval().reshaper(torch.zeros(1, self.head.channels, 1, 1))
-            self.aspect_masks = torch.zeros(len(names), masked.shape[1])
-            self.traversal.train()
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -207,83 +186,6 @@ class AspectCTMModel(PreTrainedModel):
     def embed(self, pixel_values: Tensor) -> Tensor:
         """Embeddings, (images, D), or (images, C, H, W) without pooling. No task affects them."""
         return self.head(self.extract(pixel_values))
-
-    def parts(self, embeddings: Tensor) -> Parts:
-        """Embeddings as an `Aspect` takes them."""
-        parts = self.head.split(embeddings)
-        return replace(parts, learned=self.traversal.reshaper(parts.learned))
-
-    def masked(self, mask: Tensor) -> Aspect:
-        return Aspect.of(Mask(mask, self.config.normalize_distance and not self.training))
-
-    def plain(self) -> Aspect:
-        """Plain similarity."""
-        aspect = self.masked(self.aspect_masks.new_ones(1, 1, 1, 1))
-        own, gated = self.config.blend
-        if self.gate and gated:
-            unlearned = Aspect(((PLAIN[0], Meaning()), (PLAIN[1], self.head.raw_distance)))
-            return aspect * own + unlearned * gated
-        weight = self.config.alignment_weight
-        return aspect + Aspect.of(self.head.raw_distance, weight) if weight else aspect
-
-    def vocabulary(self, gallery: Gallery | None = None) -> dict[str, Values]:
-        """The aspects that the model knows in words."""
-        known = dict(sorted((self.config.vocabulary or {}).items()))
-
-        def make() -> dict[str, Values]:
-            texts = (self.word_codes * self.word_scales).split(
-                [len(each["values"]) for each in known.values()]
-            )
-            centre = gallery.sample.meaning.mean(dim=0) if gallery else None
-            return {
-                name: Values.around(each, centre) for name, each in zip(known, texts, strict=True)
-            }
-
-        return {} if not known else gallery.once("vocabulary", make) if gallery else make()
-
-    def read(self, embeddings: Tensor, examples: Tensor, gallery: Gallery | None = None) -> Aspect:
-        """The aspect that each task's examples show. A task with none gets plain similarity.
-
-        Args:
-            examples: Rows of `embeddings`, (tasks, E) or (tasks, E, K), in which -1 is padding.
-            gallery: What will be searched, if that is known. Only the gate looks at it.
-        """
-        parts, shots = self.head.split(embeddings), torch.atleast_3d(examples)
-        present = shots[..., 0] >= 0
-        if not (read := present.any(dim=1)).any():
-            return self.plain()
-        found = self.traversal(rows(parts.learned, shots[read]), present[read])
-        if found.ndim != 4:
-            raise InputError(f"A mask must be (tasks, C, H, W), not {tuple(found.shape)}.")
-        mask = embeddings.new_ones(len(shots), *found.shape[1:])
-        mask[read] = found.to(mask.dtype)
-        if self.gate and self.config.blend[1]:
-            return self._gated(
-                self.gate, self.parts(embeddings).take(examples), present, Mask(mask), gallery
-            )
-        if not (weight := self.config.alignment_weight):
-            return self.masked(mask)
-        along = AlongExamples(parts.take(examples).raw, present, self.head.raw_distance)
-        return self.masked(mask) + Aspect.of(along, weight)
-
-    def _gated(
-        self, gate: Gate, examples: Parts, present: Tensor, mask: Mask, gallery: Gallery | None
-    ) -> Aspect:
-        gaps = (examples.meaning - examples.meaning[:, :1]).abs().amax(dim=2)
-        differ = (gaps * present > 1e-4).any(dim=1, keepdim=True)
-        if not differ.any():
-            return self.plain()
-        sizes = self.head.raw_distance.sizes
-        aspect = gate.read(
-            examples, present | ~differ, self.vocabulary(gallery), mask, sizes, gallery
-        )
-        own, gated = self.config.blend
-        aspect = self.masked(mask.values) * own + aspect * gated if own else aspect
-        return aspect if differ.all() else aspect * differ + self.plain() * ~differ
-
-    def plain_points(self, embeddings: Tensor) -> Tensor:
-        """Embeddings as the vectors whose squared distance is plain similarity, (images, F)."""
-        return self.plain().points(self.parts(embeddings)[None])[0]
 
     def compare(
         self,

@@ -12,9 +12,9 @@ from torch.nn import functional as F
 from .aspect import Aspect, Term
 from .errors import InputError
 from .gallery import Gallery
-from .modeling_aspect_ctm import AspectCTMModel
+from .reader import Reader
 from .spelling import fold
-from .towers import encode_texts
+from .text_tower import encode_texts
 from .words import Values, information
 
 # An aspect counts as varied from this share of the variance that its own examples typically have.
@@ -36,29 +36,27 @@ def check_one_way(**ways: object) -> None:
         raise InputError(f"Give either {first} or --{given[1]}, not both.")
 
 
-def from_examples(
-    model: AspectCTMModel, examples: Tensor, gallery: Gallery | None = None
-) -> Aspect:
+def from_examples(reader: Reader, examples: Tensor, gallery: Gallery | None = None) -> Aspect:
     """The aspect of one set of embeddings. None give plain similarity."""
-    return model.read(examples, torch.arange(len(examples), device=examples.device)[None], gallery)
+    return reader.read(examples, torch.arange(len(examples), device=examples.device)[None], gallery)
 
 
 def match_distances(
-    model: AspectCTMModel, embeddings: Tensor, candidates: int, named: Aspect | None = None
+    reader: Reader, embeddings: Tensor, candidates: int, named: Aspect | None = None
 ) -> Tensor:
     """To one task's candidates. The embeddings are of its query, of those, and of its examples."""
-    parts = model.parts(embeddings[: 1 + candidates])[None]
-    aspect = named or from_examples(model, embeddings[1 + candidates :])
+    parts = reader.parts(embeddings[: 1 + candidates])[None]
+    aspect = named or from_examples(reader, embeddings[1 + candidates :])
     return aspect.distances(parts[:, :1], parts[:, 1:])[0]
 
 
-def encode_words(model: AspectCTMModel, texts: Sequence[str]) -> Tensor:
-    if not (model.config.tower and model.config.knows_words):
+def encode_words(reader: Reader, texts: Sequence[str]) -> Tensor:
+    if not (reader.config.tower and reader.config.knows_words):
         raise InputError(
-            f"The model's backbone {model.config.backbone} has no text tower, so it knows no words; "
+            f"The model's backbone {reader.config.backbone} has no text tower, so it knows no words; "
             "give examples, or use the default model."
         )
-    return encode_texts(model.config.tower, texts).to(model.device)
+    return encode_texts(reader.config.tower, texts).to(reader.device)
 
 
 def checked_values(values: Sequence[str], least: int = 2) -> list[str]:
@@ -81,24 +79,22 @@ def checked_values(values: Sequence[str], least: int = 2) -> list[str]:
     return [each.strip() for each in values]
 
 
-def encode_values(model: AspectCTMModel, values: Sequence[str]) -> Tensor:
+def encode_values(reader: Reader, values: Sequence[str]) -> Tensor:
     """Each value as the mean of a few prompts, (values, M)."""
     texts = [prompt.format(value.replace("_", " ")) for value in values for prompt in PROMPTS]
-    return F.normalize(encode_words(model, texts).unflatten(0, (len(values), -1)).mean(dim=1))
+    return F.normalize(encode_words(reader, texts).unflatten(0, (len(values), -1)).mean(dim=1))
 
 
-def values_term(
-    model: AspectCTMModel, values: Sequence[str], gallery: Gallery | None = None
-) -> Values:
+def values_term(reader: Reader, values: Sequence[str], gallery: Gallery | None = None) -> Values:
     term = Values.of(
-        encode_values(model, checked_values(values)), gallery.sample if gallery else None
+        encode_values(reader, checked_values(values)), gallery.sample if gallery else None
     )
     _warn_unless_divided(term, values, gallery)
     return term
 
 
-def from_term(model: AspectCTMModel, term: Term, name: str | None = None) -> Aspect:
-    return Aspect(((WORDS_WEIGHT * model.config.temperature, term),), name)
+def from_term(reader: Reader, term: Term, name: str | None = None) -> Aspect:
+    return Aspect(((WORDS_WEIGHT * reader.config.temperature, term),), name)
 
 
 def _warn_unless_divided(term: Values, values: Sequence[str], gallery: Gallery | None) -> None:
@@ -119,32 +115,32 @@ def _warn_unless_divided(term: Values, values: Sequence[str], gallery: Gallery |
         )
 
 
-def in_vocabulary(model: AspectCTMModel, name: str) -> str | None:
+def in_vocabulary(reader: Reader, name: str) -> str | None:
     """What the vocabulary calls the aspect that has this name, or this other name."""
-    known = (model.config.vocabulary or {}).items()
+    known = (reader.config.vocabulary or {}).items()
     return next((own for own, each in known if fold(name) in (own, *each["also"])), None)
 
 
 def from_name(
-    model: AspectCTMModel, aspect: str, gallery: Gallery | None = None, saved: Sequence[str] = ()
+    reader: Reader, aspect: str, gallery: Gallery | None = None, saved: Sequence[str] = ()
 ) -> Aspect:
     """A trained aspect's average mask, or else an aspect of the vocabulary.
 
     Args:
         saved: More names to offer if this one is unknown.
     """
-    trained, name = list(model.config.aspect_spreads or {}), fold(aspect)
+    trained, name = list(reader.config.aspect_spreads or {}), fold(aspect)
     if name in trained:
-        return model.masked(model.aspect_masks[sorted(trained).index(name)][None, :, None, None])
-    vocabulary = model.config.vocabulary or {}
-    if own := in_vocabulary(model, name):
-        term = model.vocabulary(gallery)[own]
+        return reader.masked(reader.aspect_masks[sorted(trained).index(name)][None, :, None, None])
+    vocabulary = reader.config.vocabulary or {}
+    if own := in_vocabulary(reader, name):
+        term = reader.vocabulary(gallery)[own]
         _warn_unless_divided(term, vocabulary[own]["values"], gallery)
-        return from_term(model, term, own)
+        return from_term(reader, term, own)
     if names := list(dict.fromkeys([*saved, *trained, *vocabulary])):
         cure = f"choose from {', '.join(names)}"
-        cure += "" if model.config.knows_words else " (with no text tower, it knows no words)"
-    elif model.config.knows_words:
+        cure += "" if reader.config.knows_words else " (with no text tower, it knows no words)"
+    elif reader.config.knows_words:
         cure = "it has no named aspects, so give --values or examples"
     else:
         cure = "it has no named aspects and no text tower, so give examples"
@@ -178,25 +174,23 @@ def combined(
     return found
 
 
-def from_words(
-    model: AspectCTMModel, aspect: Names | None, values: Sequence[str] | None
-) -> Aspect | None:
+def from_words(reader: Reader, aspect: Names | None, values: Sequence[str] | None) -> Aspect | None:
     """The aspect of names or of values where there is no gallery, or None if neither is given."""
     if values is not None:
-        return from_term(model, values_term(model, values))
-    return None if aspect is None else combined(aspect, lambda name: from_name(model, name))
+        return from_term(reader, values_term(reader, values))
+    return None if aspect is None else combined(aspect, lambda name: from_name(reader, name))
 
 
-def variances(model: AspectCTMModel, examples: Tensor) -> Tensor:
+def variances(reader: Reader, examples: Tensor) -> Tensor:
     """How far apart sets of examples, (sets, E, D), lie under each named mask, (sets, aspects)."""
-    learned = model.parts(examples.flatten(0, 1)).learned.flatten(1)
-    return learned.unflatten(0, examples.shape[:2]).var(dim=1) @ model.aspect_masks.square().T
+    learned = reader.parts(examples.flatten(0, 1)).learned.flatten(1)
+    return learned.unflatten(0, examples.shape[:2]).var(dim=1) @ reader.aspect_masks.square().T
 
 
-def check_shown(model: AspectCTMModel, examples: Tensor) -> None:
+def check_shown(reader: Reader, examples: Tensor) -> None:
     """Warn of examples that show no aspect, or several."""
-    if model.config.aspect_spreads or not model.gate or _identical(examples):
-        read_aspect(model, examples)
+    if reader.config.aspect_spreads or not reader.gate or _identical(examples):
+        read_aspect(reader, examples)
 
 
 def _identical(examples: Tensor) -> bool:
@@ -205,7 +199,7 @@ def _identical(examples: Tensor) -> bool:
 
 @torch.no_grad()
 def read_aspect(
-    model: AspectCTMModel,
+    reader: Reader,
     examples: Tensor,
     warn_of_many: bool = True,
     gallery: Gallery | None = None,
@@ -219,9 +213,9 @@ def read_aspect(
             stacklevel=2,
         )
         return None
-    if not (typical := model.config.aspect_spreads):
-        return from_examples(model, examples, gallery).name if model.gate else None
-    names, found = sorted(typical), variances(model, examples[None])[0].tolist()
+    if not (typical := reader.config.aspect_spreads):
+        return from_examples(reader, examples, gallery).name if reader.gate else None
+    names, found = sorted(typical), variances(reader, examples[None])[0].tolist()
     varied = [
         name for name, each in zip(names, found, strict=True) if each > VARIED * typical[name]
     ]
@@ -232,5 +226,5 @@ def read_aspect(
             stacklevel=2,
         )
         return None
-    mask = from_examples(model, examples).mask.values.flatten(1)
-    return names[int(torch.cosine_similarity(mask, model.aspect_masks).argmax())]
+    mask = from_examples(reader, examples).mask.values.flatten(1)
+    return names[int(torch.cosine_similarity(mask, reader.aspect_masks).argmax())]

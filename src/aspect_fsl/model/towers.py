@@ -1,23 +1,19 @@
 """Vision and text towers from transformers: SigLIP, SigLIP 2, CLIP and DINOv2."""
 
 import os
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from torch import Tensor, nn
-from torch.nn import functional as F
 from transformers.utils import constants, logging
 
 from .errors import InputError
+from .fetching import WEIGHTS, fetch
 
-WEIGHTS = "model.safetensors"
 # For each model type, its vision tower and its text tower. SigLIP 2 has the type siglip.
 TOWERS = {
     "siglip": ("SiglipVisionModel", "SiglipTextModel"),
@@ -25,30 +21,10 @@ TOWERS = {
     "dinov2": ("Dinov2Model", None),
 }
 
-REMEMBERED_TEXTS = 10_000
-_LOADING = threading.Lock()
-
 
 def is_tower(name: str) -> bool:
     """timm's names have no slash; a repository's or a folder's has one, or holds a config."""
     return "/" in name or Path(name, "config.json").is_file()
-
-
-def cached(name: str, file: str, revision: str | None = None) -> str | None:
-    if os.path.isdir(name):
-        return os.path.join(name, file)
-    found = try_to_load_from_cache(name, file, revision=revision)
-    return found if isinstance(found, str) else None
-
-
-def fetch(name: str, file: str, revision: str | None = None) -> str:
-    """A file of a repository or folder. The Hub is asked only if it is not cached."""
-    try:
-        return cached(name, file, revision) or hf_hub_download(name, file, revision=revision)
-    except Exception as error:
-        raise InputError(
-            f"Cannot fetch {file} of {name} ({type(error).__name__}); check the name and the connection."
-        ) from error
 
 
 def describe(name: str, revision: str | None = None) -> dict[str, Any]:
@@ -144,43 +120,21 @@ def tower_weights(tower: dict[str, Any]) -> dict[str, Tensor]:
     return {f"net.{key}": each for key, each in net.state_dict().items()}
 
 
-@lru_cache(maxsize=1)
-def _text_tower(kind: str, name: str, revision: str | None) -> tuple[Any, Any]:
-    file = fetch(name, "tokenizer.json", revision)
-    fetch(name, "tokenizer_config.json", revision)
-    with quietly():
-        tokenizer = transformers.AutoTokenizer.from_pretrained(Path(file).parent)
-    return tokenizer, _load(kind, name, revision)
+class TextTower:
+    """A text tower and its tokenizer, as transformers runs them."""
 
-
-@torch.no_grad()
-def encode_texts(tower: dict[str, Any], texts: Sequence[str]) -> Tensor:
-    """Vectors of length 1, (texts, M). The text tower is loaded on first use."""
-    with _LOADING:
-        tokenizer, net = _text_tower(
-            str(TOWERS[tower["type"]][1]), tower["name"], tower["revision"]
+    def __init__(self, kind: str, name: str, revision: str | None) -> None:
+        with quietly():
+            folder = Path(fetch(name, "tokenizer.json", revision)).parent
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        self.net = _load(str(TOWERS[kind][1]), name, revision)
+        self.length, self.padding = (
+            self.net.config.max_position_embeddings,
+            self.tokenizer.pad_token_id,
         )
-    length = net.config.max_position_embeddings
-    known = _known_texts(net)
-    found = {text: known.get(text) for text in texts}
-    if new := [text for text, vector in found.items() if vector is None]:
-        # SigLIP is trained on lower case, padded to full length with no attention mask.
-        ids = tokenizer([text.lower() for text in new])["input_ids"]
-        if long := [text for text, each in zip(new, ids, strict=True) if len(each) > length]:
-            raise InputError(
-                f"{long[0][:40]!r}... is over the limit of {length} tokens; use fewer words."
-            )
-        padded = torch.tensor(
-            [each + [tokenizer.pad_token_id] * (length - len(each)) for each in ids]
-        )
-        vectors = F.normalize(torch.cat([_pooled(net(batch)) for batch in padded.split(32)]))
-        found |= dict(zip(new, vectors, strict=True))
-        if len(known) > REMEMBERED_TEXTS:
-            known.clear()
-        known |= found
-    return torch.stack([found[text] for text in texts])  # type: ignore[misc]
 
+    def tokens(self, texts: list[str]) -> list[list[int]]:
+        return self.tokenizer(texts)["input_ids"]
 
-@lru_cache(maxsize=1)
-def _known_texts(net: Any) -> dict[str, Any]:
-    return {}
+    def __call__(self, ids: Tensor) -> Tensor:
+        return _pooled(self.net(ids))

@@ -74,6 +74,11 @@ def traversal_named(name: str, module: str | None = None) -> type[Traversal]:
     )
 
 
+def traversal_for(config: Any) -> type[Traversal]:
+    named = traversal_named(config.traversal, config.traversal_module)
+    return SpareTraversal if config.spare_dim else named
+
+
 def plug_in_module(kind: type[Traversal]) -> str | None:
     """What to import for a traversal that is not ours. A script is imported by its file's name."""
     if kind.__module__ == "__main__":

@@ -22,8 +22,8 @@ from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.checks import skip_or_refuse
 from aspect_fsl.data.joining import TableFile
 from aspect_fsl.data.listing import is_index, list_folder
-from aspect_fsl.features.cache import FeatureCache, open_store
-from aspect_fsl.features.devices import (
+from aspect_fsl.encoding.cache import FeatureCache, open_store
+from aspect_fsl.encoding.devices import (
     from_every_process,
     in_turn,
     is_main_process,
@@ -32,7 +32,7 @@ from aspect_fsl.features.devices import (
     placed_model,
     resolve_precision,
 )
-from aspect_fsl.features.encoding import blank_features, extract, map_pixels, model_identity
+from aspect_fsl.encoding.features import blank_features, extract, map_pixels, model_identity
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import check_header
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel

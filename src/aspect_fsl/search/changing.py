@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from aspect_fsl.data.catalog import content_hash
-from aspect_fsl.data.tables import as_text
+from aspect_fsl.data.content import content_hash
+from aspect_fsl.data.text import as_text
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource, check_header, read_image
 from aspect_fsl.search.collection import Collection

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aspect_fsl.data.catalog import content_hash
-from aspect_fsl.features.encoding import embed_images, model_identity
+from aspect_fsl.data.content import content_hash
+from aspect_fsl.encoding.features import embed_images, model_identity
 from aspect_fsl.memory import Memory
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.errors import InputError

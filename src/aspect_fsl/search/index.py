@@ -13,7 +13,7 @@ import torch
 
 from aspect_fsl.data.listing import check_output
 from aspect_fsl.data.writing import check_suffix, write_rows
-from aspect_fsl.features.devices import in_turn
+from aspect_fsl.encoding.devices import in_turn
 from aspect_fsl.memory import Memory
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError

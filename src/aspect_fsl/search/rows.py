@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from aspect_fsl.data.numbers import as_numbers
-from aspect_fsl.data.tables import as_text
+from aspect_fsl.data.text import as_text
 from aspect_fsl.model.errors import InputError, check_names
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.search.collection import Collection

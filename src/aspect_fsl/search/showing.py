@@ -4,8 +4,8 @@ import io
 from contextlib import suppress
 from pathlib import Path
 
-from aspect_fsl.data.catalog import content_hash
-from aspect_fsl.features.cache import cache_folder
+from aspect_fsl.data.content import content_hash
+from aspect_fsl.encoding.cache import cache_folder
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource, read_scaled
 from aspect_fsl.storage import staged

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from aspect_fsl.data.catalog import content_hash
+from aspect_fsl.data.content import content_hash
 from aspect_fsl.data.listing import some
-from aspect_fsl.features.devices import (
+from aspect_fsl.encoding.devices import (
     from_every_process,
     own_share,
     side_by_side,

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aspect_fsl.data.catalog import content_hash
+from aspect_fsl.data.content import content_hash
 from aspect_fsl.data.listing import some
-from aspect_fsl.data.tables import as_text
-from aspect_fsl.features.cache import open_cache
+from aspect_fsl.data.text import as_text
+from aspect_fsl.encoding.cache import open_cache
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel

@@ -4,7 +4,7 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from aspect_fsl.features.cache import index_of
+from aspect_fsl.encoding.cache import index_of
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.stores.base import Store
 from aspect_fsl.stores.embedded import Embedded

@@ -8,12 +8,12 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from aspect_fsl.features.devices import place, placed_model
+from aspect_fsl.encoding.devices import place, placed_model
 from aspect_fsl.model.backbones import pretrained_weights, repository_of
 from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.fetching import WEIGHTS, cached
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
-from aspect_fsl.model.towers import WEIGHTS, cached
 
 OWN_WEIGHTS = "own.safetensors"
 MODEL_FILES = ("config.json", WEIGHTS, OWN_WEIGHTS)

@@ -16,8 +16,8 @@ from aspect_fsl.data.columns import choose_aspects, column_problems
 from aspect_fsl.data.forms import AUXILIARY, MOST_EXAMPLES, auxiliary_of, with_auxiliary
 from aspect_fsl.data.sampling import sample_from
 from aspect_fsl.data.tasks import NONE, Tasks
-from aspect_fsl.features.devices import placed_model
-from aspect_fsl.features.encoding import embed_features, encode
+from aspect_fsl.encoding.devices import placed_model
+from aspect_fsl.encoding.features import embed_features, encode
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.study.turns import RANDOM_EVERY

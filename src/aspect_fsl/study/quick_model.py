@@ -10,7 +10,7 @@ from torch import Tensor
 from aspect_fsl.data.answer_store import Question
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.tasks import NONE
-from aspect_fsl.features.encoding import encode
+from aspect_fsl.encoding.features import encode
 from aspect_fsl.model.aspect import rows
 from aspect_fsl.model.gallery import Principal
 from aspect_fsl.model.heads import block_deviations

@@ -4,7 +4,7 @@ from collections.abc import Set
 from itertools import count
 
 from aspect_fsl.data.answer_store import AnswerStore
-from aspect_fsl.data.tables import as_text
+from aspect_fsl.data.text import as_text
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
 

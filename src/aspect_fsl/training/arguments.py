@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import torch
 from transformers import HfArgumentParser, TrainingArguments
 
-from aspect_fsl.features.devices import choose_device, cpu_is_asked_for
+from aspect_fsl.encoding.devices import choose_device, cpu_is_asked_for
 from aspect_fsl.model.errors import InputError
 
 STEPS = 1500

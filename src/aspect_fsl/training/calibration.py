@@ -58,7 +58,7 @@ def add_weight_free_term(
     learned = measure(model, model.head(features), tasks)
     model.config.alignment_weight = 1.0
     embeddings = model.head(features)
-    model.head.split(embeddings).learned.zero_()
+    model.layout.split(embeddings).learned.zero_()
     free = measure(model, embeddings, tasks)
 
     even, best, accuracy = _best_blend(learned, free, tasks)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from aspect_fsl.encoding.devices import is_main_process
 from aspect_fsl.evaluation.figures import episode_figure
 from aspect_fsl.evaluation.held_out import held_out_tasks
-from aspect_fsl.features.devices import is_main_process
 from aspect_fsl.model.saving import refuse_foreign
 from aspect_fsl.shapes.builder import NAME
 from aspect_fsl.sources import open_catalog

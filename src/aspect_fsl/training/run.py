@@ -13,15 +13,15 @@ from transformers import TrainerCallback, TrainingArguments, set_seed
 
 from aspect_fsl.data.bins import bin_edges, binned
 from aspect_fsl.data.joining import TableFile
-from aspect_fsl.evaluation.evaluator import evaluate_model
-from aspect_fsl.evaluation.scoring import measure
-from aspect_fsl.evaluation.summary import MEASURES
-from aspect_fsl.features.devices import (
+from aspect_fsl.encoding.devices import (
     from_every_process,
     keep_freed_memory,
     placed_model,
     resolve_precision,
 )
+from aspect_fsl.evaluation.evaluator import evaluate_model
+from aspect_fsl.evaluation.scoring import measure
+from aspect_fsl.evaluation.summary import MEASURES
 from aspect_fsl.hub.model_card import model_card
 from aspect_fsl.model.backbones import check_backbone
 from aspect_fsl.model.errors import InputError

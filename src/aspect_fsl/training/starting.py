@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.features.encoding import encode, read_pixels
+from aspect_fsl.encoding.features import encode, read_pixels
 from aspect_fsl.model.backbones import usable_size
 from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
 from aspect_fsl.model.errors import InputError

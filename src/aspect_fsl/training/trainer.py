@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from transformers import EarlyStoppingCallback, Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_callback import PrinterCallback, ProgressCallback
 
+from aspect_fsl.encoding.devices import autocast
+from aspect_fsl.encoding.features import extract, features_of
 from aspect_fsl.evaluation.scoring import accuracies, measure
-from aspect_fsl.features.devices import autocast
-from aspect_fsl.features.encoding import extract, features_of
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.storage import naming_write_faults
 from aspect_fsl.training.augmentation import jittered

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from aspect_fsl.data.sampling import sample_from
-from aspect_fsl.features.encoding import embed_images
+from aspect_fsl.encoding.features import embed_images
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.reading import match_distances

@@ -12,8 +12,8 @@ from torch.nn import functional as F
 
 from aspect_fsl.data.classes import Classes
 from aspect_fsl.data.splits import SPLITS, own_splits, split_within
+from aspect_fsl.encoding.features import blank_features
 from aspect_fsl.evaluation.classifiers import MATCHING_SCALE
-from aspect_fsl.features.encoding import blank_features
 from aspect_fsl.losses import classic
 from aspect_fsl.losses.mining import MINERS, root
 from aspect_fsl.model.errors import InputError

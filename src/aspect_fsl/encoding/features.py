@@ -11,8 +11,8 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.features.cache import on_disk, open_cache
-from aspect_fsl.features.devices import (
+from aspect_fsl.encoding.cache import on_disk, open_cache
+from aspect_fsl.encoding.devices import (
     autocast,
     from_every_process,
     in_turn,

@@ -8,17 +8,16 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
-from accelerate import PartialState
-from accelerate.utils import parse_flag_from_env
 from torch import distributed
 
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.loading import load_model
-from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+
+if TYPE_CHECKING:
+    from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 PRECISIONS = ("auto", "fp32", "bf16")
 MOST_WORKERS = 8
@@ -28,22 +27,26 @@ Result = TypeVar("Result")
 
 
 def placed_model(
-    model: AspectCTMModel | str | os.PathLike[str] | None, device: str | None = None
-) -> AspectCTMModel:
+    model: "AspectCTMModel | str | os.PathLike[str] | None", device: str | None = None
+) -> "AspectCTMModel":
     """A checkpoint or the default, loaded onto the device. A model stays where it is, unless one is named."""
-    if isinstance(model, AspectCTMModel):
+    from aspect_fsl.model.loading import load_model
+
+    if not isinstance(model, str | os.PathLike | None):
         return place(model, device) if device else model
     chosen = choose_device(device)
     return load_model(model).to(chosen)
 
 
-def place(model: Any, device: str | torch.device | None = None) -> AspectCTMModel:
+def place(model: Any, device: str | torch.device | None = None) -> Any:
     return model.to(choose_device(device))
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
     """The one named, if this machine has it, or else the one that accelerate chooses."""
     if name is None:
+        from accelerate import PartialState
+
         return PartialState(cpu=cpu_is_asked_for()).device
     kind = torch.accelerator.current_accelerator(check_available=True)
     known = ["cpu"]
@@ -58,6 +61,8 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 
 
 def cpu_is_asked_for() -> bool:
+    from accelerate.utils import parse_flag_from_env
+
     return parse_flag_from_env("ACCELERATE_USE_CPU")
 
 

@@ -6,7 +6,7 @@ import torch
 from toys import small_model
 
 from aspect_fsl.data.folders import read_folder
-from aspect_fsl.features.encoding import encode
+from aspect_fsl.encoding.features import encode
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ from aspect_fsl.encoding.features import encode
 from aspect_fsl.model.bundled import REVISION, TOWER
 from aspect_fsl.model.fetching import fetch
 from aspect_fsl.search import query
-from aspect_fsl.search.moving import copy_index
+from aspect_fsl.search.build import copy_index
 from aspect_fsl.search.naming import chosen_aspect
 from aspect_fsl.search.rows import as_filter
 

@@ -31,7 +31,7 @@ from toys import QUICK, write_toys  # noqa: E402
 
 import aspect_fsl  # noqa: E402
 from aspect_fsl.model.backbones import TimmStages  # noqa: E402
-from aspect_fsl.search.moving import copy_index  # noqa: E402
+from aspect_fsl.search.build import copy_index  # noqa: E402
 from aspect_fsl_cli.main import app, run  # noqa: E402
 
 datasets.config.USE_PARQUET_EXPORT = False

@@ -15,7 +15,7 @@ from aspect_fsl_cli.main import app, run
 
 # A fresh interpreter for each job would spend its time on imports.
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["aspect_fsl.training.run", "aspect_fsl.search.building"])
+CONTEXT.set_forkserver_preload(["aspect_fsl.training.run", "aspect_fsl.search.build"])
 ONE_SHAPE = {"id": 0, "image": None} | dict.fromkeys(ATTRIBUTES, 0)
 CHANGES = {"os.mkdir", "os.rename", "os.remove", "os.rmdir", "sqlite3.connect"}
 

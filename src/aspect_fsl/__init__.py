@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from aspect_fsl.model.image_processing_aspect_ctm import AspectCTMImageProcessor
     from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
     from aspect_fsl.model.traversals import Traversal, register_traversal
-    from aspect_fsl.search.building import build_index
+    from aspect_fsl.search.build import build_index
     from aspect_fsl.search.index import Index
     from aspect_fsl.shapes.attributes import find_shapes
     from aspect_fsl.shapes.dataset import write_shapes
@@ -55,7 +55,7 @@ _LAZY = {
     "AspectCTMModel": "model.modeling_aspect_ctm",
     "Traversal": "model.traversals",
     "Index": "search.index",
-    "build_index": "search.building",
+    "build_index": "search.build",
     "default_model": "model.default",
     "register_traversal": "model.traversals",
     "classify": "evaluation.classifying",

@@ -19,3 +19,6 @@ class Memory:
             if name not in self._known or self._known[name][0] != depends_on:
                 self._known[name] = depends_on, make()
             return self._known[name][1]
+
+    def put(self, name: Hashable, depends_on: Hashable, result: object) -> None:
+        self.get(name, depends_on, lambda: result)

@@ -1,4 +1,4 @@
-"""How good a search is: precision at 10 and mean average precision."""
+"""The best of many values, and how good a search is: precision at 10 and mean average precision."""
 
 from collections.abc import Callable, Iterable
 
@@ -44,3 +44,23 @@ def among(points: np.ndarray, targets: np.ndarray, queries: int = 300) -> dict[s
     distances = np.square(points).sum(axis=1) - 2 * points[ids] @ points.T
     right = targets[ids].astype(np.float32) @ targets.T > 0
     return search_scores(distances.__getitem__, right.__getitem__, ids)
+
+
+def nearest(distances: np.ndarray, top_k: int) -> np.ndarray:
+    """The positions of the smallest distances. An infinite one is never among them."""
+    if not len(distances):
+        return np.zeros(0, int)
+    # A sample's k-th distance bounds the collection's, and leaves few rows to sort. The sort is stable,
+    # so that equal images come in the order of their names.
+    sample = distances[:: max(1, int((len(distances) / top_k) ** 0.5))]
+    close = np.flatnonzero(distances <= min(np.sort(sample)[:top_k][-1], np.finfo(np.float32).max))
+    return close[distances[close].argsort(kind="stable")[:top_k]]
+
+
+def largest(values: np.ndarray, count: int) -> np.ndarray:
+    """Their positions, in any order. A sample's threshold leaves few to look at."""
+    if len(values) <= count:
+        return np.arange(len(values))
+    sample = values[:: max(1, int((len(values) / count) ** 0.5))]
+    high = np.flatnonzero(values >= np.partition(sample, -count)[-count])
+    return high[np.argpartition(values[high], -count)[-count:]]

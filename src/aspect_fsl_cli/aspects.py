@@ -76,12 +76,12 @@ def label(
     device: options.Device = None,
 ) -> None:
     """Give every picture a value with a confidence, and point out labels that are likely wrong."""
-    from aspect_fsl import Index
     from aspect_fsl.data.writing import check_suffix, write_rows
+    from aspect_fsl.search.served import ServedIndex
 
     check_suffix(output, ".csv", ".jsonl", ".parquet")
-    gallery = Index(index, device=device)
-    gallery._check_output(output)
+    gallery = ServedIndex(index, device=device)
+    gallery.check_output(output)
     table = gallery.label(aspect).round({"confidence": 4})
     write_rows(output, list(table), table.itertuples(index=False))
     given, doubts = int(table.given.sum()), table[table.instead != ""].sort_values("confidence")

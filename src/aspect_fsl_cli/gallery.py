@@ -14,8 +14,8 @@ SHOWN_COLUMNS = 8
 
 
 def index(
-    folder: Annotated[Path, Argument(help="The gallery: every image below it is indexed.")],
-    output: Annotated[str, Option(help="The index's folder.")],
+    folder: Annotated[Path, Argument(help="The pictures: every image below it is indexed.")],
+    output: Annotated[str, Option(help="The index's folder, or a PostgreSQL URL.")],
     model: options.Model = None,
     table: options.Table = None,
     file_column: options.FileColumn = None,
@@ -30,12 +30,13 @@ def index(
     ] = None,
     skip_unreadable: options.SkipUnreadable = False,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Start anew, with another model or folder.")
+        bool, Option("--overwrite", help="Take another model or folder. What you gave is kept.")
     ] = False,
     device: options.Device = None,
 ) -> None:
-    """Encode a gallery once. Run it again to take in new, changed and deleted files."""
+    """Encode a folder once. Run it again to take in what has changed, or to mend the index."""
     from aspect_fsl import build_index
+    from aspect_fsl.stores import is_url
 
     built = build_index(
         folder,
@@ -50,7 +51,8 @@ def index(
         encoding=encoding,
         device=device,
     )
-    print(plain(f"{output} holds {len(built):,} images."))
+    # A URL may hold a password.
+    print(plain(f"{'The collection' if is_url(output) else output} holds {len(built):,} images."))
 
 
 def search(
@@ -79,14 +81,16 @@ def search(
 
     With no --aspect, --values or --example it is plain similarity.
     """
-    from aspect_fsl import Index
     from aspect_fsl.data.listing import check_output
+    from aspect_fsl.ingest.thumbnails import SMALL
+    from aspect_fsl.search.served import ServedIndex
+    from aspect_fsl.stores.batch import ADDED
 
     if plot:
         from aspect_fsl.evaluation import figures
 
         figures.check_figure_path(plot)
-    gallery = Index(index, device=device)
+    gallery = ServedIndex(index, device=device)
     named = options.weighted(aspect)
     words = options.values(values)
     check_output(plot, query, *examples or (), *like or (), *dislike or (), gallery.folder)
@@ -104,7 +108,7 @@ def search(
     )
     with warnings.catch_warnings(action="ignore"):
         read = gallery.read_aspect(examples or [])
-    note = aspect_note(read, bool(examples and gallery.model.config.vocabulary), named, words)
+    note = aspect_note(read, bool(examples and gallery.config.vocabulary), named, words)
     given = [query, text and f'"{text}"', "the likes" if like else None]
     subject = " and ".join(each for each in given if each)
     if json:
@@ -129,11 +133,18 @@ def search(
         say("No picture is left to be a hit; widen --where.")
     if plot:
 
-        def file(picture: str) -> Path:
-            return Path(picture) if Path(picture).exists() else gallery.folder / picture
+        def stored(name: str) -> Path | bytes:
+            """An added picture lies in no folder, and the folder may be on another machine."""
+            picture = gallery.picture(Path(name).as_posix())
+            there = picture.stamp != ADDED and (gallery.folder / name).exists()
+            return gallery.folder / name if there else gallery.thumbnail(picture, SMALL)
+
+        def file(picture: str) -> Path | bytes:
+            return Path(picture) if Path(picture).exists() else stored(picture)
 
         ranked = [
-            (gallery.folder / hit["file_name"], f"distance {hit['distance']:.3f}") for hit in hits
+            (stored(hit["file_name"]), hit["file_name"], f"distance {hit['distance']:.3f}")
+            for hit in hits[: figures.MOST_SHOWN]
         ]
         roles = {
             "query": [query] if query else [],
@@ -144,7 +155,7 @@ def search(
         asked = [(file(each), role) for role, pictures in roles.items() for each in pictures or ()]
         title = f"Most like {subject.replace(query, 'the query', 1) if query else subject}{note}"
         figures.save_figure(
-            figures.ranking_figure(asked, ranked, title, gallery.model.config.background), plot
+            figures.ranking_figure(asked, ranked, title, gallery.config.background), plot
         )
 
 
@@ -164,6 +175,6 @@ def copy(
     ] = False,
 ) -> None:
     """Copy an index into PostgreSQL with pgvector. The URL then serves in place of the index."""
-    from aspect_fsl.search.moving import copy_index
+    from aspect_fsl.search.build import copy_index
 
     print(f"Copied {len(copy_index(index, url, overwrite)):,} pictures.")

@@ -41,7 +41,7 @@ def serve(
     device: options.Device = None,
 ) -> None:
     """Serve an index over HTTP, with the explorer's page."""
-    from aspect_fsl import Index
+    from aspect_fsl.search.served import ServedIndex
     from aspect_fsl.web import serving
     from aspect_fsl.web.explorer import service
     from aspect_fsl.web.guard import Access, is_loopback
@@ -54,11 +54,9 @@ def serve(
         )
     if token and token == write_token:
         raise BadParameter("--write-token must differ from --token.")
-    gallery = Index(index, device=device)
+    gallery = ServedIndex(index, device=device)
     listener, address = serving.listen(host, port, 8000)
-    gallery._prepare(
-        None, *(name for name, each in gallery.aspects().items() if each["source"] == "saved")
-    )
+    gallery.prepare()
     print(
         f"Serving {len(gallery):,} pictures at {address} and the routes at /docs. Ctrl-C stops.",
         flush=True,
@@ -195,12 +193,13 @@ def app(
     if folder and not folder.is_dir():
         raise BadParameter(f"{folder} is not a folder; check the path.")
 
-    from aspect_fsl import Index
     from aspect_fsl.data.joining import TableFile
     from aspect_fsl.data.listing import is_index
     from aspect_fsl.encoding.cache import cache_folder, index_of
     from aspect_fsl.encoding.devices import placed_model
-    from aspect_fsl.search.building import Build
+    from aspect_fsl.ingest.folder import Build
+    from aspect_fsl.ingest.moved import adopt_index
+    from aspect_fsl.search.served import ServedIndex
     from aspect_fsl.web import serving
     from aspect_fsl.web.explorer import service
     from aspect_fsl.web.guard import Access, is_loopback
@@ -211,7 +210,7 @@ def app(
     index = str(folder) if folder and is_index(folder) else index
     source = TableFile.given(table, file_column)
     loaded = placed_model(model, device) if model else None
-    opening = Opening(Index(index, device=device) if index else None, loaded)
+    opening = Opening(ServedIndex(index, device=device) if index else None, loaded)
     listener, address = serving.listen(host, port, PAGE_PORT)
     private = is_loopback(host) or bool(password)
     if not private:
@@ -222,6 +221,8 @@ def app(
     route_warnings()
     if not index:
         pictures = folder or cache_folder() / "sample-badges"
+        if folder:
+            adopt_index(folder, model)
         path = index_of(pictures, model)
         say(f"The index, with all that you teach it, is kept in {path}.")
         opening.start(
@@ -230,6 +231,8 @@ def app(
                 path,
                 loaded,
                 skip_unreadable=True,
+                # An index in the cache follows its model when that is trained anew.
+                overwrite=bool(loaded),
                 device=device,
                 table=source,
             )

@@ -73,7 +73,7 @@ def match(
             )
         if plot:
             ranked = [
-                (file, f"score {hit['score']:.2f}")
+                (file, file, f"score {hit['score']:.2f}")
                 for hit, file in zip(ranking, files, strict=True)
             ]
             shown = [(query, "query"), *((each, "example") for each in examples or ())]

@@ -37,7 +37,7 @@ def test_search_is_exact_among_near_duplicates(
     for step in range(1, 9):
         pixels[0, step] += 1
         Image.fromarray(pixels).save(gallery / f"near-{step}.png")
-    monkeypatch.setattr("aspect_fsl.search.scan.VALUES_PER_CHUNK", 1000)
+    monkeypatch.setattr("aspect_fsl.aspects.scan.VALUES_PER_CHUNK", 1000)
     model, files = small_model(**settings), sorted(gallery.iterdir())
     examples = examples_of(toys, aspect) if aspect else []
     hits = build_index(gallery, tmp_path / "index", model=model).search(

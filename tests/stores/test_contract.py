@@ -9,7 +9,7 @@ from pictures import disc
 from toys import COLOURS, toy
 
 from aspect_fsl import Index, InputError, build_index
-from aspect_fsl.search.moving import copy_index
+from aspect_fsl.search.build import copy_index
 
 QUERY = "images/blue-large-left-0-0.png"
 EXAMPLES = [f"images/{colour}-small-right-0-0.png" for colour in COLOURS]
@@ -38,12 +38,12 @@ def assert_same(found, expected):
 @pytest.fixture
 def large(monkeypatch):
     """Makes 180 pictures count as many, of which a search measures few."""
-    monkeypatch.setattr("aspect_fsl.stores.files_view.FilesView.is_quick", lambda *_: False)
-    monkeypatch.setattr("aspect_fsl.stores.postgres.QUICK_ROWS", 0)
-    monkeypatch.setattr("aspect_fsl.stores.postgres.MOST_UNFILLED", 2)
-    monkeypatch.setattr("aspect_fsl.stores.derived.LEAST_ROWS", 100)
+    monkeypatch.setattr("aspect_fsl.stores.folder.view.FolderView.is_quick", lambda *_: False)
+    monkeypatch.setattr("aspect_fsl.stores.postgres.view.QUICK_ROWS", 0)
+    monkeypatch.setattr("aspect_fsl.stores.postgres.view.MOST_UNFILLED", 2)
+    monkeypatch.setattr("aspect_fsl.stores.folder.derived.LEAST_ROWS", 100)
     for name, value in {"SPARE": 5, "SHORTLIST": 60, "ROUND": 10}.items():
-        monkeypatch.setattr(f"aspect_fsl.search.shortlist.{name}", value)
+        monkeypatch.setattr(f"aspect_fsl.search.candidates.{name}", value)
 
 
 def test_it_gives_the_hits_labels_and_vectors_of_the_folder(place, built):
@@ -96,8 +96,7 @@ def test_another_reader_sees_each_change(place, toys):
             index.add(name, disc("red"))
 
 
-def test_a_reader_never_sees_half_an_update(place, toys, monkeypatch):
-    monkeypatch.setattr("aspect_fsl.stores.embedded.MOST_CHANGES", 5)
+def test_a_reader_never_sees_half_an_update(place, toys):
     writer, reader = Index(place), Index(place)
     writer.add("turn.png", toy(toys), {"colour": "red", "shop": "turning"})
 

@@ -1,8 +1,5 @@
 """Turn a catalog into arrays with one row an image: pixels, features or embeddings."""
 
-import hashlib
-import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -19,16 +16,14 @@ from aspect_fsl.encoding.devices import (
     is_main_process,
     keep_freed_memory,
     own_share,
-    resolve_precision,
     side_by_side,
 )
+from aspect_fsl.encoding.identity import features_key
 from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource, read_image
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
-# Raise this when reading, resizing or pooling changes what an image's features are.
-ENCODING_VERSION = 2
 PIXELS_PER_BATCH = 2**19
 
 
@@ -103,7 +98,7 @@ def encode(model: AspectCTMModel, catalog: Catalog, precision: str = "auto") -> 
 
     hashes = catalog.hashes
     distinct = np.sort(np.unique(hashes, return_index=True)[1])
-    with open_cache(encoder_key(model, precision)) as cache:
+    with open_cache(features_key(model, precision)) as cache:
         # Processes first share the work. The second round matters only if they share no disk.
         for ids in (own_share(distinct), distinct):
             missing = ids[~cache.holds(hashes[ids])]
@@ -170,36 +165,3 @@ def embed_images(
             )
         )
     return torch.cat(parts)
-
-
-def encoder_key(model: AspectCTMModel, precision: str) -> str:
-    """A name for everything besides the image that features depend on."""
-    names = (
-        "backbone",
-        "pooling",
-        "stages",
-        "image_size",
-        "image_mean",
-        "image_std",
-        "background",
-        "views",
-    )
-    settings = [getattr(model.config, name) for name in names]
-    settings += [ENCODING_VERSION, resolve_precision(precision, model.device)]
-    settings[:0] = [model.config.tower, model.config.backbone_size] if model.config.tower else []
-    towers = torch.nn.ModuleList([model.backbone, model.tower]) if model.tower else model.backbone
-    title = re.sub(r"[^\w.]+", "_", model.config.backbone)[-60:]
-    return f"{title}-{model.config.image_size}px-{settings[-1]}-{weights_digest(towers, settings)}"
-
-
-def weights_digest(module: torch.nn.Module, settings: object) -> str:
-    digest = hashlib.sha256(json.dumps(settings).encode())
-    for name, weights in sorted(module.state_dict().items()):
-        digest.update(name.encode() + weights.float().cpu().numpy().tobytes())
-    return digest.hexdigest()[:24]
-
-
-def model_identity(model: AspectCTMModel, precision: str) -> str:
-    """A name for everything besides the image that embeddings depend on."""
-    names = ("image_size", "image_mean", "image_std", "background", "views", "alignment_weight")
-    return weights_digest(model, [precision, *(getattr(model.config, name) for name in names)])

@@ -58,12 +58,12 @@ def task_sheet(catalog: Catalog, tasks: Tasks | None) -> Figure:
 
 
 def ranking_figure(
-    asked: Sequence[tuple[str | Path, str]],
-    ranked: Sequence[tuple[str | Path, str]],
+    asked: Sequence[tuple[str | Path | bytes, str]],
+    ranked: Sequence[tuple[str | Path | bytes, str, str]],
     heading: str,
     background: Sequence[int],
 ) -> Figure:
-    """The pictures that were given above the best results, each a file with a caption."""
+    """What was given, with captions, above the best results, with names and captions."""
     ranked = ranked[:MOST_SHOWN]
     columns = min(6, max(len(asked), len(ranked), 4))
     top = -(-len(asked) // columns)
@@ -75,15 +75,17 @@ def ranking_figure(
             title,
             QUERY if title == "query" else None,
         )
-    for rank, (axes, (path, caption)) in enumerate(zip(grid[top:].flat, ranked, strict=False), 1):
+    for rank, (axes, (file, name, caption)) in enumerate(
+        zip(grid[top:].flat, ranked, strict=False), 1
+    ):
         show(
             axes,
-            read_image(path, THUMBNAIL, background),
+            read_image(file, THUMBNAIL, background),
             f"{rank}. {caption}",
             RIGHT if rank == 1 else None,
         )
         axes.set_xlabel(
-            textwrap.fill(valid(Path(path).name), 26, max_lines=2, placeholder="..."),
+            textwrap.fill(valid(Path(name).name), 26, max_lines=2, placeholder="..."),
             fontsize=7,
             parse_math=False,
         )

@@ -1,1 +1,1 @@
-"""A gallery, indexed once and searched in any aspect."""
+"""A collection, indexed once and searched in any aspect."""

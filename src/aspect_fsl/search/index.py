@@ -1,66 +1,60 @@
 """The public face of an index."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from itertools import product
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-import pandas as pd
-import torch
 
-from aspect_fsl.data.listing import check_output
-from aspect_fsl.data.writing import check_suffix, write_rows
-from aspect_fsl.encoding.devices import in_turn
-from aspect_fsl.memory import Memory
+from aspect_fsl.ingest import changes
+from aspect_fsl.ingest.thumbnails import KEPT, as_jpeg
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
-from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.task_forms import check_examples
-from aspect_fsl.search import changing, labelling, naming, rows, teaching
-from aspect_fsl.search.collection import Collection, Name, Pictures, listed
-from aspect_fsl.search.query import Query, search
-from aspect_fsl.search.rows import Where
-from aspect_fsl.search.short import Short, recall
-from aspect_fsl.stores import store_at
-from aspect_fsl.stores.base import Change, NotFound, Stale
+from aspect_fsl.search.collection import Collection
+from aspect_fsl.search.definitions import defined
+from aspect_fsl.search.export import export, short_vectors
+from aspect_fsl.search.filters import Where, page
+from aspect_fsl.search.labels import label
+from aspect_fsl.search.names import known_aspects
+from aspect_fsl.search.query import Query, prepare, search
+from aspect_fsl.search.snapshot import Pictures, Snapshot, listed
+from aspect_fsl.stores.base import NotFound
+from aspect_fsl.stores.batch import Batch
 
-EXPORTED_LENGTH = 256
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 
 class Index:
-    """The embeddings of a gallery, with the model that made them. `build_index` writes one.
+    """The embeddings of a collection, with the model that made them. `build_index` writes one.
 
     Wherever it takes a picture it also takes a `file_name` of the index, and then encodes nothing.
     A path that exists comes first. `path` may be the URL of a collection in PostgreSQL.
     """
 
     def __init__(self, path: str | os.PathLike[str], *, device: str | None = None) -> None:
-        self._path, self._store = path, store_at(path)
-        self._memory, self._device = Memory(), device
-
-    @contextmanager
-    def _now(self) -> Iterator[Collection]:
-        with self._store.view() as view, torch.no_grad(), in_turn(self._device):
-            yield Collection(view, self._memory, self._device)
+        self._collection = Collection.at(path, device)
 
     def __len__(self) -> int:
-        with self._now() as now:
+        with self._collection.now() as now:
             return len(now.view)
 
     @property
     def folder(self) -> Path:
-        """Where the gallery lay when it was indexed. Searching does not need it."""
-        with self._now() as now:
+        """Where the pictures lay when they were indexed. Searching does not need it."""
+        with self._collection.now() as now:
             return now.view.folder
 
     @property
-    def model(self) -> AspectCTMModel:
-        with self._now() as now:
+    def model(self) -> "AspectCTMModel":
+        with self._collection.now() as now:
             return now.model
 
     def search(
@@ -79,7 +73,7 @@ class Index:
     ) -> list[dict[str, Any]]:
         """The closest images, as `{"file_name", "distance"}`, and their `"row"` if there is a table.
 
-        A query that is in the gallery finds itself.
+        A query that is in the collection finds itself.
 
         Args:
             examples: Pictures that differ in the aspect. With no aspect at all it is plain similarity.
@@ -94,25 +88,25 @@ class Index:
             listed, (examples, like, dislike), ("examples", "likes", "dislikes")
         )
         asked = Query(query, examples, aspect, values, text, like, dislike, where, top_k, exact)
-        while True:
-            with suppress(Stale), self._now() as now:
-                return search(now, asked)
+        return search(self._collection, asked)
 
     def read_aspect(self, examples: Pictures) -> str | None:
         """The name of the aspect that the model reads from these examples, if it knows one."""
         check_examples(len(examples))
-        with self._now() as now:
+        with self._collection.now() as now:
             if not len(examples):
                 return None
-            return reading.read_aspect(now.model, now.embed(examples), gallery=now.seen_by_gate)
+            return reading.read_aspect(
+                now.reader, now.embed(examples), gallery=now.sample.seen_by_gate
+            )
 
     def aspects(self) -> dict[str, dict[str, Any]]:
         """Every name that `search` takes, with its `source`, and its `values` if it has any.
 
         A `saved` aspect hides a `trained` one of its name, that a `built-in` one, and that a `column`.
         """
-        with self._now() as now:
-            return naming.known_aspects(now)
+        with self._collection.now() as now:
+            return known_aspects(now)
 
     def define(
         self,
@@ -137,83 +131,64 @@ class Index:
             reading.check_one_way(examples=examples, **way)
         if not (isinstance(name, str) and (key := fold(name))):
             raise InputError("An aspect needs a name; give one.")
-        with self._now() as now:
-            if column is not None or labels or (labels is not None and values is None):
-                known = {} if column is None else teaching.column_labels(now, column)
-                known |= teaching.given_labels(now, labels or {})
-                more = reading.checked_values(values, least=1) if values else ()
-                saved = teaching.from_labels(now, column or name, known, more)
-            elif values is not None:
-                saved = teaching.from_values(now, values)
-            elif examples := listed(examples, "examples"):
-                saved = teaching.from_examples(now, examples)
-            else:
-                raise InputError(f"Say what {name} is, with --values, --example or --column.")
-        self._store.save_aspect(key, saved.to_bytes())
-        self._prepare(key)
+        with self._collection.now() as now:
+            saved = defined(now, name, values, examples, column, labels)
+        self._collection.change(lambda now: Batch(now.settings, aspects={key: saved.to_bytes()}))
+        # It is saved, whether or not this works.
+        with suppress(InputError, OSError):
+            prepare(self._collection, key)
         return saved.quality
 
     def forget(self, name: str) -> None:
         """Delete a saved aspect."""
-        with self._now() as now:
+
+        def without(now: Snapshot) -> Batch:
             if (key := fold(name)) not in now.view.aspects:
                 raise NotFound(f"The index has no saved aspect {name!r}.")
-        self._store.save_aspect(key, None)
+            return Batch(now.settings, aspects={key: None})
 
-    def _prepare(self, *aspects: str | None) -> None:
-        """Have the store derive now what the first search in each aspect would wait for."""
-        with self._now() as now:
-            needed = not now.view.is_quick({})
-            names = (
-                [Name(each.name) for each in now.view.records(now.view.select({})[:1])]
-                if needed
-                else []
-            )
-        for name, aspect in product(names, aspects):
-            self.search(name, aspect=aspect, top_k=1)
+        self._collection.change(without)
 
     def add(
         self, file_name: str, picture: ImageSource, row: Mapping[str, Any] | None = None
     ) -> None:
         """Add a picture, or replace the one of that name. It is on disk when this returns."""
-        with self._now() as now:
-            name, cells = changing.checked_name(file_name), changing.as_cells(now, row)
-            change = Change(name, changing.new_picture(now, name, picture), cells)
-        self._store.write(change, now.view.settings["model"])
+        hash = changes.checked_hash(changes.checked_name(file_name), picture)
+        with self._collection.now() as now:
+            encoded = now.settings.encoder, now.encode([picture])[0].cpu().numpy()
+        new = changes.Upload(file_name, hash, *encoded, as_jpeg(picture, KEPT))
+        self._collection.change(lambda now: changes.added(now.view, new, row))
 
     def update(self, file_name: str, row: Mapping[str, Any]) -> None:
         """Set these cells of a picture's row. None empties a cell."""
-        with self._now() as now:
-            change = Change(file_name, cells=changing.as_cells(now, row))
-        self._store.write(change, now.view.settings["model"])
+        self._collection.change(lambda now: changes.updated(now.view, file_name, row))
 
     def remove(self, file_name: str) -> None:
-        """Take a picture and its row out of the index. Its file stays."""
-        with self._now() as now:
-            model = now.view.settings["model"]
-        self._store.write(Change(file_name, remove=True), model)
+        """Take a picture and its row out of the index. A file in the folder stays."""
+        self._collection.change(lambda now: changes.removed(now.view, file_name))
 
     def rows(
         self, *, where: Where | None = None, offset: int = 0, limit: int | None = None
     ) -> list[dict[str, Any]]:
         """The pictures that pass, as `{"file_name", "row"}`."""
-        with self._now() as now:
-            return rows.page(now, where, offset, limit)[1]
+        with self._collection.now() as now:
+            return page(now, where, offset, limit)["rows"]
 
-    def label(self, aspect: str) -> pd.DataFrame:
+    def label(self, aspect: str) -> "pd.DataFrame":
         """Every picture's `file_name`, its `value` of an aspect or column, and the `confidence` in that.
 
         A label that was `given` stays. If it is probably wrong, `instead` has the likelier value.
         """
-        with self._now() as now:
-            return labelling.label(now, aspect)
+        with self._collection.now() as now:
+            return label(now, aspect)
 
     def vectors(self, pictures: Pictures, *, aspect: reading.Names) -> np.ndarray:
         """What `export` would write for these pictures, (pictures, length)."""
         if not listed(pictures, "pictures"):
             raise InputError("Give at least one picture.")
-        with self._now() as now:
-            return _short(now, aspect)(now.model.parts(now.embed(pictures))[None])[0].cpu().numpy()
+        with self._collection.now() as now:
+            short = short_vectors(now, aspect)
+            return short(now.reader.parts(now.embed(pictures))[None])[0].cpu().numpy()
 
     def export(self, output: str | os.PathLike[str], *, aspect: reading.Names) -> dict[str, Any]:
         """Write each `file_name` with a `vector`, as parquet or JSON Lines.
@@ -222,23 +197,15 @@ class Index:
             Their number as `pictures`, their `length`, whether their squared distance is `exact`ly the
             aspect's, and the measured `recall` at 10 if it is not.
         """
-        check_suffix(output := Path(output), ".parquet", ".jsonl")
-        self._check_output(output)
-        with self._now() as now:
-            short = _short(now, aspect)
-            ids, vectors = now.view.scan(now.work(short), {})
-            names = [record.name for record in now.view.records(ids)]
-            write_rows(output, ["file_name", "vector"], zip(names, vectors, strict=True))
-            found = {"pictures": len(ids), "length": vectors.shape[1], "exact": short.exact}
-            return found if short.exact else found | {"recall": recall(now, short, ids, vectors)}
-
-    def _check_output(self, output: Path) -> None:
-        with self._now() as now:
-            source = now.view.settings.get("table", {}).get("source")
-            check_output(output, self._path, now.view.folder, source and now.view.folder / source)
+        with self._collection.now() as now:
+            return export(now, Path(output), aspect, self._collection.store.path)
 
 
-def _short(collection: Collection, aspect: reading.Names) -> Short:
-    return Short(
-        naming.chosen_aspect(collection, [], aspect, None), collection.sample, EXPORTED_LENGTH
-    )
+Kind = TypeVar("Kind", bound=Index)
+
+
+def index_over(collection: Collection, kind: type[Kind]) -> Kind:
+    """Of a collection that is open already, with all that it has loaded."""
+    index = kind.__new__(kind)
+    index._collection = collection
+    return index

@@ -1,28 +1,32 @@
-"""One search: what is asked, the distance that this makes, and the hits."""
+"""One search: what is asked, the aspect that this makes, and the hits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from aspect_fsl.aspects.examples import from_examples
+from aspect_fsl.aspects.marks import MAX_MARKS, FromLikes, Scores
+from aspect_fsl.aspects.text import from_text
 from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Aspect, Parts
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
-from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.task_forms import check_examples
+from aspect_fsl.ranking import nearest
+from aspect_fsl.search.candidates import by_short_vectors, by_traits
 from aspect_fsl.search.collection import Collection
-from aspect_fsl.search.marks import MAX_MARKS, marked_direction
-from aspect_fsl.search.naming import chosen_aspect
-from aspect_fsl.search.rows import Where, as_filter, shown_row
-from aspect_fsl.search.scan import nearest
-from aspect_fsl.search.shortlist import by_short_vectors, by_traits
-
-# From one task's candidates, (1, N, ...), to their distances, (1, N).
-Measure = Callable[[Parts], Tensor]
+from aspect_fsl.search.filters import Where, as_filter
+from aspect_fsl.search.names import combined
+from aspect_fsl.search.rows import shown_rows
+from aspect_fsl.search.snapshot import Name, Pictures, Snapshot
+from aspect_fsl.stores.base import Stale
+from aspect_fsl.stores.predicates import Filter
 
 # More hits than this are found by measuring every picture.
 MOST_APPROXIMATE = 2000
@@ -33,15 +37,15 @@ class Query:
     """The arguments of `Index.search`."""
 
     query: ImageSource | None
-    examples: list[ImageSource]
-    aspect: reading.Names | None
-    values: Sequence[str] | None
-    text: str | None
-    like: list[ImageSource]
-    dislike: list[ImageSource]
-    where: Where | None
-    top_k: int
-    exact: bool
+    examples: Pictures = ()
+    aspect: reading.Names | None = None
+    values: Sequence[str] | None = None
+    text: str | None = None
+    like: Pictures = ()
+    dislike: Pictures = ()
+    where: Where | None = None
+    top_k: int = 10
+    exact: bool = False
 
     def __post_init__(self) -> None:
         check_examples(len(self.examples))
@@ -70,96 +74,108 @@ class Query:
 
 
 def search(collection: Collection, asked: Query) -> list[dict[str, Any]]:
-    view, where = collection.view, as_filter(collection, asked.where)
-    # The query first, so that a mistyped one does not wait for a column to be fitted.
-    query = None if asked.query is None else collection.embed([asked.query])
-    aspect = chosen_aspect(collection, asked.examples, asked.aspect, asked.values)
-    (measure, hint) = _measure(collection, asked, aspect, query)
-    marked = collection.hashes(asked.marks)
-    work, count = collection.work(measure), asked.top_k + len(marked)
-    if asked.exact or count > MOST_APPROXIMATE or view.is_quick(where):
-        ids, distances = view.scan(work, where)
-    elif (
-        asked.query is not None
-        and query is not None
-        and isinstance(asked.aspect, str)
-        and not (asked.marks or asked.text)
-    ):
-        name, parts = fold(asked.aspect), collection.model.parts(query)[None]
-        ids = by_short_vectors(collection, name, aspect, parts, where, count)
-        # Among many pictures that are sure of one value, rounding could lose the query itself.
-        if (own := collection.id_of(asked.query)) is not None:
-            row = view.records([own])[0].row
-            if all(row.get(key) in cells for key, cells in where.items()):
-                ids = np.union1d(ids, [own])
-        distances = view.apply(work, ids)
-    else:
-        ids, distances = by_traits(collection, measure, hint(), where, count)
+    while True:
+        with suppress(Stale), collection.now() as now:
+            return _hits(now, asked)
+
+
+def prepare(collection: Collection, *aspects: str | None) -> None:
+    """Have the store derive now what the first search in each aspect would wait for."""
+    with collection.now() as now:
+        if now.view.is_quick():
+            return
+        first = Name(now.view.pictures(now.view.select()[:1])[0].name)
+    for aspect in aspects:
+        search(collection, Query(first, aspect=aspect, top_k=1))
+
+
+def _hits(now: Snapshot, asked: Query) -> list[dict[str, Any]]:
+    where = as_filter(now, asked.where)
+    aspect, query = aspect_and_query(now, asked)
+    marked = now.hashes(asked.marks)
+    count = asked.top_k + len(marked)
+    ids, distances = _measured(now, asked, aspect, query, where, count)
     # A marked picture may have copies, and none of them is a hit.
     while True:
         places = nearest(distances, count)
-        found = zip(view.records(ids[places]), distances[places].tolist(), strict=True)
-        hits = [(record, distance) for record, distance in found if record.hash not in marked]
+        found = zip(now.view.pictures(ids[places]), distances[places].tolist(), strict=True)
+        hits = [(each, distance) for each, distance in found if each.hash not in marked]
         if len(hits) >= asked.top_k or len(places) < count:
             break
         count *= 2
+    hits = hits[: asked.top_k]
+    rows = shown_rows(now, [each for each, _ in hits])
     return [
-        {"file_name": record.name, "distance": distance}
-        | ({"row": shown_row(collection, record)} if view.columns else {})
-        for record, distance in hits[: asked.top_k]
+        {"file_name": each.name, "distance": distance} | (row if now.settings.columns else {})
+        for (each, distance), row in zip(hits, rows, strict=True)
     ]
 
 
-def _measure(
-    collection: Collection, asked: Query, aspect: Aspect, query: Tensor | None
-) -> tuple[Measure, Callable[[], Tensor | None]]:
-    """The distance, and what gives traits that close pictures probably have."""
-    model, measures = collection.model, list[Measure]()
+def _measured(
+    now: Snapshot, asked: Query, aspect: Aspect, query: Parts, where: Filter, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ids that pass, or the likely ones among many, with their distances."""
+    view, measure = now.view, partial(aspect.distances, query)
+    if asked.exact or count > MOST_APPROXIMATE or view.is_quick(where):
+        return view.scan(now.work(measure), where)
+    if (
+        asked.query is not None
+        and isinstance(asked.aspect, str)
+        and not (asked.marks or asked.text)
+    ):
+        ids = by_short_vectors(now, asked.aspect, query, where, count)
+        # Among many pictures that are sure of one value, rounding could lose the query itself.
+        if (own := now.id_of(asked.query)) is not None:
+            row = view.rows([own])[0] if where else {}
+            if all(each.admits(row.get(each.column, "")) for each in where):
+                ids = np.union1d(ids, [own])
+        return ids, view.apply(now.work(measure), ids)
+    hint = next((term.hint for _, term in aspect.terms if isinstance(term, Scores)), None)
+    if hint is None and asked.query is not None:
+        hint = now.sample.traits(query)[0, 0]
+    return by_traits(now, measure, hint, where, count)
+
+
+def aspect_and_query(now: Snapshot, asked: Query) -> tuple[Aspect, Parts]:
+    """With no query picture the aspect heeds none, and gets one of zeros."""
+    reader, sample = now.reader, now.sample
+    # The query first, so that a mistyped one does not wait for a column to be fitted.
+    own = None if asked.query is None else now.embed([asked.query])
+    query = sample.parts[None, :1].map(torch.zeros_like) if own is None else reader.parts(own)[None]
+    aspects = []
     # With marks and no aspect, the query is just one more like.
-    if asked.told or (query is not None and not asked.marks):
-        anchors = model.parts(collection.embed(asked.like) if query is None else query)[:, None]
-
-        def from_anchors(parts: Parts) -> Tensor:
-            each = [aspect.distances(anchors[[place]], parts) for place in range(len(anchors.raw))]
-            return each[0] if len(each) == 1 else torch.stack(each).mean(dim=0)
-
-        measures.append(from_anchors)
+    if own is not None and (asked.told or not asked.marks):
+        aspects.append(_told(now, asked))
+    elif asked.told:
+        likes = reader.parts(now.embed(asked.like))[:, None]
+        aspects.append(Aspect.of(FromLikes(_told(now, asked), likes)))
     if asked.text:
-        words = reading.encode_words(model, [asked.text])[0]
-        measures.append(lambda parts: (parts.meaning - words).square().sum(dim=2))
-
-    def own_traits() -> Tensor | None:
-        return None if query is None else collection.traits(model.parts(query)[None])[0, 0]
-
-    if len(measures) == 1 and not asked.marks:
-        return measures[0], own_traits
-    scores = [_as_score(each, collection.sample, len(measures)) for each in measures]
-
-    def prior(parts: Parts) -> Tensor:
-        return sum((each(parts) for each in scores), parts.raw.new_zeros(parts.raw.shape[:2]))
-
-    if not asked.marks:
-        return lambda parts: (-prior(parts)).exp(), own_traits
-    marked, liked = _marked(collection, asked, query)
-    traits = collection.traits
-    direction = marked_direction(traits(marked)[0], liked, prior(marked)[0])
-    hint = direction + (traits(marked)[0][liked].mean(dim=0) if scores else 0)
-    return lambda parts: (-prior(parts) - traits(parts) @ direction).exp(), lambda: hint
+        aspects.append(from_text(reader, asked.text))
+    if len(aspects) == 1 and not asked.marks:
+        return aspects[0], query
+    scores = Scores.of(aspects, query, sample.parts)
+    if asked.marks:
+        scores = scores.with_marks(sample.traits, query, *_marked(now, asked, own))
+    return Aspect.of(scores), query
 
 
-def _as_score(measure: Measure, sample: Parts, among: int) -> Measure:
-    """The sample's best picture gets its share of 1, and a typical one 0."""
-    usual = measure(sample[None])
-    typical, span = usual.mean(), (usual.mean() - usual.min()).clamp(min=0.05 * usual.mean() + 1e-9)
-    return lambda parts: (typical - measure(parts)) / (span * among)
+def _told(now: Snapshot, asked: Query) -> Aspect:
+    if asked.aspect:
+        return combined(now, asked.aspect)
+    if asked.values is not None:
+        term = reading.values_term(now.reader, asked.values, now.sample.gallery)
+        return reading.from_term(now.reader, term)
+    if asked.examples:
+        return from_examples(now.sample, now.embed(asked.examples))
+    return now.reader.plain()
 
 
-def _marked(collection: Collection, asked: Query, query: Tensor | None) -> tuple[Parts, Tensor]:
-    marked, liked = collection.embed(asked.marks), np.arange(len(asked.marks)) < len(asked.like)
+def _marked(now: Snapshot, asked: Query, query: Tensor | None) -> tuple[Parts, Tensor]:
+    marked, liked = now.embed(asked.marks), np.arange(len(asked.marks)) < len(asked.like)
     rows = [each.tobytes() for each in marked.cpu().numpy()]
     for place, row in enumerate(rows[: len(asked.like)], start=1):
         if row in rows[len(asked.like) :]:
             raise InputError(f"A picture is both liked and disliked (like {place}); keep one mark.")
     if query is not None:
         marked, liked = torch.cat([marked, query]), np.append(liked, True)
-    return collection.model.parts(marked)[None], torch.as_tensor(liked, device=marked.device)
+    return now.reader.parts(marked)[None], torch.as_tensor(liked, device=marked.device)

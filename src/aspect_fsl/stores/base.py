@@ -1,23 +1,25 @@
-"""What search needs of a store."""
+"""What every store does."""
 
 import warnings
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.stores.batch import ADDED, WHOLE, Batch, Embeddings, Picture, Table
+from aspect_fsl.stores.predicates import Filter
+from aspect_fsl.stores.settings import Settings
 
-# For each column, the cells that pass.
-Filter = Mapping[str, Collection[str]]
+Ids = Sequence[int] | np.ndarray
+LOST_TABLE = "its table"
 # From embeddings as they are stored to a number or a vector for each.
 Work = Callable[[np.ndarray], np.ndarray]
-
 
 # Mapped rows are read-only, and nothing here writes to them.
 warnings.filterwarnings("ignore", "The given NumPy array is not writable")
@@ -27,12 +29,20 @@ class Unavailable(InputError):
     """The store cannot be reached or written just now. Trying again later may work."""
 
 
+class Damaged(Unavailable):
+    """Something that was computed is lost."""
+
+
 class NotFound(InputError):
     pass
 
 
 class Stale(Exception):
     """The view has prepared something that only a newer one can see."""
+
+
+def no_such_picture(name: str) -> NotFound:
+    return NotFound(f"The index has no picture named {name!r}.")
 
 
 @dataclass(frozen=True)
@@ -49,104 +59,71 @@ class Space:
     euclidean: bool
 
 
-@dataclass(frozen=True)
-class Picture:
-    """
-    Attributes:
-        copy: A JPEG to show it by, since it lies in no folder.
-    """
-
-    hash: int
-    embedding: np.ndarray
-    copy: bytes
-
-
-@dataclass(frozen=True)
-class Change:
-    """What is None stays as it is. The `cells` go into the row, and an empty one is taken out."""
-
-    name: str
-    picture: Picture | None = None
-    cells: Mapping[str, str] | None = None
-    remove: bool = False
-
-    def row_after(self, row: Mapping[str, str]) -> dict[str, str]:
-        return {heading: cell for heading, cell in {**row, **(self.cells or {})}.items() if cell}
-
-
-def no_such_picture(name: str) -> NotFound:
-    return NotFound(f"The index has no picture named {name!r}.")
-
-
-@dataclass(frozen=True)
-class Record:
-    """
-    Attributes:
-        hash: Of the file's bytes.
-        row: Its filled cells, by heading.
-    """
-
-    name: str
-    hash: int
-    row: dict[str, str]
-
-
 class View(ABC):
-    """A store at one moment. An id means something only in the view that gave it.
+    """A store at one moment. Only the pictures that are present count, unless it says otherwise.
 
     Attributes:
-        settings: The `model`'s name in the store, its `identity`, the `precision`, and the `table`'s
-            `multiple` columns and `source`.
-        folder: Where the pictures lay when they were indexed.
+        title: The store, for messages.
         aspects: The saved ones, by name.
-        columns: The table's headings.
-        half: Whether embeddings are kept in half precision.
-        epoch: It stays the same for as long as the model and the sample do.
         version: It stays the same for as long as everything does.
+        folders: Where the pictures may lie, the likeliest first.
+        lost: What it lacks, in words.
     """
 
-    settings: Mapping[str, Any]
-    folder: Path
+    title: str
+    settings: Settings
     aspects: Mapping[str, bytes]
-    columns: list[str]
-    half: bool
-    epoch: Hashable
     version: Hashable
+    folders: list[Path]
+    lost: Sequence[str] = ()
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def load_model(self, device: str | None) -> AspectCTMModel: ...
+    def find(self, name: str, present: bool = True) -> int | None:
+        """The id of the picture with this name, or of the newest that had it and is gone."""
 
     @abstractmethod
-    def find(self, name: str) -> int | None:
-        """The id of the picture with this name."""
+    def select(self, where: Filter = ()) -> np.ndarray:
+        """The ids that pass, in the order of their names."""
 
     @abstractmethod
-    def select(self, where: Filter) -> np.ndarray:
-        """The ids that pass, in ascending order."""
+    def pictures(self, ids: Ids | None = None) -> list[Picture]:
+        """These, present or not, or else all that it has ever had, by id."""
 
     @abstractmethod
-    def records(self, ids: Sequence[int] | np.ndarray) -> list[Record]: ...
-
-    @abstractmethod
-    def embeddings(self, ids: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def sample(self) -> np.ndarray:
-        """The embeddings of up to a thousand or so pictures, drawn fairly."""
+    def rows(self, ids: Ids) -> list[dict[str, str]]:
+        """The filled cells of each."""
 
     @abstractmethod
     def cells(self, column: str) -> list[str]:
         """The distinct cells of a column, but for the empty one."""
 
     @abstractmethod
+    def table(self) -> Table:
+        """As it was read, without the cells that the user set."""
+
+    @abstractmethod
+    def regions(self) -> list[int]:
+        """Those that it has embeddings of."""
+
+    @abstractmethod
+    def embeddings(self, ids: np.ndarray, region: int = WHOLE) -> np.ndarray: ...
+
+    @abstractmethod
+    def by_hash(self, hashes: np.ndarray, region: int = WHOLE) -> Embeddings:
+        """Those of these that it has, in order."""
+
+    @abstractmethod
     def copy_of(self, hash: int) -> bytes | None:
         """A JPEG of the picture, if the store keeps one."""
 
     @abstractmethod
-    def is_quick(self, where: Filter) -> bool:
+    def _model_file(self, name: str) -> bytes: ...
+
+    @abstractmethod
+    def is_quick(self, where: Filter = ()) -> bool:
         """Whether to measure every picture that passes, and not only candidates."""
 
     @abstractmethod
@@ -156,36 +133,84 @@ class View(ABC):
     @abstractmethod
     def vectors(self, space: Space, ids: np.ndarray) -> np.ndarray: ...
 
-    def scan(self, work: Work, where: Filter) -> tuple[np.ndarray, np.ndarray]:
+    @cached_property
+    def folder(self) -> Path:
+        """An index may have moved with its pictures, or have been copied without them."""
+        if len(set(self.folders)) > 1:
+            names = [each.name for each in self.pictures(self.select()[:20]) if each.stamp != ADDED]
+            for folder in self.folders:
+                if any((folder / name).exists() for name in names):
+                    return folder
+        return self.folders[0]
+
+    def damaged(self, what: str) -> Damaged:
+        return Damaged(
+            f"The index {self.title} has lost {what}; run aspect-fsl index on {self.folder} again, "
+            "with this --output. That computes only what is missing, and keeps all that you gave."
+        )
+
+    def model_file(self, name: str) -> bytes:
+        if zlib.crc32(content := self._model_file(name)) != self.settings.model.files.get(name):
+            raise self.damaged(f"its model's {name}")
+        return content
+
+    def sample(self) -> np.ndarray:
+        return self.by_hash(np.array(self.settings.sample, np.int64)).rows
+
+    def scan(self, work: Work, where: Filter = ()) -> tuple[np.ndarray, np.ndarray]:
         """The ids that pass, and what `work` makes of each."""
         ids = self.select(where)
         return ids, self.apply(work, ids)
 
     def apply(self, work: Work, ids: np.ndarray) -> np.ndarray:
+        if not len(ids):
+            return np.zeros(0)
         parts = np.array_split(ids, len(ids) // 2048 + 1)
-        return (
-            np.concatenate([work(self.embeddings(part)) for part in parts])
-            if len(ids)
-            else np.zeros(0)
-        )
+        return np.concatenate([work(self.embeddings(part)) for part in parts])
 
 
 class Store(ABC):
-    # Of its files, if it has any.
-    path = Path()
+    """
+    Attributes:
+        path: Its folder. If it has none, its users may not see the pictures' either.
+    """
+
+    path: Path | None = None
 
     @abstractmethod
-    def view(self) -> AbstractContextManager[View]:
-        """The newest state, which no later write disturbs."""
+    def remains(self) -> AbstractContextManager[View | None]:
+        """The newest state, which no later write disturbs, whatever it has lost. None if it is new."""
 
     @abstractmethod
-    def save_aspect(self, name: str, content: bytes | None) -> None:
-        """None deletes it."""
+    def nothing_here(self) -> InputError: ...
+
+    @contextmanager
+    def view(self) -> Iterator[View]:
+        with self.remains() as view:
+            yield self.whole(view)
+
+    def whole(self, remains: View | None) -> View:
+        if remains is None:
+            raise self.nothing_here()
+        if remains.lost:
+            raise remains.damaged(" and ".join(remains.lost))
+        return remains
 
     @abstractmethod
-    def write(self, change: Change, model: str) -> None:
-        """It is on disk when this returns.
+    def append(self, make: Callable[[View | None], Batch]) -> None:
+        """Write what `make` makes of what remains, while other writers wait.
 
-        Args:
-            model: The name of the one that made the embedding.
+        All of it is on disk when this returns, and none of it counts if this raises.
         """
+
+    @abstractmethod
+    def building(self, overwrite: bool) -> AbstractContextManager[None]:
+        """Around a run over a folder. There is one at a time."""
+
+    @abstractmethod
+    def keep(self, embeddings: Embeddings) -> None:
+        """Put these by for a later batch, so that a run that is killed resumes. The newest count."""
+
+    @abstractmethod
+    def holds(self, encoder: str) -> np.ndarray:
+        """The hashes that it has sound embeddings of."""

@@ -11,7 +11,7 @@ from starlette.datastructures import UploadFile
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import check_header
 from aspect_fsl.model.task_forms import MAX_EXAMPLES
-from aspect_fsl.search.collection import Name
+from aspect_fsl.search.snapshot import Name
 
 MAX_PIXELS = 50_000_000
 MAX_UPLOADS = 16

@@ -10,12 +10,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, FastAPI, Query, Request, Response
 
 from aspect_fsl.data.writing import write_rows
-from aspect_fsl.model import reading
+from aspect_fsl.ingest.thumbnails import KEPT
 from aspect_fsl.model.images import ImageSource, read_scaled
-from aspect_fsl.model.spelling import fold
-from aspect_fsl.model.task_forms import choose_examples
-from aspect_fsl.search import exploring, naming
-from aspect_fsl.search.showing import KEPT
 from aspect_fsl.stores.base import NotFound
 from aspect_fsl.web import bodies
 from aspect_fsl.web.guard import Access
@@ -75,15 +71,11 @@ def _add_overview(
     @routes.get("/collection")
     async def collection(request: Request) -> Answer:
         def job() -> dict[str, Any]:
-            with opening()._now() as now:
-                return {
-                    "title": title or now.view.folder.name,
-                    "writable": access.may_write(request.headers),
-                    "words": now.model.config.knows_words,
-                    "aspects": naming.known_aspects(now),
-                    "dividing": exploring.dividing(now),
-                    "filters": exploring.filters(now),
-                }
+            writable = access.may_write(request.headers)
+            return {
+                "title": title or opening().folder.name,
+                "writable": writable,
+            } | opening().overview()
 
         return Answer(await lanes.search(job))
 
@@ -106,12 +98,8 @@ def _add_pictures(routes: APIRouter, opening: Opening, lanes: Lanes, uploads: Up
     @routes.get("/samples")
     async def samples() -> Answer:
         def job() -> list[dict[str, Any]]:
-            with opening()._now() as now:
-                found = now.memory.get(
-                    "samples",
-                    now.view.settings["model"],
-                    lambda: right_samples(opening.model or now.model),
-                )
+            index = opening()
+            found = index.from_model("samples", lambda: right_samples(opening.model or index.model))
             return [
                 {
                     "aspect": each.aspect,
@@ -127,22 +115,8 @@ def _add_pictures(routes: APIRouter, opening: Opening, lanes: Lanes, uploads: Up
     @routes.post("/match")
     async def match(request: Request) -> Answer:
         task = await bodies.read_body(request, bodies.Task)
-
-        def job() -> dict[str, Any]:
-            with opening()._now() as now:
-                candidates = task["candidates"] or []
-                examples = choose_examples(candidates, task["examples"])
-                embeddings = now.embed([task["query"], *candidates, *examples])
-                shown = embeddings[1 + len(candidates) :]
-                distances = reading.match_distances(now.model, embeddings, len(candidates))
-                return {
-                    "scores": (-distances / now.model.config.temperature).softmax(dim=0).tolist(),
-                    "aspect": reading.read_aspect(
-                        now.model, shown, warn_of_many=bool(task["examples"])
-                    ),
-                }
-
-        return Answer(await lanes.search.noting(job))
+        asked = task["query"], task["candidates"] or [], task["examples"]
+        return Answer(await lanes.search.noting(lambda: opening().match(*asked)))
 
 
 def _add_piles(routes: APIRouter, opening: Opening, lanes: Lanes) -> None:
@@ -150,25 +124,13 @@ def _add_piles(routes: APIRouter, opening: Opening, lanes: Lanes) -> None:
     async def piles(
         aspect: str, most: Annotated[int, Query(ge=1, le=bodies.MAX_HITS)] = 24
     ) -> Answer:
-        def job() -> dict[str, Any]:
-            with opening()._now() as now:
-                return exploring.piles(now, aspect, most)
-
-        return Answer(await lanes.search(job))
+        return Answer(await lanes.search(lambda: opening().piles(aspect, most)))
 
     @routes.post("/piles", dependencies=WRITING)
     async def move(request: Request) -> Answer:
         asked = await bodies.read_body(request, Move)
-
-        def job() -> dict[str, Any]:
-            with opening()._now() as now:
-                saved, before = exploring.relabelled(
-                    now, asked["aspect"], str(asked["file_name"]), asked["value"]
-                )
-            opening()._store.save_aspect(fold(asked["aspect"]), saved.to_bytes() if saved else None)
-            return {"before": before}
-
-        return Answer(await lanes.write(job))
+        label = asked["aspect"], str(asked["file_name"]), asked["value"]
+        return Answer({"before": await lanes.write(lambda: opening().relabel(*label))})
 
     @routes.get("/table")
     async def table(aspect: str) -> Response:

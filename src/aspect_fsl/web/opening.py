@@ -4,10 +4,12 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from aspect_fsl.ingest.folder import Build
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
-from aspect_fsl.search.building import Build, build_in_stages
-from aspect_fsl.search.index import Index
+from aspect_fsl.search.build import build_in_stages
+from aspect_fsl.search.index import index_over
+from aspect_fsl.search.served import ServedIndex
 from aspect_fsl.stores.base import Unavailable
 from aspect_fsl.web.lanes import noting
 
@@ -22,11 +24,13 @@ class Opening:
         notes: The warnings so far.
     """
 
-    def __init__(self, index: Index | None = None, model: AspectCTMModel | None = None) -> None:
+    def __init__(
+        self, index: ServedIndex | None = None, model: AspectCTMModel | None = None
+    ) -> None:
         self.index, self.model, self.notes = index, model, list[str]()
         self.progress: dict[str, Any] = {"busy": False, "done": 0, "total": 0, "error": None}
 
-    def __call__(self) -> Index:
+    def __call__(self) -> ServedIndex:
         if self.index is None:
             raise Unavailable(self.progress["error"] or "The first pictures are still being read.")
         return self.index
@@ -38,12 +42,12 @@ class Opening:
     def _build(self, build: Callable[[], Build]) -> None:
         try:
             with noting(self.notes):
-                for index in build_in_stages(
+                for collection in build_in_stages(
                     build(),
                     FIRST_STAGE,
                     lambda done, total: self.progress.update(done=done, total=total),
                 ):
-                    self.index = index
+                    self.index = index_over(collection, ServedIndex)
         except (InputError, OSError) as error:
             self.progress["error"] = str(error)
         except Exception as error:

@@ -9,10 +9,9 @@ import torch
 from fastapi import Depends, FastAPI, Query, Request, Response
 from pydantic import TypeAdapter
 
+from aspect_fsl.ingest.thumbnails import LARGE, SMALL
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.search import rows, showing
-from aspect_fsl.search.index import Index
-from aspect_fsl.stores.base import no_such_picture
+from aspect_fsl.search.served import ServedIndex
 from aspect_fsl.web import bodies
 from aspect_fsl.web.bodies import Addition, Definition, Search, documented, read_body
 from aspect_fsl.web.guard import MAX_REQUESTS, writer
@@ -40,12 +39,12 @@ def name_in(request: Request, prefix: str) -> str:
     )[2]
 
 
-def add_routes(app: FastAPI, index: Callable[[], Index], lanes: Lanes) -> None:
+def add_routes(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> None:
     _add_search(app, index, lanes)
     _add_pictures(app, index, lanes)
 
 
-def _add_search(app: FastAPI, index: Callable[[], Index], lanes: Lanes) -> None:
+def _add_search(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> None:
     @app.get("/health")
     async def health(request: Request) -> Answer:
         """503 if the store cannot be reached. It needs no token, and then leaves out the count."""
@@ -90,7 +89,7 @@ def _add_search(app: FastAPI, index: Callable[[], Index], lanes: Lanes) -> None:
         )
 
 
-def _add_pictures(app: FastAPI, index: Callable[[], Index], lanes: Lanes) -> None:
+def _add_pictures(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> None:
     @app.get("/rows")
     async def page(
         where: Annotated[str, Query(description="As in a search, written as JSON.")] = "{}",
@@ -99,24 +98,11 @@ def _add_pictures(app: FastAPI, index: Callable[[], Index], lanes: Lanes) -> Non
     ) -> Answer:
         """The pictures that pass, with their rows."""
         wanted: Any = TypeAdapter(bodies.Where).validate_python(bodies.as_json(where, "where"))
-
-        def job() -> dict[str, Any]:
-            with index()._now() as now:
-                return dict(
-                    zip(("total", "rows"), rows.page(now, wanted, offset, limit), strict=True)
-                )
-
-        return Answer(await lanes.quick(job))
-
-    def row_of(name: str) -> dict[str, Any]:
-        with index()._now() as now:
-            if (id := now.view.find(name)) is None:
-                raise no_such_picture(name)
-            return {"file_name": name, "row": rows.shown_row(now, now.view.records([id])[0])}
+        return Answer(await lanes.quick(lambda: index().page(wanted, offset, limit)))
 
     @app.get("/rows/{file_name:path}")
     async def row(file_name: str, request: Request) -> Answer:
-        return Answer(await lanes.quick(lambda: row_of(name_in(request, "/rows/"))))
+        return Answer(await lanes.quick(lambda: index().row(name_in(request, "/rows/"))))
 
     @app.patch("/rows/{file_name:path}", dependencies=WRITING)
     async def update(file_name: str, cells: bodies.Row, request: Request) -> Answer:
@@ -152,18 +138,11 @@ def _add_pictures(app: FastAPI, index: Callable[[], Index], lanes: Lanes) -> Non
         name = name_in(request, "/thumbnails/")
 
         def job() -> Response:
-            with index()._now() as now:
-                if (id := now.view.find(name)) is None:
-                    raise no_such_picture(name)
-                (record,) = now.view.records([id])
-                headers = {"ETag": f'"{record.hash}-{size}"'}
-                if request.headers.get("if-none-match") == headers["ETag"]:
-                    return Response(status_code=304, headers=headers)
-                side = showing.SMALL if size == "small" else showing.LARGE
-                return Response(
-                    showing.thumbnail(now.view, record, side),
-                    headers=headers,
-                    media_type="image/jpeg",
-                )
+            picture = index().picture(name)
+            headers = {"ETag": f'"{picture.hash}-{size}"'}
+            if request.headers.get("if-none-match") == headers["ETag"]:
+                return Response(status_code=304, headers=headers)
+            jpeg = index().thumbnail(picture, SMALL if size == "small" else LARGE)
+            return Response(jpeg, headers=headers, media_type="image/jpeg")
 
         return await lanes.quick(job)

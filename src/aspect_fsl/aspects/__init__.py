@@ -1,0 +1,1 @@
+"""From evidence to an `Aspect`: values, examples, labels, marks or text. And its saved form."""

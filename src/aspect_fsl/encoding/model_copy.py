@@ -1,0 +1,161 @@
+"""A model as the files that a store keeps, less the published weights, which it only names.
+
+The reader has files of its own, so that it loads with no backbone, and without transformers or timm.
+"""
+
+import json
+import os
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor
+
+from aspect_fsl.encoding.devices import choose_device, place
+from aspect_fsl.model.bundled import DEFAULT, LIGHT, default_reader
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.reader import Layout, Reader
+from aspect_fsl.stores.base import View
+from aspect_fsl.stores.settings import StoredModel, digest
+
+if TYPE_CHECKING:
+    from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+
+CONFIG, ALL_WEIGHTS, OWN_WEIGHTS = "config.json", "model.safetensors", "own.safetensors"
+READER, READER_WEIGHTS = "reader.json", "reader.safetensors"
+ENCODER_PARTS = ("backbone.", "tower.", "head.")
+# The checksum of the default model's own weights in an index of version 2, which names no source.
+DEFAULT_IN_VERSION_2 = 1452428016
+LIGHT_BACKBONE = "resnet18.a1_in1k"
+
+Files = dict[str, bytes]
+
+
+def as_files(model: "AspectCTMModel") -> tuple[StoredModel, Files]:
+    config, weights = model.config, {key: each.cpu() for key, each in model.state_dict().items()}
+    reading = {key: each for key, each in weights.items() if not key.startswith(ENCODER_PARTS)}
+    known = {name: getattr(config, name) for name in ("knows_words", "fixed_members")}
+    described = {"config": config.to_dict() | known, "layout": asdict(model.layout)}
+    own, published = _less_published(model, weights)
+    files = {
+        CONFIG: config.to_json_string().encode(),
+        OWN_WEIGHTS if published else ALL_WEIGHTS: _saved(own, shorten=bool(published)),
+        READER: json.dumps(described).encode(),
+        READER_WEIGHTS: _saved(reading),
+    }
+    checksums = {name: zlib.crc32(content) for name, content in files.items()}
+    name = f"model-{digest(*files.values(), published)}"
+    return StoredModel(name, checksums, published, _source(model, reading)), files
+
+
+def _saved(weights: dict[str, Tensor], shorten: bool = False) -> bytes:
+    """The bundled head came in half precision, and so loses nothing in it."""
+
+    def shortest(each: Tensor) -> Tensor:
+        exact = shorten and each.is_floating_point() and torch.equal(each.half().float(), each)
+        return (each.half() if exact else each).contiguous()
+
+    return save({key: shortest(each) for key, each in weights.items()}, {"format": "pt"})
+
+
+def _less_published(
+    model: "AspectCTMModel", weights: dict[str, Tensor]
+) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """A trained model keeps its timm backbone, which is small, so that its index needs no download."""
+    from aspect_fsl.model.backbones import repository_of
+    from aspect_fsl.model.fetching import WEIGHTS, cached
+
+    config, tower, sources = model.config, model.config.tower, {}
+    if model.bundled and (file := cached(str(repository_of(config.backbone)), WEIGHTS)):
+        sources["backbone"] = {"id": config.backbone, "revision": Path(file).parent.name}
+    if tower and tower["revision"] and cached(tower["name"], WEIGHTS, tower["revision"]):
+        part = "tower" if config.joined else "backbone"
+        sources[part] = {"id": tower["name"], "revision": tower["revision"]}
+    for part, source in list(sources.items()):
+        published = _published(config.image_size, part, source)
+        if all(torch.equal(each, weights[key]) for key, each in published.items()):
+            weights = {key: each for key, each in weights.items() if key not in published}
+        else:
+            del sources[part]
+    return weights, sources
+
+
+def _published(image_size: int, part: str, source: dict[str, str]) -> dict[str, Tensor]:
+    from aspect_fsl.model.backbones import pretrained_weights
+
+    weights = pretrained_weights(source["id"], image_size, source["revision"])
+    return {f"{part}.{key}": each for key, each in weights.items()}
+
+
+def _source(model: "AspectCTMModel", reading: dict[str, Tensor]) -> str | None:
+    if not model.bundled:
+        name = model.name_or_path or ""
+        return os.path.abspath(name) if os.path.exists(name) else name or None
+    if not model.config.gated:
+        return LIGHT
+    vocabulary, weights = default_reader()
+    same = all(torch.equal(each.to(reading[key]), reading[key]) for key, each in weights.items())
+    return DEFAULT if same and vocabulary == model.config.vocabulary else None
+
+
+def source_of(stored: StoredModel) -> str | None:
+    """Where to get the model again if its files are lost. Version 2 tells only of bundled ones."""
+    if stored.source or READER in stored.files:
+        return stored.source
+    if stored.published.get("backbone", {}).get("id") != LIGHT_BACKBONE:
+        return None
+    return DEFAULT if "tower" in stored.published else LIGHT
+
+
+def _config_and_weights(view: View, config: str, weights: str) -> tuple[Any, dict[str, Tensor]]:
+    """The default model reads with this release's vocabulary and gate, whichever it was stored with."""
+    stored = view.settings.model
+    try:
+        described, found = json.loads(view.model_file(config)), load(view.model_file(weights))
+    except (json.JSONDecodeError, UnicodeError, SafetensorError) as error:
+        raise view.damaged("its model") from error
+    if stored.source == DEFAULT or stored.files.get(OWN_WEIGHTS) == DEFAULT_IN_VERSION_2:
+        vocabulary, reading = default_reader()
+        (described["config"] if config == READER else described)["vocabulary"] = vocabulary
+        found |= reading
+    return described, found
+
+
+def load_reader(view: View, device: str | None) -> Reader | None:
+    """None if only the whole model will do: an older version stored it, or its traversal is a plug-in."""
+    if READER not in view.settings.model.files:
+        return None
+    described, weights = _config_and_weights(view, READER, READER_WEIGHTS)
+    if (config := SimpleNamespace(**described["config"])).traversal_module:
+        return None
+    reader = Reader.alone(config, Layout(**described["layout"]), weights)
+    # Asking accelerate would take longer than the search.
+    return (
+        reader.to(choose_device(device)) if device or torch.accelerator.is_available() else reader
+    )
+
+
+def load_model(view: View, device: str | None) -> "AspectCTMModel":
+    from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
+    from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+
+    stored = view.settings.model
+    own = OWN_WEIGHTS if stored.published else ALL_WEIGHTS
+    described, weights = _config_and_weights(view, CONFIG, own)
+    config = AspectCTMConfig.from_dict(described)
+    for part, source in stored.published.items():
+        try:
+            weights |= _published(config.image_size, part, source)
+        except InputError as error:
+            raise InputError(
+                f"The index {view.title} needs {source['id']} at revision {source['revision']}, which "
+                "cannot be fetched; connect to the Hugging Face Hub once."
+            ) from error
+    model = AspectCTMModel.from_weights(config, weights)
+    model.bundled = source_of(stored) in (DEFAULT, LIGHT) and bool(stored.published)
+    return place(model, device)

@@ -1,0 +1,128 @@
+"""One picture that is added, updated or removed, as a batch."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aspect_fsl.data.content import content_hash
+from aspect_fsl.data.headings import heading_of
+from aspect_fsl.data.text import as_text
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.gallery import SAMPLE
+from aspect_fsl.model.images import ImageSource, check_header, read_image
+from aspect_fsl.stores.base import Unavailable, View, no_such_picture
+from aspect_fsl.stores.batch import ADDED, Batch, Embeddings, Picture
+
+LONGEST_NAME = 1024
+Row = Mapping[str, Any] | None
+
+
+class Upload(NamedTuple):
+    """`copy` is a JPEG, to show it by and to encode again, since it lies in no folder."""
+
+    name: str
+    hash: int
+    encoder: str
+    embedding: np.ndarray
+    copy: bytes
+
+
+def checked_name(name: str) -> str:
+    """As a folder's listing would write it."""
+    plain = (
+        isinstance(name, str)
+        and name.isprintable()
+        and 0 < len(name) <= LONGEST_NAME
+        and "\\" not in name
+    )
+    if (
+        not plain
+        or PureWindowsPath(name).anchor
+        or ".." in name.split("/")
+        or PurePosixPath(name).as_posix() != name
+        or name == "."
+    ):
+        raise InputError(
+            f"{str(name)[:80]!r} is no file_name; write a relative path, such as new/a.jpg."
+        )
+    return name
+
+
+def checked_hash(name: str, picture: ImageSource) -> int:
+    if isinstance(picture, str | os.PathLike | bytes):
+        source = picture if isinstance(picture, bytes) else Path(picture)
+        check_header(source, name if isinstance(picture, bytes) else None)
+        return content_hash(source)
+    decoded = read_image(picture)
+    return content_hash(repr(decoded.size).encode() + decoded.tobytes())
+
+
+def drawn_sample(hashes: list[int]) -> list[int]:
+    """The lowest, which are a fair draw, whatever order the pictures came in."""
+    return np.unique(np.array(hashes, np.int64))[:SAMPLE].tolist()
+
+
+def added(view: View, new: Upload, row: Row) -> Batch:
+    """It takes the place, the row and the labels of a picture that has or had its name."""
+    settings = view.settings
+    if new.encoder != settings.encoder:
+        raise Unavailable(f"The index {view.title} has just got another model; try again.")
+    if (id := view.find(new.name)) is None and (id := view.find(new.name, present=False)) is None:
+        picture = Picture(settings.next_id, new.name, new.hash, ADDED)
+    else:
+        picture = view.pictures([id])[0]._replace(hash=new.hash, stamp=ADDED, present=True)
+    rows = new.embedding.astype("<f2" if settings.half else "<f4")[None]
+    return replace(
+        _resampled(view, _with_cells(view, picture, row)),
+        embeddings=[Embeddings(new.encoder, np.array([new.hash]), rows)],
+        copies=[(new.hash, new.copy)],
+    )
+
+
+def updated(view: View, name: str, row: Row) -> Batch:
+    return _with_cells(view, named_picture(view, name), row)
+
+
+def removed(view: View, name: str) -> Batch:
+    """Its labels stay, for the day that it returns."""
+    emptied = dict.fromkeys(view.settings.columns, "")
+    picture = named_picture(view, name)._replace(present=False, given=emptied)
+    return _resampled(view, Batch(view.settings, [picture]))
+
+
+def named_picture(view: View, name: str) -> Picture:
+    if (id := view.find(name)) is None:
+        raise no_such_picture(name)
+    return view.pictures([id])[0]
+
+
+def _with_cells(view: View, picture: Picture, row: Row) -> Batch:
+    """Under the table's own headings. A heading that it lacks makes a new column."""
+    if not isinstance(row, Mapping | None) or not all(map(as_text, row or ())):
+        raise InputError(
+            'Give the row as a mapping from columns to values, such as {"colour": "red"}.'
+        )
+    columns, given = list(view.settings.columns), dict(picture.given)
+    for name, value in (row or {}).items():
+        if heading := heading_of(columns, name):
+            given[heading] = as_text(value)
+        elif cell := as_text(value):
+            columns.append(as_text(name))
+            given[columns[-1]] = cell
+    next_id = max(view.settings.next_id, picture.id + 1)
+    settings = replace(view.settings, columns=columns, next_id=next_id)
+    return Batch(settings, [picture._replace(given=given)])
+
+
+def _resampled(view: View, batch: Batch) -> Batch:
+    """A small collection's sample keeps up with it. A large one's stays, as derived vectors hang on it."""
+    settings = replace(batch.settings, unsampled=batch.settings.unsampled + 1)
+    if len(view) <= 4 * SAMPLE and settings.unsampled > min(SAMPLE, len(view) / 2):
+        pictures = {each.id: each for each in [*view.pictures(view.select()), *batch.pictures]}
+        sample = drawn_sample([each.hash for each in pictures.values() if each.present])
+        settings = replace(settings, sample=sample or settings.sample, unsampled=0)
+    return replace(batch, settings=settings)

@@ -1,0 +1,100 @@
+"""Encode what a store lacks. Each batch is put by at once, so that a run that is killed resumes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.data.checks import skip_or_refuse
+from aspect_fsl.encoding.devices import from_every_process, keep_freed_memory, own_share
+from aspect_fsl.encoding.features import map_pixels
+from aspect_fsl.ingest.encoder import Encoder
+from aspect_fsl.ingest.survey import File
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.images import check_header, was_misread
+from aspect_fsl.stores.base import Store, View
+from aspect_fsl.stores.batch import VERSION_1, Embeddings, Picture
+
+
+def misread(
+    folder: Path, files: list[File], known: Sequence[Picture], encoder: Encoder
+) -> list[int]:
+    """The hashes of those whose embedding version 1 made from other pixels than we would see."""
+    doubtful, right = {each.hash for each in known if each.stamp == VERSION_1}, set()
+    asked = {each.hash: each.name for each in files if each.hash in doubtful}
+    for hash, name in asked.items():
+        # What cannot be read now is named when it is decoded.
+        with suppress(InputError):
+            if not was_misread(folder / name, encoder.model.config.background):
+                right.add(hash)
+    return list(asked.keys() - right)
+
+
+def encode_files(
+    store: Store,
+    encoder: Encoder,
+    folder: Path,
+    files: list[File],
+    held: np.ndarray,
+    skip_unreadable: bool,
+    progress: Callable[[int], None],
+) -> list[File]:
+    """Those whose hash is not `held`, and copies once. Gives all the files that can be read.
+
+    A file that is cut short shows only when it is decoded. It is refused after the rest, since decoding
+    everything twice would double the time for large photographs.
+    """
+    hashes, done = np.array([each.hash for each in files], np.int64), 0
+    new = np.flatnonzero(~np.isin(hashes, held))
+    names, hashes = [files[place].name for place in new], hashes[new]
+    paths, problems = [folder / name for name in names], dict[int, str]()
+
+    def everyones_problems() -> dict[int, str]:
+        return dict(sorted(each for own in from_every_process(problems) for each in own.items()))
+
+    for place in own_share(np.arange(len(new))).tolist():
+        try:
+            check_header(paths[place])
+        except InputError as error:
+            problems[place] = str(error)
+    if (found := everyones_problems()) and not skip_unreadable:
+        skip_or_refuse(found, len(files), skip=False)
+    distinct = own_share(np.sort(np.unique(hashes, return_index=True)[1]))
+    for embeddings in _encoded(
+        encoder, Catalog(folder.name, names, paths), hashes, distinct, problems
+    ):
+        store.keep(embeddings)
+        progress(done := done + len(embeddings.rows))
+    found = everyones_problems()
+    bad = np.flatnonzero(np.isin(hashes, hashes[list(found)])).tolist()
+    copies = {place: f"{paths[place]} is a copy of an unreadable file." for place in bad}
+    skip_or_refuse(copies | found, len(files), skip_unreadable)
+    unreadable = {names[place] for place in bad}
+    return [each for each in files if each.name not in unreadable]
+
+
+def encode_copies(view: View, encoder: Encoder, hashes: Sequence[int]) -> Iterator[Embeddings]:
+    """Of added pictures, from their JPEGs. One that has none that can be read is left out."""
+    for start in range(0, len(hashes), 1000):
+        copies = {
+            hash: jpeg for hash in hashes[start : start + 1000] if (jpeg := view.copy_of(hash))
+        }
+        catalog = Catalog("added", list(map(str, copies)), list(copies.values()))
+        yield from _encoded(encoder, catalog, np.array(list(copies)), np.arange(len(copies)), {})
+
+
+def _encoded(
+    encoder: Encoder,
+    catalog: Catalog,
+    hashes: np.ndarray,
+    places: np.ndarray,
+    problems: dict[int, str],
+) -> Iterator[Embeddings]:
+    keep_freed_memory()
+    encoder.model.eval().backbone.to(memory_format=torch.channels_last)
+    config = encoder.model.config
+    for batch, rows in map_pixels(encoder, catalog, places, config, "Indexing", problems):
+        yield Embeddings(encoder.identity, hashes[batch], rows)

@@ -1,0 +1,127 @@
+"""The model that a run over a folder encodes with, and whether the index's embeddings are its own."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import torch
+
+from aspect_fsl.encoding.devices import in_turn, placed_model, resolve_precision
+from aspect_fsl.encoding.features import blank_features, extract
+from aspect_fsl.encoding.identity import encoder_identity, identity_in_version_2
+from aspect_fsl.encoding.model_copy import READER, Files, as_files, load_model, source_of
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.stores.base import Damaged, View
+from aspect_fsl.stores.settings import StoredModel
+
+Named = AspectCTMModel | str | os.PathLike[str] | None
+# Longer embeddings are kept in half precision.
+MOST_BYTES = 8000
+ANEW = "choose another --output, or pass --overwrite, which keeps all that you gave the index"
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """
+    Attributes:
+        files: Those of the `stored` model, unless the index has them.
+        mends: Whether the index's own were damaged.
+    """
+
+    model: AspectCTMModel
+    identity: str
+    precision: str
+    half: bool
+    stored: StoredModel
+    files: Files
+    mends: bool = False
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        with in_turn(self.model.device):
+            features = extract(self.model, torch.from_numpy(pixels), self.precision)
+            return self.model.head(features).cpu().numpy().astype("<f2" if self.half else "<f4")
+
+
+@torch.no_grad()
+def new_encoder(model: AspectCTMModel, precision: str | None) -> Encoder:
+    precision = _resolved(model, precision)
+    half = 4 * model.eval().head(blank_features(model)).numel() > MOST_BYTES
+    return Encoder(model, encoder_identity(model, precision), precision, half, *as_files(model))
+
+
+def _resolved(model: AspectCTMModel, precision: str | None) -> str:
+    """A tower's index stays `auto`, so that a machine without bf16 can use it at full speed."""
+    if model.config.tower and precision in (None, "auto"):
+        return "auto"
+    return resolve_precision(precision or "fp32", model.device)
+
+
+def chosen_encoder(
+    old: View | None, named: Named, precision: str | None, overwrite: bool, device: str | None
+) -> Encoder:
+    """The index's own, unless another is named. One that differs only in its reader counts as its own."""
+    if old is None:
+        return new_encoder(placed_model(named, device), precision)
+    settings, mends = old.settings, _model_is_damaged(old)
+
+    @cache
+    def own() -> AspectCTMModel | None:
+        with suppress(Damaged):
+            return load_model(old, device)
+        return None
+
+    def made_them(model: AspectCTMModel) -> bool:
+        identity = encoder_identity(model, settings.precision)
+        return (
+            settings.encoder == identity
+            or settings.encoder == identity_in_version_2(model, settings.precision)
+            or (
+                (stored := own()) is not None
+                and encoder_identity(stored, settings.precision) == identity
+            )
+        )
+
+    if named is not None:
+        same = made_them(model := placed_model(named, device))
+    elif (stored := own()) is not None:
+        model, same = stored, True
+    elif (again := _from_source(old, device)) is not None and made_them(again):
+        model, same, mends = again, True, True
+    else:
+        raise InputError(
+            f"The index {old.title} has lost its model; name it with --model. If that is another one, "
+            "pass --overwrite too, which keeps all that you gave the index."
+        )
+    if not (same or overwrite):
+        raise InputError(f"The index {old.title} was built with another model; {ANEW}.")
+    precision = _resolved(model, precision or (settings.precision if same else None))
+    if same and precision != settings.precision and not overwrite:
+        raise InputError(f"The index {old.title} was built in {settings.precision}; {ANEW}.")
+    if not same or precision != settings.precision:
+        new = new_encoder(model, precision)
+    else:
+        # An index of version 2 has no files for the reader alone.
+        saves = named is not None or mends or READER not in settings.model.files
+        copy, files = as_files(model) if saves else (settings.model, {})
+        files = files if mends or copy.name != settings.model.name else {}
+        new = Encoder(model, settings.encoder, precision, settings.half, copy, files)
+    # A model that came out of the index does not know where it was from.
+    source = new.stored.source or (settings.model.source if named is None else None)
+    return replace(new, stored=replace(new.stored, source=source), mends=mends)
+
+
+def _model_is_damaged(view: View) -> bool:
+    with suppress(Damaged):
+        for name in view.settings.model.files:
+            view.model_file(name)
+        return False
+    return True
+
+
+def _from_source(view: View, device: str | None) -> AspectCTMModel | None:
+    with suppress(InputError):
+        return placed_model(source, device) if (source := source_of(view.settings.model)) else None
+    return None

@@ -1,0 +1,55 @@
+"""Small JPEGs of an index's pictures."""
+
+import io
+from contextlib import suppress
+from pathlib import Path
+
+from PIL import Image
+
+from aspect_fsl.data.content import content_hash
+from aspect_fsl.encoding.cache import cache_folder
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.images import ImageSource, read_scaled
+from aspect_fsl.storage import staged
+from aspect_fsl.stores.base import NotFound, View
+from aspect_fsl.stores.batch import Picture
+
+SMALL, LARGE = 320, 1280
+# Of the copy that is kept of a picture that lies in no folder.
+KEPT = 640
+
+
+def as_jpeg(picture: ImageSource, size: int) -> bytes:
+    read_scaled(picture, size).save(file := io.BytesIO(), "jpeg", quality=85, subsampling=0)
+    return file.getvalue()
+
+
+def _cached_jpeg(file: Path, hash: int, size: int) -> bytes:
+    name = f"{hash % 2**64:016x}"
+    cached = cache_folder() / "thumbnails" / name[:2] / f"{name}-{size}.jpg"
+    with suppress(OSError):
+        # One that is cut short or zeroed lacks a JPEG's last marker.
+        if (jpeg := cached.read_bytes()).endswith(b"\xff\xd9"):
+            return jpeg
+    jpeg = as_jpeg(file, size)
+    with suppress(OSError), staged(cached, durable=False) as new:
+        new.write_bytes(jpeg)
+    return jpeg
+
+
+def thumbnail(view: View, picture: Picture, size: int) -> bytes:
+    """From the store's copy, or from the folder if it has none, or if that has a sharper one.
+
+    Those of a copy are not cached, so that nothing is left of a picture that is removed.
+    """
+    copy, file = view.copy_of(picture.hash), Path(view.folder, picture.name)
+    with suppress(InputError, OSError):
+        if not copy or (size > KEPT and content_hash(file) == picture.hash):
+            return _cached_jpeg(file, picture.hash, size)
+    if not copy:
+        raise NotFound(f"The file of {picture.name} cannot be read; is its folder still there?")
+    return (
+        copy
+        if size > KEPT or max(Image.open(io.BytesIO(copy)).size) <= size
+        else as_jpeg(copy, size)
+    )

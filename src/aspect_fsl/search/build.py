@@ -1,0 +1,81 @@
+"""Make an index: of a folder, or as a copy of another."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from aspect_fsl.data.joining import TableFile
+from aspect_fsl.ingest.copy import copied
+from aspect_fsl.ingest.folder import Build, ingest_folder
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.search.collection import Collection
+from aspect_fsl.search.index import Index, index_over
+from aspect_fsl.search.query import prepare
+from aspect_fsl.stores import is_url, store_at
+from aspect_fsl.stores.base import View
+from aspect_fsl.stores.batch import Batch
+
+
+def build_index(
+    folder: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    model: AspectCTMModel | str | os.PathLike[str] | None = None,
+    precision: str | None = None,
+    skip_unreadable: bool = False,
+    overwrite: bool = False,
+    device: str | None = None,
+    table: str | os.PathLike[str] | None = None,
+    file_column: str | None = None,
+    multiple: Sequence[str] | None = None,
+    encoding: str | None = None,
+) -> Index:
+    """Index every image below `folder`. If `output` is an index, only what it lacks is encoded.
+
+    Args:
+        output: A folder, or the URL of a collection in PostgreSQL.
+        model: The index's own if omitted, or else the default. An index refuses another encoder.
+        precision: Of the backbone. The default is `auto` for a tower of transformers, and else `fp32`.
+        overwrite: Take another encoder, precision or folder. All that you gave the index is kept.
+        table: CSV, JSON Lines, parquet or Excel. Default: the one from before, or a `metadata.*`.
+        file_column: Its column of paths, names or ids. Default: the only one that names pictures.
+        multiple: Columns whose cells hold several values, as in `red; white`.
+        encoding: Of the table. Default: as before, or UTF-8.
+    """
+    source = TableFile.given(table, file_column)
+    options = precision, skip_unreadable, overwrite, device, source, multiple, encoding
+    *_, collection = build_in_stages(Build(Path(folder), output, model, *options))
+    return index_over(collection, Index)
+
+
+def build_in_stages(
+    build: Build, first: int | None = None, progress: Callable[[int, int], None] = lambda *_: None
+) -> Iterator[Collection]:
+    """The collection, each time that it has grown. See `ingest_folder`."""
+    collection = Collection(store_at(build.output), build.device)
+    for encoder in ingest_folder(build, collection.store, first, progress):
+        # Loading it again would take seconds. A caller's own model may yet change.
+        if encoder.model is not build.model:
+            collection.memory.put("model", encoder.stored.name, encoder.model)
+        yield collection
+
+
+def copy_index(path: str, url: str, overwrite: bool = False) -> Index:
+    if is_url(path) or not is_url(url):
+        raise InputError(
+            "Copy from an index's folder to a URL such as postgresql://user@host/database."
+        )
+    with Collection.at(path, None).now() as source:
+
+        def everything(old: View | None) -> Batch:
+            if old is not None:
+                raise InputError(
+                    f"{old.title} exists; name another after #, or index into it. --overwrite replaces "
+                    "it, with all that was added or saved there."
+                )
+            return copied(source.view)
+
+        store_at(url, replacing=overwrite).append(everything)
+    prepare(copy := Collection.at(url, None), None, *source.view.aspects)
+    return index_over(copy, Index)

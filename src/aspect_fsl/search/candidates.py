@@ -1,0 +1,119 @@
+"""Search a large collection: take candidates from derived vectors, and measure only those exactly."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from aspect_fsl.aspects.scan import Measure
+from aspect_fsl.aspects.short_vectors import ShortVectors
+from aspect_fsl.model.aspect import Parts
+from aspect_fsl.model.spelling import fold
+from aspect_fsl.ranking import largest
+from aspect_fsl.search.names import named
+from aspect_fsl.search.snapshot import Snapshot
+from aspect_fsl.stores.base import Space
+from aspect_fsl.stores.predicates import Filter
+from aspect_fsl.stores.settings import digest
+
+SHORT_LENGTH = 64
+# How many candidates there are beyond the hits: from exact short vectors, from cut ones, and from traits.
+SPARE, SPARE_IF_CUT, SHORTLIST = 30, 400, 3000
+# Of the sample, to learn which traits an aspect depends on.
+PROBES = 256
+# How many candidates are measured in a round, and the most rounds.
+ROUND, ROUNDS = 100, 6
+RIDGE = 0.3
+
+Found = tuple[np.ndarray, np.ndarray]
+
+
+def _space(now: Snapshot, points: Measure, euclidean: bool, *made_from: object) -> Space:
+    """It is named by all that it is made from.
+
+    Also by what it makes of a few pictures, since two machines may turn an axis differently.
+    """
+    coarse = (20 * points(now.sample.parts[None, :4])).round().int().cpu().numpy()
+    key = digest(now.settings.encoder, *made_from, coarse.tobytes())
+    return Space(key, now.work(points), euclidean)
+
+
+def _reader_and_sample(now: Snapshot) -> str:
+    """The default model's reader may be newer than the files that the epoch stands for."""
+    weights = (each.cpu().numpy().tobytes() for each in now.reader.state_dict().values())
+    vocabulary = now.reader.config.vocabulary
+    return now.once("reader's digest", lambda: digest(now.settings.epoch, vocabulary, *weights))
+
+
+def _short_space(now: Snapshot, name: str) -> tuple[ShortVectors, Space]:
+    aspect, saved = named(now, name)
+
+    def make() -> tuple[ShortVectors, Space]:
+        short = ShortVectors(aspect, now.sample.parts, SHORT_LENGTH)
+        own = saved.definition if saved else aspect.name or fold(name)
+        stored = now.view.aspects.get(fold(name), b"")
+        return short, _space(now, short, True, own, stored, _reader_and_sample(now))
+
+    return now.memory.get(("short", fold(name)), id(aspect), lambda: (make(), aspect))[0]
+
+
+def by_short_vectors(
+    now: Snapshot, name: str, query: Parts, where: Filter, count: int
+) -> np.ndarray:
+    short, space = _short_space(now, name)
+    target = short(query)[0, 0].cpu().numpy()
+    count = 2 * count + (SPARE if short.exact else SPARE_IF_CUT)
+    return np.sort(now.view.nearest(space, target, where, count))
+
+
+def by_traits(
+    now: Snapshot,
+    measure: Measure,
+    hint: Tensor | None,
+    where: Filter,
+    count: int,
+) -> Found:
+    """For any distance at all. Regression from traits to distances guesses which pictures are close.
+
+    The store gives a shortlist by a first guess. Each round then measures the most promising of it, and
+    guesses again from what it found, until the best stay the same.
+
+    Args:
+        hint: Traits that close pictures probably have, such as the query's.
+    """
+    view, work, sample = now.view, now.work(measure), now.sample
+    space = now.once("traits", lambda: _space(now, sample.traits, False, _reader_and_sample(now)))
+    probes = sample.parts[None, :PROBES]
+    known = now.once("probes' traits", lambda: sample.traits(probes)[0].cpu())
+    usual = measure(probes)[0].cpu()
+    direction = _direction(known, usual)
+    if hint is not None:
+        direction = 0.5 * direction + torch.nn.functional.normalize(hint.cpu(), dim=0)
+    ids = np.sort(view.nearest(space, direction.numpy(), where, SHORTLIST + 4 * count))
+    if not len(ids):
+        return ids, np.zeros(0)
+    traits = torch.from_numpy(view.vectors(space, ids)).float()
+    distances, guesses, best = np.full(len(ids), np.inf, np.float32), [traits @ direction], None
+    for _ in range(ROUNDS):
+        waiting = np.flatnonzero(np.isinf(distances))
+        size = (ROUND + 2 * count) // len(guesses)
+        chosen = np.unique([waiting[largest(each.numpy()[waiting], size)] for each in guesses])
+        if not len(chosen):
+            break
+        distances[chosen] = view.apply(work, ids[chosen])
+        best, before = np.sort(largest(-distances, count)), best
+        if before is not None and np.array_equal(best, before):
+            break
+        measured = np.isfinite(distances)
+        direction = _direction(
+            torch.cat([known, traits[measured]]),
+            torch.cat([usual, torch.from_numpy(distances[measured])]),
+        )
+        guesses = [traits @ direction, (traits @ traits[best[:16]].T).amax(dim=1)]
+    return ids, distances
+
+
+def _direction(traits: Tensor, distances: Tensor) -> Tensor:
+    """Along which the ranks improve. The first ranks count most."""
+    scores, centred = -(distances.argsort().argsort() + 5.0).log(), traits - traits.mean(dim=0)
+    products = centred.T @ centred + RIDGE * torch.eye(traits.shape[1])
+    return torch.nn.functional.normalize(torch.linalg.solve(products, centred.T @ scores), dim=0)

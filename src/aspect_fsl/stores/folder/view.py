@@ -1,0 +1,223 @@
+"""A folder's collection at one moment, in arrays by id. Each is made from the one before."""
+
+import os
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from aspect_fsl.ranking import largest
+from aspect_fsl.stores.base import Ids, NotFound, Space, View, Work
+from aspect_fsl.stores.batch import (
+    NO_CELLS,
+    WHOLE,
+    Cells,
+    Coded,
+    Embeddings,
+    Picture,
+    Table,
+    row_in,
+)
+from aspect_fsl.stores.folder.derived import Derived, scores
+from aspect_fsl.stores.folder.embeddings import Mapped, gather
+from aspect_fsl.stores.folder.given import PICTURE, Changes
+from aspect_fsl.stores.predicates import Filter
+
+QUICK_ROWS = 10_000
+# On opening, the checksums of so many rows are checked, or of some spread over a larger collection.
+ALL_CHECKED, SOME_CHECKED = 10_000, 256
+# With more changed pictures, the names are sorted anew.
+MOST_INSERTED = 100
+NO_COLUMN = Coded([""], np.zeros(0, np.int32))
+
+
+class FolderView(View):
+    version: tuple[int, str]
+
+    def __init__(
+        self,
+        path: Path,
+        changes: Changes,
+        regions: Mapping[int, Mapped],
+        copies: Callable[[int], bytes | None],
+        before: "FolderView | Table",
+        lost: Sequence[str] = (),
+    ) -> None:
+        """`before` is the view that the changes came after, or else the table as it was read."""
+        self.path, self.title, self.version = path, str(path), changes.version
+        self.settings = changes.settings
+        self._regions, self._copies = regions, copies
+        self._whole = regions.get(WHOLE) or Mapped([], np.zeros(0, np.int64))
+        beside = os.path.normpath(path.resolve() / self.settings.relative)
+        self.folders = [Path(beside), Path(self.settings.folder)]
+        old = before if isinstance(before, FolderView) else None
+        self.aspects = {
+            name: old.aspects[name] if old is not None and content is None else content or b""
+            for name, content in changes.aspects.items()
+        }
+        self._stated: Table = before._stated if isinstance(before, FolderView) else before
+        self._derived: dict[str, Derived] = {} if old is None else old._derived
+        self._take_pictures(old, changes.pictures)
+        self._take_cells(old, changes)
+        self.lost = [*lost, *self._lost_embeddings()] if old is None else old.lost
+
+    def _take_pictures(self, old: "FolderView | None", changed: np.ndarray) -> None:
+        ids, count = changed["id"], self.settings.next_id
+        self._fields: dict[str, np.ndarray] = {
+            key: _with(None if old is None else old._fields[key], count, ids, changed[key])
+            for key in PICTURE.names or ()
+            if key != "id"
+        }
+        places = self._whole.places(changed["hash"])
+        self._places: np.ndarray = _with(None if old is None else old._places, count, ids, places)
+        names, present = self._fields["name"], self._fields["present"]
+        if old is None or len(ids) > MOST_INSERTED:
+            order = np.flatnonzero(present)
+            self._order: np.ndarray = order[names[order].argsort(kind="stable")]
+        else:
+            kept = old._order[~np.isin(old._order, ids, kind="sort")] if len(ids) else old._order
+            new = sorted(ids[present[ids]], key=names.__getitem__)
+            at = [bisect_left(kept, names[id], key=names.__getitem__) for id in new]
+            self._order = np.insert(kept, at, new) if new else kept
+
+    def _take_cells(self, old: "FolderView | None", changes: Changes) -> None:
+        before = {} if old is None else old._given
+        ids = [id for id in changes.pictures["id"].tolist() if id in before] if before else []
+        self._given: dict[int, Cells] = before | dict.fromkeys(ids, NO_CELLS) | changes.given
+        self._columns: dict[str, Coded] = dict(self._stated if old is None else old._columns)
+        wanted: dict[str, dict[int, str]] = {}
+        for id in {*ids, *changes.given}:
+            for heading in {*before.get(id, ()), *(given := self._given[id])}:
+                stated = self._stated.get(heading, NO_COLUMN)
+                wanted.setdefault(heading, {})[id] = given.get(heading, stated.at(id))
+        for heading, cells in wanted.items():
+            column = self._columns.get(heading, NO_COLUMN)
+            # A cell may come to be listed twice, which saves looking for it.
+            new = dict.fromkeys(cells.values(), 0)
+            new = {cell: place for place, cell in enumerate(new, len(column.cells))}
+            places = np.array([new[cell] for cell in cells.values()], np.int32)
+            codes = _with(column.codes, self.settings.next_id, np.array(list(cells)), places)
+            self._columns[heading] = Coded([*column.cells, *new], codes)
+
+    def _lost_embeddings(self) -> list[str]:
+        sample = self._whole.places(np.array(self.settings.sample, np.int64))
+        places = np.append(self._ordered_places, sample)
+        step = 1 if len(self) <= ALL_CHECKED else len(self) // SOME_CHECKED
+        sound = (places >= 0).all() and self._whole.sound(places[::step]).all()
+        return [] if sound else ["some embeddings"]
+
+    def grew_into(self, rows: Mapped | None) -> bool:
+        """Whether these embeddings begin with its own, which they do unless their file was damaged."""
+        own = self._whole.hashes
+        return rows is not None and np.array_equal(own, rows.hashes[: len(own)])
+
+    @cached_property
+    def _ordered_places(self) -> np.ndarray:
+        return self._places[self._order]
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    def find(self, name: str, present: bool = True) -> int | None:
+        names = self._fields["name"]
+        with suppress(UnicodeError, IndexError):
+            key = os.fsencode(name)
+            if not present:
+                gone = np.flatnonzero(~self._fields["present"]).tolist()
+                return [id for id in gone if names[id] == key][-1]
+            id = self._order[bisect_left(self._order, key, key=names.__getitem__)]
+            return int(id) if names[id] == key else None
+        return None
+
+    def _passing(self, where: Filter) -> np.ndarray:
+        passes = self._fields["present"].copy()
+        for each in where:
+            cells, codes = self._columns.get(each.column, NO_COLUMN)
+            passes[: len(codes)] &= np.array(list(map(each.admits, cells)))[codes]
+            passes[len(codes) :] = False
+        return passes
+
+    def select(self, where: Filter = ()) -> np.ndarray:
+        return self._order[self._passing(where)[self._order]] if where else self._order
+
+    def pictures(self, ids: Ids | None = None) -> list[Picture]:
+        ids = np.arange(self.settings.next_id) if ids is None else np.asarray(ids, np.int64)
+        fields = (each[ids].tolist() for each in self._fields.values())
+        return [
+            Picture(id, os.fsdecode(name), hash, stamp, present, self._given.get(id, NO_CELLS))
+            for id, name, hash, stamp, present in zip(ids.tolist(), *fields, strict=True)
+        ]
+
+    def rows(self, ids: Ids) -> list[dict[str, str]]:
+        return [row_in(self._columns, id) for id in ids]
+
+    def cells(self, column: str) -> list[str]:
+        cells, codes = self._columns.get(column, NO_COLUMN)
+        used = np.flatnonzero(np.bincount(codes[self._fields["present"][: len(codes)]]))
+        return list(dict.fromkeys(cells[code] for code in used.tolist() if cells[code]))
+
+    def table(self) -> Table:
+        return self._stated
+
+    def regions(self) -> list[int]:
+        return sorted(self._regions)
+
+    def embeddings(self, ids: np.ndarray, region: int = WHOLE) -> np.ndarray:
+        if region == WHOLE:
+            return gather(self._whole.parts, self._places[ids])
+        if len(found := self.by_hash(self._fields["hash"][ids], region).rows) < len(ids):
+            raise NotFound(f"Not all of these pictures have a region {region}.")
+        return found
+
+    def by_hash(self, hashes: np.ndarray, region: int = WHOLE) -> Embeddings:
+        rows = self._regions.get(region) or Mapped([], hashes[:0])
+        found = (places := rows.places(hashes)) >= 0
+        return Embeddings(
+            self.settings.encoder, hashes[found], gather(rows.parts, places[found]), region
+        )
+
+    def copy_of(self, hash: int) -> bytes | None:
+        return self._copies(hash)
+
+    def _model_file(self, name: str) -> bytes:
+        with suppress(FileNotFoundError):
+            return (self.path / self.settings.model.name / name).read_bytes()
+        return b""
+
+    def is_quick(self, where: Filter = ()) -> bool:
+        # Embeddings in full precision are short, or from version 1, whose hits stay as they are.
+        count = int(np.count_nonzero(self._passing(where))) if where else len(self)
+        return not self.settings.half or count <= QUICK_ROWS
+
+    def _vectors(self, space: Space) -> list[np.ndarray]:
+        stem = self.path / f"derived-{self.settings.encoder}-{space.key}"
+        return self._derived.setdefault(space.key, Derived(stem)).of(space, self._whole)
+
+    def nearest(self, space: Space, target: np.ndarray, where: Filter, count: int) -> np.ndarray:
+        found = np.concatenate([scores(space, each, target) for each in self._vectors(space)])
+        ids = np.flatnonzero(self._passing(where)) if where else self._order
+        return ids[largest(found[self._places[ids] if where else self._ordered_places], count)]
+
+    def vectors(self, space: Space, ids: np.ndarray) -> np.ndarray:
+        return gather(self._vectors(space), self._places[ids])
+
+    def scan(self, work: Work, where: Filter = ()) -> tuple[np.ndarray, np.ndarray]:
+        ids = self.select(where)
+        if 2 * len(ids) < len(self._whole.hashes):
+            return ids, self.apply(work, ids)
+        # A whole file is read without a copy.
+        return ids, np.concatenate(list(map(work, self._whole.parts)))[self._places[ids]]
+
+
+def _with(old: np.ndarray | None, count: int, ids: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """An array of `count` with these values at these ids. The old one is never written to."""
+    if old is not None and len(old) == count and np.array_equal(old[ids], values):
+        return old
+    new = np.zeros(count, values.dtype)
+    if old is not None:
+        new[: len(old)] = old
+    new[ids] = values
+    return new

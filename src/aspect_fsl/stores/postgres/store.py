@@ -1,0 +1,220 @@
+"""Writing a collection in PostgreSQL. A batch is one transaction."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+
+import numpy as np
+from psycopg import sql
+from psycopg.types.json import Json, Jsonb
+
+from aspect_fsl.memory import Memory
+from aspect_fsl.model.errors import InputError, check_format_version
+from aspect_fsl.stores.base import Space, Store, Unavailable, View
+from aspect_fsl.stores.batch import ADDED, WHOLE, Batch, Embeddings, row_in
+from aspect_fsl.stores.postgres import schema
+from aspect_fsl.stores.postgres.database import Database, Session
+from aspect_fsl.stores.postgres.view import PostgresView, as_ids
+
+CHUNK = 2048
+
+
+class Postgres(Store):
+    def __init__(self, url: str, replacing: bool = False) -> None:
+        self._database, self._memory, self._replacing = Database(url), Memory(), replacing
+        self._title, self._found = self._database.title, False
+
+    def _view(self, ask: Session) -> View | None:
+        ((written, *state),) = ask(
+            "SELECT format_version, version, pictures, aspects, settings::text FROM {state}"
+        )
+        check_format_version(written, schema.FORMAT_VERSION, f"The collection {self._title}")
+        if state[-1] is None:
+            return None
+        return PostgresView(ask, self._title, tuple(state), self._memory, self._fill)
+
+    def _is_there(self) -> bool:
+        """One of version 1 is upgraded."""
+        if not self._found:
+            with self._database.session(writing=True) as ask:
+                found = schema.mark_of(ask) == schema.MARK
+                if found and ask("SELECT format_version FROM {state}") == [(1,)]:
+                    schema.prepare(ask, self._title)
+            self._found = found
+        return self._found
+
+    @contextmanager
+    def remains(self) -> Iterator[View | None]:
+        if not self._is_there():
+            yield None
+            return
+        with self._database.session(writing=False) as ask:
+            yield self._view(ask)
+
+    def nothing_here(self) -> InputError:
+        return InputError(
+            f"{self._title} is no collection; fill it with aspect-fsl index or aspect-fsl copy."
+        )
+
+    @contextmanager
+    def _writing(self, replacing: bool = False) -> Iterator[Session]:
+        with self._database.session(writing=True) as ask:
+            schema.prepare(ask, self._title, replacing)
+            yield ask
+
+    @contextmanager
+    def building(self, overwrite: bool) -> Iterator[None]:
+        with self._database.session(writing=True) as ask:
+            lock = "SELECT pg_try_advisory_xact_lock(hashtext('aspect-fsl index'), hashtext(%s))"
+            if not ask(lock, ask.name)[0][0]:
+                raise Unavailable(f"Another process is writing {self._title}; wait until it ends.")
+            with self._writing():
+                pass
+            yield
+
+    def keep(self, embeddings: Embeddings) -> None:
+        with self._database.session(writing=True) as ask:
+            _write_embeddings(ask, embeddings, "UPDATE SET embedding = excluded.embedding")
+
+    def holds(self, encoder: str) -> np.ndarray:
+        with self._database.session(writing=False) as ask:
+            text = "SELECT hash FROM {embeddings} WHERE encoder = %s AND region = %s"
+            return as_ids(ask(text, encoder, WHOLE))
+
+    def append(self, make: Callable[[View | None], Batch]) -> None:
+        with self._writing(self._replacing) as ask:
+            batch = make(view := self._view(ask))
+            settings = batch.settings
+            ((version,),) = ask(
+                "UPDATE {state} SET version = version + 1, aspects = aspects + %s, settings = %s "
+                "RETURNING version",
+                int(bool(batch.aspects)),
+                Json(settings.to_json()),
+            )
+            if batch.whole and view is not None and view.settings.epoch != settings.epoch:
+                schema.drop_spaces(ask)
+                ask("DELETE FROM {embeddings} WHERE encoder <> %s", settings.encoder)
+                ask("DELETE FROM {regions} WHERE encoder <> %s", settings.encoder)
+            for each in batch.embeddings:
+                _write_embeddings(ask, each, "NOTHING")
+            _write_pictures(ask, batch, version)
+            _write_files(ask, batch)
+            if batch.whole:
+                ask("ANALYZE {pictures}, {embeddings}")
+
+    def _fill(self, space: Space) -> None:
+        """Make a space's table, or add the pictures that it lacks. Writers wait meanwhile."""
+        with self._writing() as ask:
+            view, table = self._view(ask), ask.table(f"vectors_{space.key}")
+            filled = ask("SELECT filled_to FROM {spaces} WHERE key = %s", space.key)
+            newer = "SELECT id FROM {pictures} WHERE present AND changed > %s ORDER BY id"
+            if view is None or not len(ids := as_ids(ask(newer, filled[0][0] if filled else -1))):
+                return
+            if not filled:
+                ask(
+                    "CREATE TABLE {vectors} (id bigint PRIMARY KEY, v {kind}({length}))",
+                    vectors=table,
+                    kind=sql.SQL("vector" if space.euclidean else "halfvec"),
+                    length=sql.Literal(view.apply(space.work, ids[:1]).shape[1]),
+                )
+            for part in np.array_split(ids, len(ids) // CHUNK + 1):
+                vectors = view.apply(space.work, part).astype(">f4" if space.euclidean else ">f2")
+                header = np.array([vectors.shape[1], 0], ">i2").tobytes()
+                rows = zip(
+                    part.tolist(), (header + each.tobytes() for each in vectors), strict=True
+                )
+                ask.copy("{vectors}", "int8 bytea", rows, vectors=table)
+            if not filled:
+                if space.euclidean:
+                    ask("SET LOCAL maintenance_work_mem = '512MB'")
+                    ask("CREATE INDEX ON {vectors} USING hnsw (v vector_l2_ops)", vectors=table)
+                ask("ANALYZE {vectors}", vectors=table)
+            ask(
+                "INSERT INTO {spaces} SELECT %s, version FROM {state} "
+                "ON CONFLICT (key) DO UPDATE SET filled_to = excluded.filled_to",
+                space.key,
+            )
+
+
+def _write_embeddings(ask: Session, new: Embeddings, if_known: str) -> None:
+    if not len(new.rows):
+        return
+    region = new.encoder, new.region
+    form = new.rows.dtype.str, list(new.rows.shape[1:])
+    ask("INSERT INTO {regions} VALUES (%s, %s, %s, %s) ON CONFLICT DO NOTHING", *region, *form)
+    rows = dict(zip(new.hashes.tolist(), (row.tobytes() for row in new.rows), strict=True))
+    ask(
+        "INSERT INTO {embeddings} SELECT %s, %s, * FROM unnest(%b::bigint[], %b::bytea[]) "
+        f"ON CONFLICT (hash, region, encoder) DO {if_known}",
+        *(*region, list(rows), list(rows.values())),
+    )
+
+
+def _write_pictures(ask: Session, batch: Batch, version: int) -> None:
+    """What was kept for a picture's old content goes with it."""
+    gone: dict[int, bool] = {}
+    for start in range(0, len(batch.pictures), CHUNK):
+        part = batch.pictures[start : start + CHUNK]
+        text = "SELECT id, hash, stamp FROM {pictures} WHERE present AND id = ANY(%s::bigint[])"
+        old = {id: rest for id, *rest in ask(text, [each.id for each in part])}
+        kept = {
+            each.id for each in part if each.present and old.get(each.id, [None])[0] == each.hash
+        }
+        gone |= {hash: stamp == ADDED for id, (hash, stamp) in old.items() if id not in kept}
+        rows = [
+            (id, os.fsencode(name), *rest, Jsonb(dict(given))) for id, name, *rest, given in part
+        ]
+        ask(
+            "INSERT INTO {pictures} AS old (id, name, hash, stamp, present, given, changed) SELECT *, %s "
+            "FROM unnest(%b::bigint[], %b::bytea[], %b::bigint[], %s::text[], %b::bool[], %b::jsonb[]) "
+            "ON CONFLICT (id) DO UPDATE SET name = excluded.name, hash = excluded.hash, "
+            "stamp = excluded.stamp, present = excluded.present, given = excluded.given, changed = CASE "
+            "WHEN old.present AND old.hash = excluded.hash THEN old.changed ELSE excluded.changed END",
+            version,
+            *map(list, zip(*rows, strict=True)),
+        )
+        ask(
+            "UPDATE {state} SET pictures = pictures + %s",
+            sum(each.present for each in part) - len(old),
+        )
+        for (key,) in ask("SELECT key FROM {spaces}") if (outdated := old.keys() - kept) else ():
+            text = "DELETE FROM {vectors} WHERE id = ANY(%s::bigint[])"
+            ask(text, list(outdated), vectors=ask.table(f"vectors_{key}"))
+    if gone:
+        unused = "DELETE FROM {held} h WHERE hash = ANY(%s::bigint[]) AND NOT EXISTS ("
+        delete = partial(
+            ask, unused + "SELECT FROM {pictures} p WHERE p.hash = h.hash AND present)"
+        )
+        delete(list(gone), held=ask.table("copies"))
+        # A file of the folder may return, and then needs no encoding.
+        added = {hash for hash, was in gone.items() if was} - set(batch.settings.sample)
+        delete(list(added), held=ask.table("embeddings"))
+    for start in range(0, batch.settings.next_id * (batch.table is not None), CHUNK):
+        ids = list(range(start, min(start + CHUNK, batch.settings.next_id)))
+        ask(
+            "UPDATE {pictures} p SET stated = new.cells FROM unnest(%b::bigint[], %b::jsonb[]) "
+            "AS new (id, cells) WHERE p.id = new.id AND stated <> new.cells",
+            ids,
+            [Jsonb(row_in(batch.table or {}, id)) for id in ids],
+        )
+
+
+def _write_files(ask: Session, batch: Batch) -> None:
+    copies = iter(batch.copies)
+    while part := dict(islice(copies, 256)):
+        ask(
+            "INSERT INTO {copies} AS old SELECT * FROM unnest(%b::bigint[], %b::bytea[]) ON CONFLICT "
+            "(hash) DO UPDATE SET jpeg = excluded.jpeg WHERE length(excluded.jpeg) > length(old.jpeg)",
+            list(part),
+            list(part.values()),
+        )
+    for name, content in batch.aspects.items():
+        ask("DELETE FROM {aspects} WHERE name = %s", name)
+        if content is not None:
+            ask("INSERT INTO {aspects} VALUES (%s, %s)", name, content)
+    if batch.model_files:
+        ask("DELETE FROM {model}")
+    for name, content in batch.model_files.items():
+        ask("INSERT INTO {model} VALUES (%s, %s)", name, content)

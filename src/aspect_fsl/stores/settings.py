@@ -1,0 +1,90 @@
+"""What a store remembers of a collection as a whole."""
+
+import hashlib
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+# Version 1 did not record what made its embeddings.
+UNNAMED_ENCODER = "0" * 24
+
+
+def digest(*things: object) -> str:
+    """A name for texts, numbers and bytes, and for lists and mappings of them."""
+    found = hashlib.sha256()
+    for each in things:
+        found.update(each if isinstance(each, bytes) else ascii(each).encode())
+    return found.hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """The files of the model that the user chose. A store never opens them.
+
+    Attributes:
+        files: The checksum of each.
+        published: The id and revision of each part that the files leave out.
+        source: Where to get it again: a bundled model's name, a folder or a repository.
+    """
+
+    name: str
+    files: dict[str, int]
+    published: dict[str, dict[str, str]]
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class TableSettings:
+    """How to read the user's table again.
+
+    Attributes:
+        source: Its path from the pictures' folder, unless it is the folder's own.
+        multiple: The columns whose cells hold several values.
+        mixed: Whether the table as read may also hold cells that the user set, as in version 2.
+    """
+
+    source: str | None = None
+    file_column: str | None = None
+    encoding: str = "utf-8"
+    multiple: list[str] = field(default_factory=list)
+    mixed: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    """
+    Attributes:
+        encoder: The identity of what made the embeddings, which it ran in `precision`.
+        half: Whether embeddings are kept in 16 bits.
+        folder: Where the pictures lay when they were indexed, and `relative` the way from the index.
+        columns: The headings, of the table and of the cells that the user set.
+        sample: The hashes of the pictures that stand for the collection.
+        unsampled: How many pictures have come or gone since those were drawn.
+        built: A name for the last time that the folder was indexed.
+    """
+
+    encoder: str
+    precision: str
+    half: bool
+    model: StoredModel
+    folder: str
+    relative: str = ""
+    table: TableSettings = field(default_factory=TableSettings)
+    columns: list[str] = field(default_factory=list)
+    sample: list[int] = field(default_factory=list)
+    unsampled: int = 0
+    next_id: int = 0
+    built: str = ""
+
+    @cached_property
+    def epoch(self) -> str:
+        """It stays the same for as long as the model and the sample do."""
+        return digest(self.encoder, self.model.name, self.sample)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Settings":
+        parts = {"model": StoredModel(**stored["model"]), "table": TableSettings(**stored["table"])}
+        return cls(**dict(stored, **parts))

@@ -8,9 +8,7 @@ import pandas as pd
 
 from aspect_fsl import Index, build_index
 from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.encoding.cache import open_store
-from aspect_fsl.encoding.features import embed_features, encode, model_identity
-from aspect_fsl.stores.files import journal_path
+from aspect_fsl.encoding.features import embed_features, encode
 
 ASPECTS = {
     "fashion": ["articleType", "baseColour"],
@@ -59,7 +57,9 @@ def as_index(catalog: Catalog, model, folder: Path) -> Index:
     for name, source in zip(catalog.file_names, catalog.sources, strict=True):
         (folder / "pictures" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, folder / "pictures" / name)
-    embeddings = embed_features(model, encode(model, catalog))
-    with open_store(journal_path(folder / "index", model_identity(model, "auto"))) as journal:
-        journal.put(catalog.hashes, embeddings.numpy())
+    encoder, store = new_encoder(model, None), store_at(folder / "index")
+    rows = embed_features(model, encode(model, catalog)).numpy()
+    with store.building(overwrite=False):
+        rows = rows.astype("<f2" if encoder.half else "<f4")
+        store.keep(Embeddings(encoder.identity, catalog.hashes, rows))
     return build_index(folder / "pictures", folder / "index", model=model)

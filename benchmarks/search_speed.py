@@ -24,14 +24,16 @@ from large_index import large_index
 from transformers import SiglipImageProcessor, SiglipVisionModel, pipeline
 
 from aspect_fsl import default_model
+from aspect_fsl.aspects.marks import Traits
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.encoding.features import encode
 from aspect_fsl.model.bundled import REVISION, TOWER
 from aspect_fsl.model.fetching import fetch
-from aspect_fsl.search import query
 from aspect_fsl.search.build import copy_index
-from aspect_fsl.search.naming import chosen_aspect
-from aspect_fsl.search.rows import as_filter
+from aspect_fsl.search.collection import Collection
+from aspect_fsl.search.filters import as_filter
+from aspect_fsl.search.query import Query, aspect_and_query
+from aspect_fsl.stores import store_at
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import postgres
@@ -56,40 +58,22 @@ def searches(index, seed=0):
     return found
 
 
-def exact_hits(index, asked, where=None):
-    """The hits of `exact=True` for several searches, in one pass."""
-    empty = {
-        "examples": [],
-        "aspect": None,
-        "values": None,
-        "text": None,
-        "like": [],
-        "dislike": [],
-    }
-    with index._now() as now:
-        traits, last = now.traits, {}
+def exact_hits(path, kinds, where=None):
+    """The hits of `exact=True` for several searches, in one pass that works out the traits once."""
+    queries, traits, last = [Query(**each) for each in chain(*kinds.values())], Traits.__call__, {}
 
-        def shared(parts):
-            if last.get("parts") is not parts:
-                last.update(parts=parts, traits=traits(parts))
-            return last["traits"]
+    def shared(self, parts):
+        if last.get("parts") is not parts:
+            last.update(parts=parts, traits=traits(self, parts))
+        return last["traits"]
 
-        now.memory = type(now.memory)()
-        now.memory.get("model", now.view.settings["model"], lambda: index.model)
-        now.once("traits", lambda: shared)
-        queries = [query.Query(**empty | each, where=None, top_k=10, exact=True) for each in asked]
-        measures = [
-            query._measure(
-                now,
-                each,
-                chosen_aspect(now, each.examples, each.aspect, None),
-                now.embed([each.query]),
-            )[0]
-            for each in queries
-        ]
-        work = now.work(lambda parts: torch.stack([each(parts) for each in measures], dim=2))
+    with Collection.at(path, None).now() as now, patch.object(Traits, "__call__", shared):
+        made = [aspect_and_query(now, each) for each in queries]
+        work = now.work(
+            lambda parts: torch.stack([aspect.distances(own, parts) for aspect, own in made], dim=2)
+        )
         ids, distances = now.view.scan(work, as_filter(now, where))
-        best = [now.view.records(ids[each.argsort()[:20]]) for each in distances.T]
+        best = [now.view.pictures(ids[each.argsort()[:20]]) for each in distances.T]
     return [
         [hit.name for hit in hits if hit.name not in each.marks][:10]
         for hits, each in zip(best, queries, strict=True)
@@ -111,10 +95,10 @@ def measured(index, kinds, truth, where=None):
     return found
 
 
-def filled(peer, index):
-    with index._now() as now:
-        for part in np.array_split(np.arange(len(index)), len(index) // 20_000 + 1):
-            peer.add(now.view.embeddings(part)[:, -peer.d :].astype(np.float32))
+def filled(peer, path):
+    with store_at(path).view() as view:
+        for part in np.array_split(view.select(), len(view) // 20_000 + 1):
+            peer.add(view.embeddings(part)[:, -peer.d :].astype(np.float32))
     return peer
 
 
@@ -127,16 +111,16 @@ def per_second(peer, queries):
     return 1 / median(times)
 
 
-def embedded(index):
+def embedded(index, path):
     kinds = searches(index)
-    ours = measured(index, kinds, exact_hits(index, list(chain(*kinds.values()))))
-    flat = filled(faiss.IndexFlatIP(768), index)
+    ours = measured(index, kinds, exact_hits(path, kinds))
+    flat = filled(faiss.IndexFlatIP(768), path)
     return ours, per_second(flat, flat.reconstruct_n(0, 20))
 
 
-def hnsw(index):
+def hnsw(path):
     flat, graph = (
-        filled(each, index)
+        filled(each, path)
         for each in (
             faiss.IndexFlatIP(768),
             faiss.IndexHNSWFlat(768, 16, faiss.METRIC_INNER_PRODUCT),
@@ -155,9 +139,7 @@ def in_postgres(index, path):
     with postgres() as server:
         copy = copy_index(str(path), server.url)
         for name, where in {"all": None, "filtered": FILTER}.items():
-            found[name] = measured(
-                copy, kinds, exact_hits(index, list(chain(*kinds.values())), where), where
-            )
+            found[name] = measured(copy, kinds, exact_hits(path, kinds, where), where)
     return found
 
 
@@ -200,10 +182,10 @@ if __name__ == "__main__":
         large, small = (
             (args.keep or Path(work)) / str(rows) for rows in (args.rows, args.rows // 10)
         )
-        ours, flat = embedded(large_index(args.data, model, large, args.rows))
+        ours, flat = embedded(large_index(args.data, model, large, args.rows), large)
         index = large_index(args.data, model, small, args.rows // 10)
         database = in_postgres(index, small)
-        graph = hnsw(index)
+        graph = hnsw(small)
         rates = encoding(args.data, model, work)
     opened = [ours["examples"], ours["marks"]]
     figures = {

@@ -24,6 +24,7 @@ from easyfsl.utils import evaluate, predict_embeddings
 from torch.utils.data import DataLoader, Sampler
 
 from aspect_fsl import AspectCTMModel, build_index, train
+from aspect_fsl.aspects.scan import scan
 from aspect_fsl.data.classes import Classes
 from aspect_fsl.data.folders import read_folder
 from aspect_fsl.encoding.devices import autocast, keep_freed_memory
@@ -32,7 +33,7 @@ from aspect_fsl.evaluation.few_shot import episode_scores
 from aspect_fsl.model.backbones import TimmStages
 from aspect_fsl.model.default import light_model
 from aspect_fsl.model.reading import from_examples
-from aspect_fsl.search.scan import nearest, scan
+from aspect_fsl.ranking import nearest
 
 BACKBONE = "resnet18.a1_in1k"
 ROUNDS = 3
@@ -104,7 +105,7 @@ def folder_vs_easyfsl(folder):
         return len(predict_embeddings(loader, backbone))
 
     return compared(
-        lambda: len(build_index(photos, folder / "index", model=model, overwrite=True)), theirs
+        lambda: len(build_index(photos, tempfile.mkdtemp(dir=folder), model=model)), theirs
     )
 
 

@@ -1,5 +1,6 @@
 """Seconds to start a command, and the demo's seconds by stage from an empty cache."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -13,11 +14,12 @@ from unittest.mock import patch
 
 from common import finish, rounded, write_photos
 
-from aspect_fsl import sources
+from aspect_fsl import build_index, sources
 from aspect_fsl.model.default import light_model
 from aspect_fsl.training import demo, run, starting
 
 COMMAND = str(Path(sys.executable).with_name("aspect-fsl"))
+RUNS = 5
 
 
 def seconds(*words):
@@ -26,7 +28,25 @@ def seconds(*words):
         subprocess.run(words, check=True, capture_output=True)
         return time.perf_counter() - start
 
-    return median(once() for _ in range(3))
+    return median(once() for _ in range(RUNS))
+
+
+def searches():
+    """With the default model, among 100 photos, by a picture's name."""
+    write_photos(Path("collection"), 100, (320, 240))
+    build_index("collection", "index").define("mine", values=["warm", "cold"])
+    search = [COMMAND, "search", "index"]
+    found = {
+        "torch": seconds(sys.executable, "-c", "import torch"),
+        "built_in": seconds(*search, "0.jpg", "--aspect=colour"),
+        "saved": seconds(*search, "0.jpg", "--aspect=mine"),
+        "text": seconds(*search, "--text=a red shoe"),
+        "new_picture": seconds(*search, "photos/0.jpg", "--aspect=colour"),
+    }
+    ratios = {
+        f"{key}_vs_torch": each / found["torch"] for key, each in found.items() if key != "torch"
+    }
+    return found | ratios
 
 
 def demo_stages():
@@ -60,12 +80,14 @@ def demo_stages():
 
 
 if __name__ == "__main__":
-    light_model()  # The download is not timed.
+    light_model()  # The download is not timed, nor is the compiling that pip does.
+    compileall.compile_dir(Path(sources.__file__).parents[1], quiet=1)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         os.environ["ASPECT_FSL_CACHE"] = folder
         write_photos(Path("photos"), 7, (640, 480))
         results = {
             "help": seconds(COMMAND, "--help"),
+            "search": searches(),
             "library_imports": seconds(
                 sys.executable,
                 "-c",

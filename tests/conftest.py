@@ -107,6 +107,20 @@ def random_backbone(monkeypatch):
 
 
 @pytest.fixture
+def encoded(monkeypatch):
+    """The sizes of the batches that reach a backbone, less the blank that only gives a shape."""
+    sizes, forward = [], TimmStages.forward
+
+    def spy(self, pixels):
+        if pixels.std(dim=(2, 3)).sum() > 1e-4:
+            sizes.append(len(pixels))
+        return forward(self, pixels)
+
+    monkeypatch.setattr(TimmStages, "forward", spy)
+    return sizes
+
+
+@pytest.fixture
 def command(capsys):
     """Runs a command line that must succeed, and gives its standard output."""
 
@@ -198,6 +212,17 @@ def place(request, built, worded, tmp_path):
     url = f'{request.getfixturevalue("postgres").url}#a "name"; --'
     copy_index(str(tmp_path / "index"), url, overwrite=True)
     return url
+
+
+@pytest.fixture
+def large(monkeypatch):
+    """Makes 180 pictures count as many, of which a search measures few."""
+    monkeypatch.setattr("aspect_fsl.stores.folder.view.FolderView.is_quick", lambda *_: False)
+    monkeypatch.setattr("aspect_fsl.stores.folder.derived.LEAST_ROWS", 100)
+    monkeypatch.setattr("aspect_fsl.stores.postgres.view.QUICK_ROWS", 0)
+    monkeypatch.setattr("aspect_fsl.stores.postgres.view.MOST_UNFILLED", 2)
+    for name, value in {"SPARE": 5, "SHORTLIST": 60, "ROUND": 10}.items():
+        monkeypatch.setattr(f"aspect_fsl.search.candidates.{name}", value)
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -32,3 +34,47 @@ def test_each_package_imports_only_those_below_it():
 def test_help_imports_no_heavy_library():
     code = "from aspect_fsl_cli.main import *; run(app, ['--help']); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False\n")
+
+
+def test_the_architecture_names_each_file_of_search_aspects_ingest_and_stores():
+    page, package = (
+        (ROOT / "docs/architecture.md").read_text(encoding="utf-8"),
+        ROOT / "src/aspect_fsl",
+    )
+    for name in ("search", "aspects", "ingest", "stores"):
+        table = page.split(f"| `{name}/` |")[1].split("\n\n")[0]
+        files = {
+            each.relative_to(package / name).as_posix()
+            for each in package.glob(f"{name}/**/[a-z]*.py")
+        }
+        assert set(re.findall(r"^\| `(\S+)` \|", table, flags=re.MULTILINE)) == files
+
+
+def test_a_search_by_name_imports_nothing_that_encodes(built):
+    heavy = "{'transformers', 'timm', 'accelerate', 'pandas', 'pyarrow'} & set(sys.modules)"
+    code = f"from aspect_fsl_cli.main import *; assert not run(app, sys.argv[1:]); print({heavy})"
+    words = [
+        "search",
+        built / "index",
+        "images/red-small-left-0-0.png",
+        "--aspect=colour",
+        "--where=side=left",
+    ]
+    assert subprocess.check_output([sys.executable, "-c", code, *words], text=True).endswith(
+        "set()\n"
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import aspect_fsl, transformers",
+        "import transformers, aspect_fsl",
+        "from aspect_fsl import AspectCTMConfig; import transformers",
+        "from aspect_fsl import train; import transformers",
+    ],
+)
+def test_the_model_is_registered_whatever_is_imported_first(imports):
+    code = f"{imports}; transformers.pipeline('aspect-matching', model='tests/stored/v1/ctm')"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True, stdin=subprocess.DEVNULL)

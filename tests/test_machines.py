@@ -82,14 +82,14 @@ def test_an_index_on_windows_spans_drives_and_outlasts_a_mapped_file(toys, tmp_p
         patch.setattr(
             Path,
             "unlink",
-            lambda path, **more: (refuse(PermissionError()) if path.suffix == ".npy" else unlink)(
+            lambda path, **more: (refuse(PermissionError()) if path.suffix == ".bin" else unlink)(
                 path, **more
             ),
         )
         build_index(toys, tmp_path, model=small_model(views=2), overwrite=True)
     assert Index(tmp_path).folder == toys
     build_index(toys, tmp_path)
-    assert len(list(tmp_path.glob("embeddings-*"))) == 1
+    assert len(list(tmp_path.glob("embeddings-*.bin"))) == 1
 
 
 def test_a_cp1252_console_gets_escapes(toys, trained, tmp_path, monkeypatch):

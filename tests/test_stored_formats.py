@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -17,6 +18,7 @@ from transformers import AutoModel, pipeline
 from aspect_fsl import AspectCTMModel, Index, InputError, build_index
 from aspect_fsl.data.answer_store import AnswerStore
 from aspect_fsl.data.votes import read_votes
+from aspect_fsl.model.bundled import REVISION, TOWER
 from aspect_fsl.sources import open_catalog
 from aspect_fsl.study.turns import join, turn
 
@@ -98,6 +100,10 @@ def test_a_newer_format_is_refused_by_name(tmp_path, file, opener):
         opener(folder)
 
 
+def contents(folder):
+    return {each.relative_to(folder): each.read_bytes() for each in folder.rglob("*.*")}
+
+
 def assert_as_in_version_2(index):
     expected = json.loads((STORED.with_name("v2") / "expected.json").read_text())
     for aspect, hits in expected["hits"].items():
@@ -116,12 +122,23 @@ def test_a_collection_in_postgres_keeps_its_model_rows_and_aspects(postgres):
     dump = gzip.decompress((STORED.with_name("v2") / "postgres.sql.gz").read_bytes())
     psql = [postgres_programs() / "psql", "--quiet", "--set=ON_ERROR_STOP=1", postgres.url]
     subprocess.run(psql, input=b"CREATE EXTENSION IF NOT EXISTS vector;\n" + dump, check=True)
-    assert_as_in_version_2(Index(f"{postgres.url}#stored"))
+    for _ in ("upgrades it", "opens it"):
+        assert_as_in_version_2(index := Index(f"{postgres.url}#stored"))
+    rows = index.rows()
+    index.add("newer.png", QUERY[0], {"Size": "tiny"})
+    assert [each for each in index.rows() if each["file_name"] != "newer.png"] == rows
+    assert index.search(QUERY[0], where={"size": "tiny"})[0]["distance"] == pytest.approx(
+        0, abs=1e-4
+    )
 
 
 def test_version_2_keeps_its_model_rows_aspects_changes_and_answers(tmp_path):
     copy = shutil.copytree(STORED.with_name("v2"), tmp_path / "copy")
     expected = json.loads((copy / "expected.json").read_text())
+    assert_as_in_version_2(Index(copy / "index"))
+    assert contents(copy) == contents(STORED.with_name("v2"))
+    (upgraded := Index(copy / "index")).update(expected["query"], {})
+    assert_as_in_version_2(upgraded)
     assert_as_in_version_2(Index(copy / "index"))
     assert len(build_index(copy / "gallery", copy / "index")) == 7
     assert (
@@ -129,3 +146,61 @@ def test_version_2_keeps_its_model_rows_aspects_changes_and_answers(tmp_path):
     )
     store = AnswerStore(copy / "answers.sqlite")
     assert (store.answers(), store.settings["instruction"]) == (expected["answers"], "Look closely")
+
+
+@pytest.mark.parametrize("kind", ["aspect", "copies", "embeddings", "hashes", "table", "files"])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: os.truncate(file, 100)])
+@pytest.mark.filterwarnings("ignore")
+def test_version_2_is_mended_with_the_work_that_is_left(tmp_path, kind, damage):
+    copy = shutil.copytree(STORED.with_name("v2"), tmp_path / "copy")
+    rows = build_index(copy / "gallery", shutil.copytree(copy / "index", copy / "whole")).rows()
+    damage(min(copy.glob(f"index/{kind}-*")))
+    index = build_index(copy / "gallery", copy / "index")
+    assert index.rows() == rows
+    saved = {name for name, each in index.aspects().items() if each["source"] == "saved"}
+    assert saved == {"shown", "fitted", *["words"] * (kind != "aspect")}
+    assert all(len(index.search(QUERY[0], aspect=name)) == 7 for name in saved)
+
+
+def test_version_2_without_its_manifest_is_left_as_it_is(tmp_path):
+    copy = shutil.copytree(STORED.with_name("v2"), tmp_path / "copy")
+    (copy / "index/index.json").unlink()
+    before = contents(copy)
+    for attempt in (Index, lambda path: build_index(copy / "gallery", path, overwrite=True)):
+        with pytest.raises(InputError, match=r"has lost index\.json.*another --output"):
+            attempt(copy / "index")
+    assert contents(copy) == before
+
+
+def test_version_2_of_the_default_model_keeps_all_through_a_renaming(published, tmp_path, encoded):
+    published("timm/resnet18.a1_in1k")
+    published(TOWER, "config.json", "tokenizer.json", "tokenizer_config.json", revision=REVISION)
+    copy = shutil.copytree(STORED.with_name("v2-default"), tmp_path / "copy")
+    expected = json.loads((copy / "expected.json").read_text())
+
+    def assert_as_stored(index):
+        for aspect, hits in expected["hits"].items():
+            found = index.search(expected["query"], aspect=aspect, top_k=len(hits))
+            assert found == [
+                hit | {"distance": pytest.approx(hit["distance"], rel=0.01, abs=1e-3)}
+                for hit in hits
+            ]
+        assert index.rows() == sorted(expected["rows"], key=lambda row: row["file_name"])
+        assert_alike(
+            index.label("outline").to_dict("records"),
+            sorted(expected["labels"], key=lambda row: row["file_name"]),
+        )
+
+    assert_as_stored(Index(copy / "index"))
+    (upgraded := Index(copy / "index")).update(expected["query"], {})
+    assert_as_stored(upgraded)
+    (copy / "gallery/circle").rename(copy / "gallery/round")
+    (copy / "gallery/metadata.csv").unlink()
+    index = build_index(copy / "gallery", copy / "index", model="default")
+    assert not encoded
+    found = {each["file_name"].replace("round", "circle"): each["row"] for each in index.rows()}
+    assert found.items() >= {each["file_name"]: each["row"] for each in expected["rows"]}.items()
+    given = index.label("outline").query("given").file_name.str.replace("round", "circle")
+    assert set(given) >= {each["file_name"] for each in expected["labels"] if each["given"]}
+    lighter = build_index(copy / "gallery", copy / "index", model="light", overwrite=True)
+    assert len(lighter.search("uploads/first.png", aspect="shown", top_k=99)) == len(found)

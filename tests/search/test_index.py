@@ -79,7 +79,6 @@ def test_indexing_again_encodes_only_what_changed(index, gallery, toys, tmp_path
         assert updated.search(file, top_k=1) == [
             {"file_name": file.name, "distance": pytest.approx(0, abs=1e-6)}
         ]
-    assert sorted(len(np.load(each)) for each in tmp_path.glob("index/embeddings-*")) == [2, 36]
 
 
 def test_a_killed_run_leaves_the_old_index_and_resumes(
@@ -203,13 +202,14 @@ def test_its_own_file_names_need_no_encoding_and_no_gallery(index, gallery, toys
         index.search("nowhere.png")
 
 
-def test_it_grows_by_appending_and_merges_now_and_then(index, gallery, toys, trained, tmp_path):
-    (first,) = tmp_path.glob("index/embeddings-*")
+def test_it_grows_by_appending(index, gallery, toys, trained, tmp_path):
+    (file,) = tmp_path.glob("index/embeddings-*.bin")
+    before = file.read_bytes()
     for image in sorted(toys.glob("images/*-1-*.png"))[:10]:
         shutil.copy(image, gallery)
         grown = build_index(gallery, tmp_path / "index")
-    assert first.exists()
-    assert len(list(tmp_path.glob("index/embeddings-*"))) <= 8
+    assert file.read_bytes().startswith(before)
+    assert file.stat().st_size == len(before) * 46 / 36
     fresh = build_index(gallery, tmp_path / "fresh", model=trained).search(toy(toys), top_k=99)
     assert grown.search(toy(toys), top_k=99) == [
         hit | {"distance": pytest.approx(hit["distance"], abs=1e-3)} for hit in fresh

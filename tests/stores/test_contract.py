@@ -1,15 +1,21 @@
 """What holds of an index in every store."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import psycopg
 import pytest
 from pictures import disc
 from toys import COLOURS, toy
 
-from aspect_fsl import Index, InputError, build_index
+from aspect_fsl import Index, InputError
+from aspect_fsl.encoding.cache import cache_folder
 from aspect_fsl.search.build import copy_index
+from aspect_fsl.search.served import ServedIndex
+from aspect_fsl.stores import store_at
+from aspect_fsl.stores.batch import Batch, Embeddings
 
 QUERY = "images/blue-large-left-0-0.png"
 EXAMPLES = [f"images/{colour}-small-right-0-0.png" for colour in COLOURS]
@@ -29,21 +35,13 @@ def names(hits):
 
 
 def assert_same(found, expected):
-    assert [hit["distance"] for hit in found] == pytest.approx(
-        [hit["distance"] for hit in expected], abs=1e-4
-    )
+    """Hits that are as close as the last may take each other's place."""
+    distances = [{hit["file_name"]: hit["distance"] for hit in hits} for hits in (found, expected)]
+    assert list(distances[0].values()) == pytest.approx(list(distances[1].values()), abs=1e-4)
+    for own, others in (distances, distances[::-1]):
+        last = max(others.values())
+        assert own == pytest.approx({name: others.get(name, last) for name in own}, abs=1e-5)
     assert (QUERY in names(found)) == (QUERY in names(expected))
-
-
-@pytest.fixture
-def large(monkeypatch):
-    """Makes 180 pictures count as many, of which a search measures few."""
-    monkeypatch.setattr("aspect_fsl.stores.folder.view.FolderView.is_quick", lambda *_: False)
-    monkeypatch.setattr("aspect_fsl.stores.postgres.view.QUICK_ROWS", 0)
-    monkeypatch.setattr("aspect_fsl.stores.postgres.view.MOST_UNFILLED", 2)
-    monkeypatch.setattr("aspect_fsl.stores.folder.derived.LEAST_ROWS", 100)
-    for name, value in {"SPARE": 5, "SHORTLIST": 60, "ROUND": 10}.items():
-        monkeypatch.setattr(f"aspect_fsl.search.candidates.{name}", value)
 
 
 def test_it_gives_the_hits_labels_and_vectors_of_the_folder(place, built):
@@ -113,14 +111,107 @@ def test_a_reader_never_sees_half_an_update(place, toys):
     assert max(seen[True]) < min(seen[False]) / 100
 
 
-def test_indexing_again_keeps_what_was_added(built, worded, toys, tmp_path):
-    index = build_index(built / "shop", tmp_path, model=worded, table=built / "shop/styles.csv")
-    index.add("new.png", disc("red"), {"colour": "pink"})
-    index.remove(QUERY)
-    again = build_index(built / "shop", tmp_path)
-    assert (len(again), names(again.rows(where={"colour": "pink"}))) == (181, ["new.png"])
-    with pytest.warns(UserWarning, match=r"added from outside the folder \(new\.png\)"):
-        assert len(build_index(built / "shop", tmp_path, model=worded, overwrite=True)) == 180
+@pytest.mark.parametrize(
+    ("wanted", "expected"),
+    [({"min": -2, "max": 10}, [0, 1, 2]), ("9.5..", [2, 3]), (["..0", 100], [0, 3]), (10, [2])],
+)
+def test_numbers_are_compared_as_numbers(place, wanted, expected):
+    index = Index(place)
+    pictures = names(index.rows(limit=5))
+    for name, cell in zip(pictures, ["-2", "9", "10.0", "100", "none"], strict=True):
+        index.update(name, {"weight": cell})
+    index.remove(pictures[4])
+    assert names(index.rows(where={"weight": wanted})) == [pictures[each] for each in expected]
+
+
+def test_a_picture_may_have_several_embeddings(place):
+    store, parts = store_at(place), np.arange(24, dtype="<f2").reshape(2, 3, 4)
+    with store.view() as view:
+        ids = view.select()[:3]
+        whole, hashes = view.embeddings(ids), np.array([each.hash for each in view.pictures(ids)])
+    store.append(
+        lambda view: Batch(
+            view.settings,
+            embeddings=[Embeddings(view.settings.encoder, hashes[:2], parts, region=7)],
+        )
+    )
+    with store_at(place).view() as view:
+        assert view.regions() == [0, 7]
+        assert np.array_equal(view.embeddings(ids[[1, 0]], region=7), parts[::-1])
+        assert np.array_equal(view.embeddings(ids), whole)
+        with pytest.raises(InputError, match="have a region 7"):
+            view.embeddings(ids, region=7)
+
+
+def test_a_batch_that_fails_leaves_nothing(place):
+    def copies():
+        yield 1, b"jpeg"
+        raise KeyboardInterrupt
+
+    def batch(view):
+        gone = view.pictures([view.find(QUERY)])[0]._replace(present=False)
+        return Batch(view.settings, [gone], copies=copies(), aspects={"half": b"done"})
+
+    with pytest.raises(KeyboardInterrupt):
+        store_at(place).append(batch)
+    with store_at(place).view() as view:
+        assert (len(view), view.copy_of(1), dict(view.aspects)) == (180, None, {})
+
+
+def test_writers_take_turns_and_lose_no_label(place):
+    pictures = names(Index(place).rows(limit=6))
+    Index(place).define("hue", values=list(COLOURS))
+
+    def write(name):
+        (index := ServedIndex(place)).relabel("hue", name, "red")
+        index.update(QUERY, {name: "seen"})
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, pictures))
+    assert Index(place).label("hue").query("given").file_name.tolist() == pictures
+    assert names(Index(place).rows(where=dict.fromkeys(pictures, "seen"))) == [QUERY]
+
+
+def test_a_label_follows_its_cell_in_every_service(place):
+    first, second = Index(place), Index(place)
+    assert first.label("side").set_index("file_name").value[QUERY] == "left"
+    first.search(QUERY, aspect="Code")
+    second.update(QUERY, {"side": "right", "Code": "X9"})
+    assert first.label("side").set_index("file_name").value[QUERY] == "right"
+    assert first.label("side").equals(second.label("side"))
+    assert_same(first.search(QUERY, aspect="Code"), second.search(QUERY, aspect="Code"))
+
+
+def test_aspects_that_agree_on_a_few_pictures_share_no_vectors(place, large, monkeypatch):
+    monkeypatch.setattr("aspect_fsl.search.candidates.PROBED", 0)
+    index = Index(place)
+    for name, values in [
+        ("one", ["red", "blue"]),
+        ("two", ["left", "right"]),
+        ("one", ["red", "green"]),
+    ]:
+        index.define(name, values=values)
+        assert_same(index.search(QUERY, aspect=name), index.search(QUERY, aspect=name, exact=True))
+
+
+def test_nothing_is_left_of_an_upload_that_is_removed_or_replaced(place, tmp_path):
+    index, jpegs = ServedIndex(place), {}
+    for name, colour in [
+        ("a.png", "pink"),
+        ("twin.png", "pink"),
+        ("b.png", "teal"),
+        ("b.png", "gold"),
+    ]:
+        index.add(name, disc(colour))
+        jpegs[colour] = index.picture(name).hash, index.thumbnail(index.picture(name), 320)
+    index.remove("b.png")
+    index.remove("a.png")
+    with store_at(place).view() as view:
+        assert [bool(view.copy_of(hash)) for hash, _ in jpegs.values()] == [True, False, False]
+    files = [*tmp_path.glob("index/*.*"), *cache_folder().glob("thumbnails/*/*")]
+    assert not any(
+        jpegs[each][1] in file.read_bytes() for file in files for each in ("teal", "gold")
+    )
 
 
 def test_a_lost_connection_is_named_and_made_again(postgres, built, worded):
@@ -134,7 +225,7 @@ def test_a_lost_connection_is_named_and_made_again(postgres, built, worded):
     finally:
         postgres.start()
     assert index.search(QUERY) == before
-    with pytest.raises(InputError, match="exists; pass --overwrite"):
+    with pytest.raises(InputError, match=r"exists.*--overwrite replaces"):
         copy_index(str(built / "index"), url)
 
 

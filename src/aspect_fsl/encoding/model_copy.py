@@ -42,6 +42,8 @@ def as_files(model: "AspectCTMModel") -> tuple[StoredModel, Files]:
     known = {name: getattr(config, name) for name in ("knows_words", "fixed_members")}
     described = {"config": config.to_dict() | known, "layout": asdict(model.layout)}
     own, published = _less_published(model, weights)
+    # With nothing left out, the files are an ordinary checkpoint too.
+    own = {key: each for key, each in own.items() if not (published and key in reading)}
     files = {
         CONFIG: config.to_json_string().encode(),
         OWN_WEIGHTS if published else ALL_WEIGHTS: _saved(own, shorten=bool(published)),
@@ -112,11 +114,14 @@ def source_of(stored: StoredModel) -> str | None:
     return DEFAULT if "tower" in stored.published else LIGHT
 
 
-def _config_and_weights(view: View, config: str, weights: str) -> tuple[Any, dict[str, Tensor]]:
+def _config_and_weights(
+    view: View, config: str, weights: list[str]
+) -> tuple[Any, dict[str, Tensor]]:
     """The default model reads with this release's vocabulary and gate, whichever it was stored with."""
     stored = view.settings.model
     try:
-        described, found = json.loads(view.model_file(config)), load(view.model_file(weights))
+        described = json.loads(view.model_file(config))
+        found = {key: each for name in weights for key, each in load(view.model_file(name)).items()}
     except (json.JSONDecodeError, UnicodeError, SafetensorError) as error:
         raise view.damaged("its model") from error
     if stored.source == DEFAULT or stored.files.get(OWN_WEIGHTS) == DEFAULT_IN_VERSION_2:
@@ -130,7 +135,7 @@ def load_reader(view: View, device: str | None) -> Reader | None:
     """None if only the whole model will do: an older version stored it, or its traversal is a plug-in."""
     if READER not in view.settings.model.files:
         return None
-    described, weights = _config_and_weights(view, READER, READER_WEIGHTS)
+    described, weights = _config_and_weights(view, READER, [READER_WEIGHTS])
     if (config := SimpleNamespace(**described["config"])).traversal_module:
         return None
     reader = Reader.alone(config, Layout(**described["layout"]), weights)
@@ -145,8 +150,10 @@ def load_model(view: View, device: str | None) -> "AspectCTMModel":
     from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
     stored = view.settings.model
-    own = OWN_WEIGHTS if stored.published else ALL_WEIGHTS
-    described, weights = _config_and_weights(view, CONFIG, own)
+    own = [OWN_WEIGHTS, READER_WEIGHTS] if stored.published else [ALL_WEIGHTS]
+    described, weights = _config_and_weights(
+        view, CONFIG, own if READER in stored.files else own[:1]
+    )
     config = AspectCTMConfig.from_dict(described)
     for part, source in stored.published.items():
         try:

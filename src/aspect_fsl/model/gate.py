@@ -158,7 +158,7 @@ def evidence(
     """How far apart each term puts the examples, beside how far apart it puts the gallery."""
     first, second = torch.triu_indices(present.shape[1], present.shape[1], 1, device=present.device)
     real = (present[:, first] & present[:, second])[:, None]
-    gaps = found.distances(examples[:, first], examples[:, second]) * real + 1e-6
+    gaps = (found.distances(examples[:, first], examples[:, second]) + 1e-6) * real
     spread = gaps.sum(dim=2) / real.sum(dim=2)
     count = present.sum(dim=1, keepdim=True).to(spread).expand_as(spread)
     own = [

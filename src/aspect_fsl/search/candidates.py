@@ -18,6 +18,8 @@ from aspect_fsl.stores.settings import digest
 SHORT_LENGTH = 64
 # How many candidates there are beyond the hits: from exact short vectors, from cut ones, and from traits.
 SPARE, SPARE_IF_CUT, SHORTLIST = 30, 400, 3000
+# Of the sample, to tell spaces apart.
+PROBED = 4
 # Of the sample, to learn which traits an aspect depends on.
 PROBES = 256
 # How many candidates are measured in a round, and the most rounds.
@@ -32,7 +34,7 @@ def _space(now: Snapshot, points: Measure, euclidean: bool, *made_from: object) 
 
     Also by what it makes of a few pictures, since two machines may turn an axis differently.
     """
-    coarse = (20 * points(now.sample.parts[None, :4])).round().int().cpu().numpy()
+    coarse = (20 * points(now.sample.parts[None, :PROBED])).round().int().cpu().numpy()
     key = digest(now.settings.encoder, *made_from, coarse.tobytes())
     return Space(key, now.work(points), euclidean)
 

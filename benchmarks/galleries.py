@@ -9,6 +9,9 @@ import pandas as pd
 from aspect_fsl import Index, build_index
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.encoding.features import embed_features, encode
+from aspect_fsl.ingest.encoder import new_encoder
+from aspect_fsl.stores import store_at
+from aspect_fsl.stores.batch import Embeddings
 
 ASPECTS = {
     "fashion": ["articleType", "baseColour"],

@@ -8,6 +8,11 @@ from aspect_fsl import Index
 from aspect_fsl.data.folders import read_folder
 from aspect_fsl.data.joining import TableFile
 from aspect_fsl.encoding.features import embed_features, encode
+from aspect_fsl.ingest.changes import drawn_sample
+from aspect_fsl.ingest.encoder import new_encoder
+from aspect_fsl.stores import store_at
+from aspect_fsl.stores.batch import Batch, Embeddings, Picture, coded
+from aspect_fsl.stores.settings import Settings
 
 COLOURS = [
     "black",

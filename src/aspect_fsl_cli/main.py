@@ -1,5 +1,7 @@
 """The entry point: the list of commands, and one line for each kind of mistake."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -117,4 +119,6 @@ def run(command: typer.Typer, words: Sequence[str]) -> int:
 
 
 def main(words: Sequence[str] | None = None) -> None:
+    # Or Python would spend half a second on its way out, looking for garbage among torch's objects.
+    atexit.register(gc.freeze)
     sys.exit(run(app, sys.argv[1:] if words is None else words))

@@ -106,7 +106,13 @@ class Users(RuleBasedStateMachine):
     def add(self, row):
         number, content = next(NUMBERS), new_content()
         self.writer.add(name := f"{number % 3}/upload {number}", content, row)
-        self.pictures[number] = dict(name=name, content=content, row=row, added=True, number=number)  # noqa: C408
+        self.pictures[number] = {
+            "name": name,
+            "content": content,
+            "row": row,
+            "added": True,
+            "number": number,
+        }
 
     @rule(which=WHICH, row=ROWS)
     def update(self, which, row):

@@ -158,7 +158,7 @@ def test_what_a_write_names_is_synced_with_its_folder_before_it_commits(
 
     def renamed(file, target):
         if target.name == "given.sqlite":
-            named = [each for each in (path, *path.glob("[!.]*"), *path.glob("model-*/*"))]  # noqa: C416
+            named = [path, *path.glob("[!.]*"), *path.glob("model-*/*")]
             assert {each.stat().st_ino for each in named} <= synced
         synced.discard(target.parent.stat().st_ino)
         return rename(file, target)

@@ -53,8 +53,22 @@ def start_up():
     found = saved("start_up")["figures"]
     stages = {name.replace("_", " "): each for name, each in found["demo"].items()}
     early, accuracy = stages.pop("training to 95"), stages.pop("accuracy")
+    search, searches = (
+        found["search"],
+        {
+            "built_in": "by name in a built-in aspect",
+            "saved": "by name in a saved aspect",
+            "text": "by text",
+            "new_picture": "by a new picture",
+        },
+    )
     rows = [
         ["`--help`", cell(found["help"])],
+        ["`import torch`", cell(search["torch"])],
+        *(
+            [f"`search` {title}, {search[f'{key}_vs_torch']:.1f} times that", cell(search[key])]
+            for key, title in searches.items()
+        ),
         ["importing timm and transformers", cell(found["library_imports"])],
         ["`match --model light`, seven pictures", cell(found["match"])],
         *([f"the demo: {name}", cell(each)] for name, each in stages.items()),

@@ -236,3 +236,12 @@ def test_a_schema_that_is_not_ours_is_left_alone(postgres, built):
         copy_index(str(built / "index"), f"{postgres.url}#shop", overwrite=True)
     with pytest.raises(InputError, match="is no collection"):
         Index(f"{postgres.url}#shop")
+
+
+def test_a_table_of_vectors_that_was_dropped_is_made_again(postgres, built, worded, large):
+    index = copy_index(str(built / "index"), f"{postgres.url}#dropped")
+    before = index.search(QUERY)
+    with psycopg.connect(postgres.url) as connection:
+        ((key,),) = connection.execute("SELECT key FROM dropped.spaces")
+        connection.execute(f"DROP TABLE dropped.vectors_{key}")
+    assert index.search(QUERY) == before

@@ -37,6 +37,8 @@ def path(built, worded, tmp_path):
     index = Index(tmp_path / "index")
     index.add("upload.png", disc("red"), {"colour": "pink"})
     index.update(QUERY, {"side": "neither", "note": "mine"})
+    index.remove("images/red-small-left-0-0.png")
+    index.add("images/red-small-left-0-1.png", disc("gold"))
     index.define("hue", labels={QUERY: "blue", "upload.png": "red"}, values=list(COLOURS))
     return tmp_path / "index"
 
@@ -61,7 +63,7 @@ def test_the_advice_mends_what_was_computed_and_costs_nothing(path, files, damag
     encoded.clear()
     build_index(path.parent / "shop", path)
     assert the_users_work(path) == before
-    most = 0 if not file.name.startswith("embeddings") else 91 if damage is cut else 181
+    most = 0 if not file.name.startswith("embeddings") else 92 if damage is cut else 181
     assert sum(encoded) <= most
 
 
@@ -70,17 +72,17 @@ def test_one_wrong_byte_costs_one_picture(path, encoded):
     with open(file, "r+b") as stream:
         stream.seek(file.stat().st_size // 2)
         stream.write(b"wrong")
-    build_index(path.parent / "shop", path)
+    build_index(path.parent / "shop", path, overwrite=True)
     assert encoded == [1]
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, cut, zero])
-@pytest.mark.filterwarnings("ignore:The table overrules")
 def test_the_manifest_is_not_needed(path, damage):
     before = the_users_work(path)
     damage(path / "index.json")
     assert the_users_work(path) == before
-    assert len(build_index(path.parent / "shop", path)) == 181
+    build_index(path.parent / "shop", path, overwrite=True)
+    assert the_users_work(path) == before
     assert json.loads((path / "index.json").read_bytes())["format_version"] == 3
 
 
@@ -141,7 +143,7 @@ def test_a_write_is_stored_only_if_it_says_so(path, monkeypatch):
     monkeypatch.setattr("aspect_fsl.stores.folder.store.sync", full)
     with pytest.raises(OSError, match="make room"):
         index.add("refused.png", disc("gold"))
-    assert [each["file_name"] for each in Index(path).rows(offset=180)] == [
+    assert [each["file_name"] for each in Index(path).rows(offset=179)] == [
         "stored.png",
         "upload.png",
     ]

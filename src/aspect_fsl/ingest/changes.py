@@ -15,7 +15,7 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.gallery import SAMPLE
 from aspect_fsl.model.images import ImageSource, check_header, read_image
 from aspect_fsl.stores.base import Unavailable, View, no_such_picture
-from aspect_fsl.stores.batch import ADDED, Batch, Embeddings, Picture
+from aspect_fsl.stores.batch import ADDED, REMOVED, VERSION_1, Batch, Embeddings, Picture
 
 LONGEST_NAME = 1024
 Row = Mapping[str, Any] | None
@@ -90,7 +90,8 @@ def updated(view: View, name: str, row: Row) -> Batch:
 def removed(view: View, name: str) -> Batch:
     """Its labels stay, for the day that it returns."""
     emptied = dict.fromkeys(view.settings.columns, "")
-    picture = named_picture(view, name)._replace(present=False, given=emptied)
+    stamp = VERSION_1 if (old := named_picture(view, name)).stamp == VERSION_1 else REMOVED
+    picture = old._replace(stamp=stamp, present=False, given=emptied)
     return _resampled(view, Batch(view.settings, [picture]))
 
 

@@ -18,7 +18,7 @@ from aspect_fsl.encoding.devices import from_every_process, is_main_process
 from aspect_fsl.ingest.changes import drawn_sample
 from aspect_fsl.ingest.embeddings import encode_copies, encode_files, misread
 from aspect_fsl.ingest.encoder import ANEW, Encoder, Named, chosen_encoder
-from aspect_fsl.ingest.survey import File, perhaps_moved, survey, with_ids
+from aspect_fsl.ingest.survey import File, perhaps_moved, sparing, survey, with_ids
 from aspect_fsl.ingest.table import read_table
 from aspect_fsl.ingest.thumbnails import SMALL, as_jpeg
 from aspect_fsl.model.errors import InputError
@@ -105,8 +105,9 @@ class Run:
         self.encoder = chosen_encoder(
             old, build.model, build.precision, build.overwrite, build.device
         )
-        # An error has sent the user here, which must cost no cell that they set.
-        self.mends = self.encoder.mends or (old is not None and bool(old.lost))
+        # Errors advise such runs, so in them the folder and its table undo nothing that the user did.
+        mends = self.encoder.mends or (old is not None and bool(old.lost))
+        self.overrules = not (mends or (build.overwrite and not build.table))
         self.held, self.model_files = store.holds(self.encoder.identity), self.encoder.files
 
     def take(self, names: list[str], progress: Callable[[int], None]) -> None:
@@ -116,6 +117,7 @@ class Run:
             known = [] if old is None else old.pictures()
             same = old is not None and old.settings.encoder == encoder.identity
         files = survey(build.folder, names, known)
+        files = files if self.overrules else sparing(known, files)
         wrong = misread(build.folder, files, known if same else [], encoder)
         held = self.held[~np.isin(self.held, wrong)]
         files = encode_files(
@@ -124,7 +126,7 @@ class Run:
         self.held = np.append(held, np.array([each.hash for each in files], np.int64))
         if is_main_process():
             with store.remains() as old:
-                added = self._unencoded(known, set(names))
+                added = self._unencoded(known, {each.name for each in files})
                 for new in encode_copies(old, encoder, added) if old is not None else ():
                     store.keep(new)
                     self.held = np.append(self.held, new.hashes)
@@ -152,7 +154,7 @@ class Run:
         }
         anew = old is not None and old.settings.encoder != encoder.identity
         _warn_of_losses(known, pictures, anew)
-        table, columns, table_settings = self.table.laid_over(pictures, old, not self.mends)
+        table, columns, table_settings = self.table.laid_over(pictures, old, self.overrules)
         settings = Settings(
             encoder.identity,
             encoder.precision,

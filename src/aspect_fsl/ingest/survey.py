@@ -12,7 +12,7 @@ import numpy as np
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.encoding.devices import from_every_process, own_share, side_by_side
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.stores.batch import ADDED, Picture
+from aspect_fsl.stores.batch import ADDED, REMOVED, Picture
 
 
 class File(NamedTuple):
@@ -55,6 +55,14 @@ def perhaps_moved(folder: Path, names: list[str], missing: Sequence[Picture]) ->
     sizes = {each.stamp.partition(":")[0] for each in missing}
     there = (name for name in names if sizes and os.path.exists(folder / name))
     return {name for name in there if str(os.path.getsize(folder / name)) in sizes}
+
+
+def sparing(known: Sequence[Picture], files: list[File]) -> list[File]:
+    """Less those that would bring back a removed picture, or take the place of an added one."""
+    removed = {(each.name, each.hash) for each in known if each.stamp == REMOVED}
+    added = {each.name: each.hash for each in known if each.present and each.stamp == ADDED}
+    kept = [each for each in files if added.get(each.name, each.hash) == each.hash]
+    return [each for each in kept if (each.name, each.hash) not in removed] or files
 
 
 def with_ids(known: Sequence[Picture], files: Sequence[File], next_id: int) -> dict[int, Picture]:

@@ -75,7 +75,7 @@ def _overrule(
             heading = headings.get(name, name)
             stated = table[heading].at(picture.id) if heading in table else ""
             # Removing a picture empties its cells.
-            is_users = bool(cell or before.present)
+            is_users = bool(cell or before.present or not picture.present)
             if not stated or (is_users and not overrules):
                 given[heading] = cell
             elif is_users and cell != stated:

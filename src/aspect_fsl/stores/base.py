@@ -38,7 +38,7 @@ class NotFound(InputError):
 
 
 class Stale(Exception):
-    """The view has prepared something that only a newer one can see."""
+    """The store prepares something that only a newer view can see."""
 
 
 def no_such_picture(name: str) -> NotFound:

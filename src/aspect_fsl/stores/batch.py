@@ -9,8 +9,8 @@ import numpy as np
 
 from aspect_fsl.stores.settings import Settings
 
-# The stamps of a picture that lies in no folder, and of one that version 1 read.
-ADDED, VERSION_1 = "added", "version 1"
+# The stamps of a picture that lies in no folder, that the user took out, and that version 1 read.
+ADDED, REMOVED, VERSION_1 = "added", "removed", "version 1"
 # The region that is the whole picture.
 WHOLE = 0
 Cells = Mapping[str, str]

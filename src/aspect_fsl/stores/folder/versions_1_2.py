@@ -21,6 +21,7 @@ import pyarrow.parquet as pq
 from aspect_fsl.stores.base import LOST_TABLE
 from aspect_fsl.stores.batch import (
     ADDED,
+    REMOVED,
     VERSION_1,
     WHOLE,
     Batch,
@@ -151,7 +152,9 @@ class OlderIndex:
             }
             if stamp == ADDED:
                 old, new[hash] = old._replace(hash=hash, stamp=ADDED), embedding
-            elif stamp is not None and not old.present:
+            elif stamp is None:
+                old = old if old.stamp == VERSION_1 else old._replace(stamp=REMOVED)
+            elif not old.present:
                 old = old._replace(hash=hash, stamp=stamp)
             self.pictures[id] = old._replace(present=stamp is not None, given=given)
         if new and self._segments:

@@ -111,6 +111,10 @@ class Database:
             raise Unavailable(
                 f"No connection to PostgreSQL at {self.title} ({_cause(error)}); try again."
             ) from None
+        except psycopg.errors.UndefinedTable as error:
+            raise Unavailable(
+                f"{self.title} is being replaced, or has lost a table ({_cause(error)}); try again."
+            ) from None
         except psycopg.Error as error:
             raise InputError(f"PostgreSQL at {self.title} refused: {_cause(error)}.") from None
 

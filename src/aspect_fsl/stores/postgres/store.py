@@ -16,7 +16,7 @@ from aspect_fsl.stores.base import Space, Store, Unavailable, View
 from aspect_fsl.stores.batch import ADDED, WHOLE, Batch, Embeddings, row_in
 from aspect_fsl.stores.postgres import schema
 from aspect_fsl.stores.postgres.database import Database, Session
-from aspect_fsl.stores.postgres.view import PostgresView, as_ids
+from aspect_fsl.stores.postgres.view import PostgresView, Unfilled, as_ids, filled_to
 
 CHUNK = 2048
 
@@ -33,7 +33,7 @@ class Postgres(Store):
         check_format_version(written, schema.FORMAT_VERSION, f"The collection {self._title}")
         if state[-1] is None:
             return None
-        return PostgresView(ask, self._title, tuple(state), self._memory, self._fill)
+        return PostgresView(ask, self._title, tuple(state), self._memory)
 
     def _is_there(self) -> bool:
         """One of version 1 is upgraded."""
@@ -50,8 +50,12 @@ class Postgres(Store):
         if not self._is_there():
             yield None
             return
-        with self._database.session(writing=False) as ask:
-            yield self._view(ask)
+        try:
+            with self._database.session(writing=False) as ask:
+                yield self._view(ask)
+        except Unfilled as unfilled:
+            self._fill(*unfilled.args)
+            raise
 
     def nothing_here(self) -> InputError:
         return InputError(
@@ -93,8 +97,9 @@ class Postgres(Store):
                 int(bool(batch.aspects)),
                 Json(settings.to_json()),
             )
-            if batch.whole and view is not None and view.settings.epoch != settings.epoch:
+            if view is not None and view.settings.epoch != settings.epoch:
                 schema.drop_spaces(ask)
+            if batch.whole:
                 ask("DELETE FROM {embeddings} WHERE encoder <> %s", settings.encoder)
                 ask("DELETE FROM {regions} WHERE encoder <> %s", settings.encoder)
             for each in batch.embeddings:
@@ -104,13 +109,14 @@ class Postgres(Store):
             if batch.whole:
                 ask("ANALYZE {pictures}, {embeddings}")
 
-    def _fill(self, space: Space) -> None:
+    def _fill(self, space: Space, epoch: str) -> None:
         """Make a space's table, or add the pictures that it lacks. Writers wait meanwhile."""
         with self._writing() as ask:
             view, table = self._view(ask), ask.table(f"vectors_{space.key}")
-            filled = ask("SELECT filled_to FROM {spaces} WHERE key = %s", space.key)
+            filled = filled_to(ask, space)
             newer = "SELECT id FROM {pictures} WHERE present AND changed > %s ORDER BY id"
-            if view is None or not len(ids := as_ids(ask(newer, filled[0][0] if filled else -1))):
+            ids = as_ids(ask(newer, filled[0][0] if filled else -1))
+            if view is None or view.settings.epoch != epoch or not len(ids):
                 return
             if not filled:
                 ask(

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,17 @@ MOST_UNFILLED = 128
 FOUND, MOST_FOUND = 200, 1000
 
 
+class Unfilled(Stale):
+    """Of a space, and the epoch that it is of. It is filled once the view's transaction has ended."""
+
+
+def filled_to(ask: Session, space: Space) -> list[tuple[int]]:
+    """The version up to which its table has every picture, if there is such a table."""
+    table = ask.table(f"vectors_{space.key}").as_string()
+    text = "SELECT filled_to FROM {spaces} WHERE key = %s AND to_regclass(%s) IS NOT NULL"
+    return ask(text, space.key, table)
+
+
 def _compiled(predicate: Predicate) -> tuple[str, list[Any]]:
     if isinstance(predicate, Between):
         # A picture that is gone may have a cell that is no number.
@@ -35,7 +45,6 @@ class PostgresView(View):
     """
     Args:
         state: The version, the number of pictures, the aspects' version, and the settings as JSON.
-        fill: Brings a space up to date, in a transaction of its own.
     """
 
     def __init__(
@@ -44,9 +53,8 @@ class PostgresView(View):
         title: str,
         state: tuple[int, int, int, str],
         memory: Memory,
-        fill: Callable[[Space], None],
     ) -> None:
-        self._ask, self.title, self._memory, self._fill = ask, title, memory, fill
+        self._ask, self.title, self._memory = ask, title, memory
         version, self._count, aspects, settings = state
         self.settings = memory.get(
             "settings", settings, lambda: Settings.from_json(json.loads(settings))
@@ -152,12 +160,11 @@ class PostgresView(View):
         return found[0][0] if found else b""
 
     def nearest(self, space: Space, target: np.ndarray, where: Filter, count: int) -> np.ndarray:
-        filled = self._ask("SELECT filled_to FROM {spaces} WHERE key = %s", space.key)
+        filled = filled_to(self._ask, space)
         newer = "SELECT id FROM {pictures} WHERE present AND {passes} AND changed > %s LIMIT %s"
-        new = filled and self._where(newer, (), filled[0][0], MOST_UNFILLED + 1)
+        new = self._where(newer, (), filled[0][0], MOST_UNFILLED + 1) if filled else []
         if not filled or len(new) > MOST_UNFILLED:
-            self._fill(space)
-            raise Stale
+            raise Unfilled(space, self.settings.epoch)
         new = self._where(newer, where, filled[0][0], MOST_UNFILLED) if where and new else new
         table = self._ask.table(f"vectors_{space.key}")
         target = target if space.euclidean else target / (np.linalg.norm(target) + 1e-12)

@@ -1,3 +1,3 @@
-from aspect_fsl_cli.main import main
+from aspect_fsl_cli.main import program
 
-main()
+program()

@@ -1,13 +1,11 @@
 """The entry point: the list of commands, and one line for each kind of mistake."""
 
-import atexit
-import gc
 import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext, redirect_stdout, suppress
 from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated
@@ -119,6 +117,16 @@ def run(command: typer.Typer, words: Sequence[str]) -> int:
 
 
 def main(words: Sequence[str] | None = None) -> None:
-    # Or Python would spend half a second on its way out, looking for garbage among torch's objects.
-    atexit.register(gc.freeze)
     sys.exit(run(app, sys.argv[1:] if words is None else words))
+
+
+def program() -> None:
+    """As `main`, in a process of its own."""
+    status = run(app, sys.argv[1:])
+    if sys.argv[1:2] == ["search"]:
+        # It leaves nothing open, and taking torch and a tokenizer apart would add a quarter to its time.
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+    sys.exit(status)

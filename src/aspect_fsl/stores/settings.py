@@ -1,7 +1,7 @@
 """What a store remembers of a collection as a whole."""
 
 import hashlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -82,7 +82,8 @@ class Settings:
         return digest(self.encoder, self.model.name, self.sample)
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        own = {each.name: getattr(self, each.name) for each in fields(self)}
+        return own | {"model": asdict(self.model), "table": asdict(self.table)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Settings":

@@ -49,13 +49,16 @@ class Mapped:
         """Whether each of these rows is there, and as it was written."""
         found = places >= 0
         if self.checksums is not None and found.any():
-            there, (rows,) = places[found], self.parts
-            found[found] = self.checksums[there] == [zlib.crc32(rows[each]) for each in there]
+            there, first = places[found], self.parts[0]
+            rows = (
+                first[at] if at < len(first) else self.parts[1][at - len(first)] for at in there
+            )
+            found[found] = self.checksums[there] == list(map(zlib.crc32, rows))
         return found
 
 
 def gather(parts: Sequence[np.ndarray], places: np.ndarray) -> np.ndarray:
-    if len(parts) <= 1:
+    if len(parts) <= 1 or places.max(initial=0) < len(parts[0]):
         return np.asarray(parts[0][places]) if parts else np.zeros(0)
     starts = np.cumsum([0, *map(len, parts)])
     found = np.empty((len(places), *parts[0].shape[1:]), parts[0].dtype)
@@ -83,12 +86,19 @@ def _count(file: Path) -> int:
     return min(known, file.stat().st_size // _row_type(file).itemsize)
 
 
-def mapped(file: Path | None) -> Mapped:
+def mapped(file: Path | None, before: Mapped | None = None) -> Mapped:
+    """If the file has only grown since it was mapped `before`, the first part is the same.
+
+    The system would take long to map all its pages again.
+    """
     if not (file and (count := _count(file))):
         return Mapped([], np.zeros(0, np.int64))
-    keys = np.fromfile(file.with_suffix(".keys"), KEY, count)
-    rows = np.asarray(np.memmap(file, _row_type(file), "r", shape=count))
-    return Mapped([rows], keys["hash"].copy(), keys["checksum"].copy())
+    keys, kind = np.fromfile(file.with_suffix(".keys"), KEY, count), _row_type(file)
+    grown = before and np.array_equal(before.hashes, keys["hash"][: len(before.hashes)])
+    parts = list(before.parts[:1]) if before and grown else []
+    if (done := sum(map(len, parts))) < count:
+        parts.append(np.asarray(np.memmap(file, kind, "r", done * kind.itemsize, count - done)))
+    return Mapped(parts, keys["hash"].copy(), keys["checksum"].copy())
 
 
 def extend(folder: Path, new: Embeddings) -> list[Path]:

@@ -84,10 +84,10 @@ class Folder(Store):
         if not (changes := self._given.changes(None if old is None else old.version)):
             assert old is not None
             return old
-        regions = {}
+        regions, before = {}, {} if old is None or changes.everything else old.mapped
         with suppress(FileNotFoundError):
             files = files_of(self.path, changes.settings.encoder)
-            regions = {region: mapped(file) for region, file in files.items()}
+            regions = {region: mapped(file, before.get(region)) for region, file in files.items()}
         arguments = self.path, changes, regions, self._given.copy_of
         if old is not None and not changes.everything:
             if old.grew_into(regions.get(WHOLE)):

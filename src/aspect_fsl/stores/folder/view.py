@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from aspect_fsl.memory import Memory
 from aspect_fsl.ranking import largest
 from aspect_fsl.stores.base import Ids, NotFound, Space, View, Work
 from aspect_fsl.stores.batch import (
@@ -48,8 +49,8 @@ class FolderView(View):
     ) -> None:
         """`before` is the view that the changes came after, or else the table as it was read."""
         self.path, self.title, self.version = path, str(path), changes.version
-        self.settings = changes.settings
-        self._regions, self._copies = regions, copies
+        self.settings, self._memory = changes.settings, Memory()
+        self.mapped, self._copies = regions, copies
         self._whole = regions.get(WHOLE) or Mapped([], np.zeros(0, np.int64))
         beside = os.path.normpath(path.resolve() / self.settings.relative)
         self.folders = [Path(beside), Path(self.settings.folder)]
@@ -111,8 +112,9 @@ class FolderView(View):
 
     def grew_into(self, rows: Mapped | None) -> bool:
         """Whether these embeddings begin with its own, which they do unless their file was damaged."""
-        own = self._whole.hashes
-        return rows is not None and np.array_equal(own, rows.hashes[: len(own)])
+        return rows is not None and any(
+            own is rows.parts[0] for own in self._whole.parts[:1] if rows.parts
+        )
 
     @cached_property
     def _ordered_places(self) -> np.ndarray:
@@ -133,6 +135,10 @@ class FolderView(View):
         return None
 
     def _passing(self, where: Filter) -> np.ndarray:
+        """A search asks twice."""
+        return self._memory.get("passing", tuple(where), lambda: self._compiled(where))
+
+    def _compiled(self, where: Filter) -> np.ndarray:
         passes = self._fields["present"].copy()
         for each in where:
             cells, codes = self._columns.get(each.column, NO_COLUMN)
@@ -163,7 +169,7 @@ class FolderView(View):
         return self._stated
 
     def regions(self) -> list[int]:
-        return sorted(self._regions)
+        return sorted(self.mapped)
 
     def embeddings(self, ids: np.ndarray, region: int = WHOLE) -> np.ndarray:
         if region == WHOLE:
@@ -173,7 +179,7 @@ class FolderView(View):
         return found
 
     def by_hash(self, hashes: np.ndarray, region: int = WHOLE) -> Embeddings:
-        rows = self._regions.get(region) or Mapped([], hashes[:0])
+        rows = self.mapped.get(region) or Mapped([], hashes[:0])
         found = (places := rows.places(hashes)) >= 0
         return Embeddings(
             self.settings.encoder, hashes[found], gather(rows.parts, places[found]), region

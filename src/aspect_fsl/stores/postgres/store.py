@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -13,12 +12,25 @@ from psycopg.types.json import Json, Jsonb
 from aspect_fsl.memory import Memory
 from aspect_fsl.model.errors import InputError, check_format_version
 from aspect_fsl.stores.base import Space, Store, Unavailable, View
-from aspect_fsl.stores.batch import ADDED, WHOLE, Batch, Embeddings, row_in
+from aspect_fsl.stores.batch import ADDED, WHOLE, Batch, Embeddings, Table, row_in
 from aspect_fsl.stores.postgres import schema
 from aspect_fsl.stores.postgres.database import Database, Session
 from aspect_fsl.stores.postgres.view import PostgresView, Unfilled, as_ids, filled_to
 
 CHUNK = 2048
+UPSERT = """
+INSERT INTO {pictures} AS old (id, name, hash, stamp, present, given, stated, changed)
+SELECT *, %s FROM unnest(
+    %b::bigint[], %b::bytea[], %b::bigint[], %s::text[], %b::bool[], %b::jsonb[], %b::jsonb[]
+) ON CONFLICT (id) DO UPDATE SET
+    name = excluded.name, hash = excluded.hash, stamp = excluded.stamp, present = excluded.present,
+    given = excluded.given,
+    changed = CASE WHEN old.present AND old.hash = excluded.hash THEN old.changed ELSE excluded.changed END
+"""
+DELETE_UNUSED = """
+DELETE FROM {held} h WHERE hash = ANY(%s::bigint[])
+AND NOT EXISTS (SELECT FROM {pictures} p WHERE p.hash = h.hash AND present)
+"""
 
 
 class Postgres(Store):
@@ -105,6 +117,8 @@ class Postgres(Store):
             for each in batch.embeddings:
                 _write_embeddings(ask, each, "NOTHING")
             _write_pictures(ask, batch, version)
+            if batch.table is not None:
+                _write_table(ask, batch.table, settings.next_id)
             _write_files(ask, batch)
             if batch.whole:
                 ask("ANALYZE {pictures}, {embeddings}")
@@ -165,45 +179,32 @@ def _write_pictures(ask: Session, batch: Batch, version: int) -> None:
         part = batch.pictures[start : start + CHUNK]
         text = "SELECT id, hash, stamp FROM {pictures} WHERE present AND id = ANY(%s::bigint[])"
         old = {id: rest for id, *rest in ask(text, [each.id for each in part])}
-        kept = {
-            each.id for each in part if each.present and old.get(each.id, [None])[0] == each.hash
-        }
-        gone |= {hash: stamp == ADDED for id, (hash, stamp) in old.items() if id not in kept}
+        new = {each.id: each.hash for each in part if each.present}
+        outdated = [id for id, (hash, _) in old.items() if new.get(id) != hash]
+        gone |= {old[id][0]: old[id][1] == ADDED for id in outdated}
         rows = [
-            (id, os.fsencode(name), *rest, Jsonb(dict(given))) for id, name, *rest, given in part
+            (id, os.fsencode(name), *rest, Jsonb(dict(given)), Jsonb(row_in(batch.table or {}, id)))
+            for id, name, *rest, given in part
         ]
-        ask(
-            "INSERT INTO {pictures} AS old (id, name, hash, stamp, present, given, changed) SELECT *, %s "
-            "FROM unnest(%b::bigint[], %b::bytea[], %b::bigint[], %s::text[], %b::bool[], %b::jsonb[]) "
-            "ON CONFLICT (id) DO UPDATE SET name = excluded.name, hash = excluded.hash, "
-            "stamp = excluded.stamp, present = excluded.present, given = excluded.given, changed = CASE "
-            "WHEN old.present AND old.hash = excluded.hash THEN old.changed ELSE excluded.changed END",
-            version,
-            *map(list, zip(*rows, strict=True)),
-        )
-        ask(
-            "UPDATE {state} SET pictures = pictures + %s",
-            sum(each.present for each in part) - len(old),
-        )
-        for (key,) in ask("SELECT key FROM {spaces}") if (outdated := old.keys() - kept) else ():
+        ask(UPSERT, version, *map(list, zip(*rows, strict=True)))
+        ask("UPDATE {state} SET pictures = pictures + %s", len(new) - len(old))
+        for (key,) in ask("SELECT key FROM {spaces}") if outdated else ():
             text = "DELETE FROM {vectors} WHERE id = ANY(%s::bigint[])"
-            ask(text, list(outdated), vectors=ask.table(f"vectors_{key}"))
+            ask(text, outdated, vectors=ask.table(f"vectors_{key}"))
     if gone:
-        unused = "DELETE FROM {held} h WHERE hash = ANY(%s::bigint[]) AND NOT EXISTS ("
-        delete = partial(
-            ask, unused + "SELECT FROM {pictures} p WHERE p.hash = h.hash AND present)"
-        )
-        delete(list(gone), held=ask.table("copies"))
+        ask(DELETE_UNUSED, list(gone), held=ask.table("copies"))
         # A file of the folder may return, and then needs no encoding.
         added = {hash for hash, was in gone.items() if was} - set(batch.settings.sample)
-        delete(list(added), held=ask.table("embeddings"))
-    for start in range(0, batch.settings.next_id * (batch.table is not None), CHUNK):
-        ids = list(range(start, min(start + CHUNK, batch.settings.next_id)))
+        ask(DELETE_UNUSED, list(added), held=ask.table("embeddings"))
+
+
+def _write_table(ask: Session, table: Table, count: int) -> None:
+    for start in range(0, count, CHUNK):
+        ids = list(range(start, min(start + CHUNK, count)))
         ask(
             "UPDATE {pictures} p SET stated = new.cells FROM unnest(%b::bigint[], %b::jsonb[]) "
-            "AS new (id, cells) WHERE p.id = new.id AND stated <> new.cells",
-            ids,
-            [Jsonb(row_in(batch.table or {}, id)) for id in ids],
+            "AS new (id, cells) WHERE p.id = new.id AND p.id BETWEEN %s AND %s AND stated <> new.cells",
+            *(ids, [Jsonb(row_in(table, id)) for id in ids], ids[0], ids[-1]),
         )
 
 

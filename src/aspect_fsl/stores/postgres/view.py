@@ -56,6 +56,8 @@ class PostgresView(View):
     ) -> None:
         self._ask, self.title, self._memory = ask, title, memory
         version, self._count, aspects, settings = state
+        # The ids of filters that few pass. Finding them again would read the whole table again.
+        self._few: dict[tuple[Predicate, ...], np.ndarray] = {}
         self.settings = memory.get(
             "settings", settings, lambda: Settings.from_json(json.loads(settings))
         )
@@ -82,14 +84,18 @@ class PostgresView(View):
         return self._ask(text, *bound, *values, passes=passes, **parts)
 
     def select(self, where: Filter = ()) -> np.ndarray:
+        if tuple(where) in self._few:
+            return self._few[tuple(where)]
         text = "SELECT id FROM {pictures} WHERE present AND {passes} ORDER BY name"
         return as_ids(self._where(text, where))
 
     def is_quick(self, where: Filter = ()) -> bool:
         if not where or len(self) <= QUICK_ROWS:
             return len(self) <= QUICK_ROWS
-        text = "SELECT 1 FROM {pictures} WHERE present AND {passes} LIMIT %s"
-        return len(self._where(text, where, QUICK_ROWS + 1)) <= QUICK_ROWS
+        text = "SELECT name, id FROM {pictures} WHERE present AND {passes} LIMIT %s"
+        if len(found := self._where(text, where, QUICK_ROWS + 1)) <= QUICK_ROWS:
+            self._few[tuple(where)] = np.array([id for _, id in sorted(found)], np.int64)
+        return len(found) <= QUICK_ROWS
 
     def _by_id(self, text: str, ids: Ids, **parts: sql.Composable) -> dict[int, Any]:
         found = self._ask(f"{text} WHERE id = ANY(%s::bigint[])", list(map(int, ids)), **parts)

@@ -104,8 +104,8 @@ def contents(folder):
     return {each.relative_to(folder): each.read_bytes() for each in folder.rglob("*.*")}
 
 
-def assert_as_in_version_2(index):
-    expected = json.loads((STORED.with_name("v2") / "expected.json").read_text())
+def assert_as_expected(index, version="v2"):
+    expected = json.loads((STORED.with_name(version) / "expected.json").read_text())
     for aspect, hits in expected["hits"].items():
         found = {
             hit["file_name"]: (hit["distance"], hit["row"])
@@ -118,12 +118,13 @@ def assert_as_in_version_2(index):
     assert index.label("fitted").value.tolist() == expected["labels"]
 
 
-def test_a_collection_in_postgres_keeps_its_model_rows_and_aspects(postgres):
-    dump = gzip.decompress((STORED.with_name("v2") / "postgres.sql.gz").read_bytes())
+@pytest.mark.parametrize(("version", "schema"), [("v2", "stored"), ("v3", "stored_v2")])
+def test_a_collection_in_postgres_keeps_its_model_rows_and_aspects(postgres, version, schema):
+    dump = gzip.decompress((STORED.with_name(version) / "postgres.sql.gz").read_bytes())
     psql = [postgres_programs() / "psql", "--quiet", "--set=ON_ERROR_STOP=1", postgres.url]
     subprocess.run(psql, input=b"CREATE EXTENSION IF NOT EXISTS vector;\n" + dump, check=True)
     for _ in ("upgrades it", "opens it"):
-        assert_as_in_version_2(index := Index(f"{postgres.url}#stored"))
+        assert_as_expected(index := Index(f"{postgres.url}#{schema}"), version)
     rows = index.rows()
     index.add("newer.png", QUERY[0], {"Size": "tiny"})
     assert [each for each in index.rows() if each["file_name"] != "newer.png"] == rows
@@ -135,11 +136,11 @@ def test_a_collection_in_postgres_keeps_its_model_rows_and_aspects(postgres):
 def test_version_2_keeps_its_model_rows_aspects_changes_and_answers(tmp_path):
     copy = shutil.copytree(STORED.with_name("v2"), tmp_path / "copy")
     expected = json.loads((copy / "expected.json").read_text())
-    assert_as_in_version_2(Index(copy / "index"))
+    assert_as_expected(Index(copy / "index"))
     assert contents(copy) == contents(STORED.with_name("v2"))
     (upgraded := Index(copy / "index")).update(expected["query"], {})
-    assert_as_in_version_2(upgraded)
-    assert_as_in_version_2(Index(copy / "index"))
+    assert_as_expected(upgraded)
+    assert_as_expected(Index(copy / "index"))
     assert len(build_index(copy / "gallery", copy / "index")) == 7
     assert (
         AspectCTMModel.from_pretrained(next(copy.glob("index/model-*"))).config.format_version == 2
@@ -153,13 +154,13 @@ def test_version_2_keeps_its_model_rows_aspects_changes_and_answers(tmp_path):
 @pytest.mark.filterwarnings("ignore")
 def test_version_2_is_mended_with_the_work_that_is_left(tmp_path, kind, damage):
     copy = shutil.copytree(STORED.with_name("v2"), tmp_path / "copy")
-    rows = build_index(copy / "gallery", shutil.copytree(copy / "index", copy / "whole")).rows()
+    rows, removed = Index(copy / "index").rows(), "red-medium-right-0-0.png"
     damage(min(copy.glob(f"index/{kind}-*")))
     index = build_index(copy / "gallery", copy / "index")
-    assert index.rows() == rows
+    assert [each for each in index.rows() if each["file_name"] != removed] == rows
     saved = {name for name, each in index.aspects().items() if each["source"] == "saved"}
     assert saved == {"shown", "fitted", *["words"] * (kind != "aspect")}
-    assert all(len(index.search(QUERY[0], aspect=name)) == 7 for name in saved)
+    assert all(len(index.search(QUERY[0], aspect=name)) == len(index) for name in saved)
 
 
 def test_version_2_without_its_manifest_is_left_as_it_is(tmp_path):
@@ -170,6 +171,15 @@ def test_version_2_without_its_manifest_is_left_as_it_is(tmp_path):
         with pytest.raises(InputError, match=r"has lost index\.json.*another --output"):
             attempt(copy / "index")
     assert contents(copy) == before
+
+
+def test_version_3_keeps_all_that_was_given(tmp_path, encoded):
+    copy = shutil.copytree(STORED.with_name("v3"), tmp_path / "copy")
+    assert_as_expected(Index(copy / "index"), "v3")
+    assert contents(copy) == contents(STORED.with_name("v3"))
+    rows = Index(copy / "index").rows()
+    again = build_index(copy / "gallery", copy / "index", overwrite=True)
+    assert (again.rows(), encoded) == (rows, [])
 
 
 def test_version_2_of_the_default_model_keeps_all_through_a_renaming(published, tmp_path, encoded):

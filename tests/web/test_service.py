@@ -13,6 +13,7 @@ from PIL import Image
 from toys import COLOURS, toy
 
 from aspect_fsl import Index
+from aspect_fsl.search.served import ServedIndex
 from aspect_fsl.web.explorer import service
 from aspect_fsl.web.guard import MAX_BODY, Access
 from aspect_fsl.web.opening import Opening
@@ -21,21 +22,20 @@ QUERY = "images/blue-large-left-0-0.png"
 WRITE = {"Authorization": "Bearer write"}
 
 
-def client_of(index, **access):
-    return TestClient(
-        service(Opening(index), Access(**{"write_token": "write"} | access)), "http://127.0.0.1"
-    )
+def client_of(place, **access):
+    app = service(Opening(ServedIndex(place)), Access(**{"write_token": "write"} | access))
+    return TestClient(app, "http://127.0.0.1")
 
 
 @pytest.fixture
 def client(place):
-    with client_of(Index(place)) as client:
+    with client_of(place) as client:
         yield client
 
 
 @pytest.fixture
 def reader(built, worded):
-    with client_of(Index(built / "index")) as client:
+    with client_of(built / "index") as client:
         yield client
 
 
@@ -160,7 +160,7 @@ def test_hosts_origins_and_tokens_are_checked(reader, built, refusal):
     ):
         assert reader.get("/rows", headers=headers).status_code == 403
     assert reader.get("/rows", headers={"Origin": "http://127.0.0.1"}).is_success
-    public = client_of(Index(built / "index"), local=False, token="read")
+    public = client_of(built / "index", local=False, token="read")
     read = {"Authorization": "Bearer read"}
     assert [public.get("/rows", headers=each).status_code for each in ({}, read, WRITE)] == [
         401,

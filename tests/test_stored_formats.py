@@ -196,10 +196,10 @@ def test_version_2_of_the_default_model_keeps_all_through_a_renaming(published, 
                 for hit in hits
             ]
         assert index.rows() == sorted(expected["rows"], key=lambda row: row["file_name"])
-        assert_alike(
-            index.label("outline").to_dict("records"),
-            sorted(expected["labels"], key=lambda row: row["file_name"]),
-        )
+        assert index.label("outline").to_dict("records") == [
+            row | {"confidence": pytest.approx(row["confidence"], rel=2e-3, abs=1e-6)}
+            for row in sorted(expected["labels"], key=lambda row: row["file_name"])
+        ]
 
     assert_as_stored(Index(copy / "index"))
     (upgraded := Index(copy / "index")).update(expected["query"], {})

@@ -14,7 +14,7 @@ import numpy as np
 from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.data.joining import TableFile
 from aspect_fsl.data.listing import Listing, list_folder, some
-from aspect_fsl.encoding.devices import from_every_process, is_main_process
+from aspect_fsl.encoding.devices import choose_device, from_every_process, is_main_process
 from aspect_fsl.ingest.changes import drawn_sample
 from aspect_fsl.ingest.embeddings import encode_copies, encode_files, misread
 from aspect_fsl.ingest.encoder import ANEW, Encoder, Named, chosen_encoder
@@ -60,6 +60,8 @@ def ingest_folder(
         raise InputError(
             f"{folder} holds no images; check the path, and that its drive is mounted."
         )
+    # Under a launcher, this is what joins the processes.
+    choose_device(build.device)
     with store.building(build.overwrite) if is_main_process() else nullcontext():
         from_every_process(None)
         with store.remains() as old:

@@ -93,12 +93,21 @@ def mapped(file: Path | None, before: Mapped | None = None) -> Mapped:
     """
     if not (file and (count := _count(file))):
         return Mapped([], np.zeros(0, np.int64))
-    keys, kind = np.fromfile(file.with_suffix(".keys"), KEY, count), _row_type(file)
-    grown = before and np.array_equal(before.hashes, keys["hash"][: len(before.hashes)])
-    parts = list(before.parts[:1]) if before and grown else []
-    if (done := sum(map(len, parts))) < count:
-        parts.append(np.asarray(np.memmap(file, kind, "r", done * kind.itemsize, count - done)))
-    return Mapped(parts, keys["hash"].copy(), keys["checksum"].copy())
+    keys, kind = file.with_suffix(".keys"), _row_type(file)
+    if before and before.checksums is not None and (known := len(before.hashes)) <= count:
+        new = np.fromfile(keys, KEY, count - known + 1, offset=(known - 1) * KEY.itemsize)
+        if new["hash"][0] == before.hashes[-1]:
+            if known == count:
+                return before
+            done = len(before.parts[0])
+            tail = np.memmap(file, kind, "r", done * kind.itemsize, count - done)
+            return Mapped(
+                [before.parts[0], np.asarray(tail)],
+                np.append(before.hashes, new["hash"][1:]),
+                np.append(before.checksums, new["checksum"][1:]),
+            )
+    every, rows = np.fromfile(keys, KEY, count), np.memmap(file, kind, "r", shape=count)
+    return Mapped([np.asarray(rows)], every["hash"].copy(), every["checksum"])
 
 
 def extend(folder: Path, new: Embeddings) -> list[Path]:

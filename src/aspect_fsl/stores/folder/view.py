@@ -24,7 +24,7 @@ from aspect_fsl.stores.batch import (
 )
 from aspect_fsl.stores.folder.derived import Derived, scores
 from aspect_fsl.stores.folder.embeddings import Mapped, gather
-from aspect_fsl.stores.folder.given import PICTURE, Changes
+from aspect_fsl.stores.folder.given import Changes
 from aspect_fsl.stores.predicates import Filter
 
 QUICK_ROWS = 10_000
@@ -32,6 +32,8 @@ QUICK_ROWS = 10_000
 ALL_CHECKED, SOME_CHECKED = 10_000, 256
 # With more changed pictures, the names are sorted anew.
 MOST_INSERTED = 100
+# For so many new pictures, the arrays need no copying.
+ROOM = 1024
 NO_COLUMN = Coded([""], np.zeros(0, np.int32))
 
 
@@ -67,13 +69,19 @@ class FolderView(View):
 
     def _take_pictures(self, old: "FolderView | None", changed: np.ndarray) -> None:
         ids, count = changed["id"], self.settings.next_id
+        values = {key: changed[key] for key in ("name", "hash", "present")}
+        values["place"] = self._whole.places(changed["hash"])
         self._fields: dict[str, np.ndarray] = {
-            key: _with(None if old is None else old._fields[key], count, ids, changed[key])
-            for key in PICTURE.names or ()
-            if key != "id"
+            key: _grown(None if old is None else old._fields[key], count, ids, each)
+            for key, each in values.items()
         }
-        places = self._whole.places(changed["hash"])
-        self._places: np.ndarray = _with(None if old is None else old._places, count, ids, places)
+        self._places = self._fields["place"]
+        # Later stamps lie beside the first, since copying a million objects would slow each write.
+        self._stamps: tuple[np.ndarray, dict[int, str]] = (
+            (_with(None, count, ids, changed["stamp"]), {})
+            if old is None
+            else (old._stamps[0], old._stamps[1] | dict(changed[["id", "stamp"]].tolist()))
+        )
         names, present = self._fields["name"], self._fields["present"]
         if old is None or len(ids) > MOST_INSERTED:
             order = np.flatnonzero(present)
@@ -151,10 +159,12 @@ class FolderView(View):
 
     def pictures(self, ids: Ids | None = None) -> list[Picture]:
         ids = np.arange(self.settings.next_id) if ids is None else np.asarray(ids, np.int64)
-        fields = (each[ids].tolist() for each in self._fields.values())
+        fields = (self._fields[key][ids].tolist() for key in ("name", "hash", "present"))
+        first, later = self._stamps
+        stamps = (later[id] if id in later else first[id] for id in ids.tolist())
         return [
             Picture(id, os.fsdecode(name), hash, stamp, present, self._given.get(id, NO_CELLS))
-            for id, name, hash, stamp, present in zip(ids.tolist(), *fields, strict=True)
+            for id, stamp, name, hash, present in zip(ids.tolist(), stamps, *fields, strict=True)
         ]
 
     def rows(self, ids: Ids) -> list[dict[str, str]]:
@@ -222,8 +232,16 @@ def _with(old: np.ndarray | None, count: int, ids: np.ndarray, values: np.ndarra
     """An array of `count` with these values at these ids. The old one is never written to."""
     if old is not None and len(old) == count and np.array_equal(old[ids], values):
         return old
-    new = np.zeros(count, values.dtype)
+    new = np.zeros(count + ROOM, values.dtype)[:count]
     if old is not None:
         new[: len(old)] = old
     new[ids] = values
     return new
+
+
+def _grown(old: np.ndarray | None, count: int, ids: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """As `_with`, which made the old one. New ids go into the room after it, which its view never reads."""
+    if old is None or old.base is None or count > len(old.base) or (ids < len(old)).any():
+        return _with(old, count, ids, values)
+    old.base[ids] = values
+    return old.base[:count]

@@ -82,6 +82,7 @@ class Settings:
         return digest(self.encoder, self.model.name, self.sample)
 
     def to_json(self) -> dict[str, Any]:
+        """`asdict` of the whole would copy the sample hash by hash, at every write."""
         own = {each.name: getattr(self, each.name) for each in fields(self)}
         return own | {"model": asdict(self.model), "table": asdict(self.table)}
 

@@ -49,10 +49,10 @@ class Mapped:
         """Whether each of these rows is there, and as it was written."""
         found = places >= 0
         if self.checksums is not None and found.any():
-            there, first = places[found], self.parts[0]
-            rows = (
-                first[at] if at < len(first) else self.parts[1][at - len(first)] for at in there
-            )
+            there = places[found]
+            # A few at a time, since they are copied.
+            chunks = np.array_split(there, len(there) // 64 + 1)
+            rows = (row for each in chunks for row in gather(self.parts, each))
             found[found] = self.checksums[there] == list(map(zlib.crc32, rows))
         return found
 

@@ -120,9 +120,8 @@ class FolderView(View):
 
     def grew_into(self, rows: Mapped | None) -> bool:
         """Whether these embeddings begin with its own, which they do unless their file was damaged."""
-        return rows is not None and any(
-            own is rows.parts[0] for own in self._whole.parts[:1] if rows.parts
-        )
+        own = self._whole.parts
+        return bool(own and rows and rows.parts and rows.parts[0] is own[0])
 
     @cached_property
     def _ordered_places(self) -> np.ndarray:

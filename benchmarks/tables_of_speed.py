@@ -40,6 +40,23 @@ def load():
     return table([f"{found['rows']:,} pictures, {found['seconds']} s", ""], rows, "load")
 
 
+def folder_store():
+    found = saved("folder_store")["figures"]
+    titles = {
+        "whole": f"whole after a kill, of {found['kills']}",
+        "syncs": "syncs in one write, by `strace`",
+        "read_all_ms": "reading all embeddings, ms",
+        "read_some_ms": "reading 120 of them, as a search does, ms",
+        "set_cell_ms": "setting one cell, ms",
+    }
+    rows = [
+        [title, *(f"{round(found[who][key], 1):g}" for who in ("Ours", "Lance"))]
+        for key, title in titles.items()
+    ]
+    header = [f"{found['rows']:,} embeddings of 6.5 kB", "SQLite and mapped files", "Lance"]
+    return table(header, rows, "folder_store")
+
+
 def speed():
     found = saved("speed")["figures"]
     rows = [

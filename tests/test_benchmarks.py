@@ -13,6 +13,6 @@ def test_a_benchmark_finds_all_that_it_imports(name, monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
     # The peers are not under test.
     parts = ("datasets", "methods", "samplers", "utils")
-    for peer in ("faiss", "easyfsl", *(f"easyfsl.{part}" for part in parts)):
+    for peer in ("faiss", "lance", "easyfsl", *(f"easyfsl.{part}" for part in parts)):
         monkeypatch.setitem(sys.modules, peer, MagicMock())
     assert Path(importlib.import_module(name).__file__).parent == BENCHMARKS

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from samples import read_table
 
 from aspect_fsl import Index, build_index
 from aspect_fsl.data.catalog import Catalog
@@ -24,11 +25,7 @@ ALSO_EQUAL = {"fashion": ["gender"]}
 
 def read_collection(data: Path, name: str, in_sample: bool) -> pd.DataFrame:
     """The rows of the test sample, or all the others."""
-    if name == "fashion":
-        table = pd.read_csv(data / name / "styles.csv", dtype=str)
-        table["file_name"] = "images/" + table["id"] + ".jpg"
-    else:
-        table = pd.read_csv(data / name / "metadata.csv", dtype=str)
+    table = read_table(data, name)
     listed = table.file_name.isin((data / "samples" / f"{name}.txt").read_text().split())
     return table[listed == in_sample]
 

@@ -34,14 +34,17 @@ def search_scores(
     return dict(zip(("precision_at_10", "map", "chance"), means, strict=True))
 
 
-def among(points: np.ndarray, targets: np.ndarray, queries: int = 300) -> dict[str, float]:
+def among(
+    points: np.ndarray, targets: np.ndarray, queries: int = 300, by_product: bool = False
+) -> dict[str, float]:
     """Search among some pictures by the distance of their points. A hit must share a value.
 
     Args:
         targets: Whether each picture has each value, (pictures, values).
+        by_product: Search by the largest product, and not the smallest distance.
     """
     ids = np.random.default_rng(0).permutation(len(points))[:queries]
-    distances = np.square(points).sum(axis=1) - 2 * points[ids] @ points.T
+    distances = (not by_product) * np.square(points).sum(axis=1) - 2 * points[ids] @ points.T
     right = targets[ids].astype(np.float32) @ targets.T > 0
     return search_scores(distances.__getitem__, right.__getitem__, ids)
 

@@ -3,7 +3,7 @@
 import textwrap
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -17,6 +17,15 @@ def index(
     folder: Annotated[Path, Argument(help="The pictures: every image below it is indexed.")],
     output: Annotated[str, Option(help="The index's folder, or a PostgreSQL URL.")],
     model: options.Model = None,
+    backbone: options.Backbone = None,
+    image_size: options.ImageSize = None,
+    regions: Annotated[
+        bool | None,
+        Option(
+            "--regions/--no-regions",
+            help="Store parts of each picture, for --box, --focus and --text. Default: as before, or yes.",
+        ),
+    ] = None,
     table: options.Table = None,
     file_column: options.FileColumn = None,
     multiple: Annotated[
@@ -42,6 +51,9 @@ def index(
         folder,
         output,
         model=model,
+        backbone=backbone,
+        image_size=image_size,
+        regions=regions,
         precision=precision,
         skip_unreadable=skip_unreadable,
         overwrite=overwrite,
@@ -63,6 +75,15 @@ def search(
     values: options.Values = None,
     text: Annotated[
         str | None, Option(help="Words to search for, with or without a query.")
+    ] = None,
+    box: Annotated[
+        str | None,
+        Option(
+            metavar="LEFT,TOP,RIGHT,BOTTOM", help="Search by this part of the query, from 0 to 1."
+        ),
+    ] = None,
+    focus: Annotated[
+        str | None, Option(help="Search by the part of the query that these words name.")
     ] = None,
     like: Annotated[list[str] | None, Option(help="Find more like this hit. Repeat it.")] = None,
     dislike: Annotated[
@@ -105,30 +126,25 @@ def search(
         where=options.where(where),
         top_k=top_k,
         exact=exact,
+        box=(corners := options.box(box)),
+        focus=focus,
     )
     with warnings.catch_warnings(action="ignore"):
         read = gallery.read_aspect(examples or [])
     note = aspect_note(read, bool(examples and gallery.config.vocabulary), named, words)
-    given = [query, text and f'"{text}"', "the likes" if like else None]
-    subject = " and ".join(each for each in given if each)
+
+    def subject(picture: str | None) -> str:
+        part = f'"{focus}" in ' if focus else "the box in " if box else ""
+        given = [query and f"{part}{picture}", text and f'"{text}"', "the likes" if like else None]
+        return " and ".join(each for each in given if each)
+
     if json:
         for hit in hits:
             print_json(hit)
         if note:
             say(f"Ranked{note[1:]}.")
     else:
-        columns = list(hits[0].get("row", ()))[:SHOWN_COLUMNS] if hits else []
-        rows = [
-            [
-                f"{hit['distance']:.3f}",
-                hit["file_name"],
-                *(_cell(hit["row"][each]) for each in columns),
-            ]
-            for hit in hits
-        ]
-        print_table(f"Most like {subject}{note}", ["distance", "file", *map(plain, columns)], rows)
-        if hits and len(hits[0].get("row", ())) > SHOWN_COLUMNS:
-            say("The table has more columns; --json gives them all.")
+        _print_hits(f"Most like {subject(query)}{note}", hits)
     if not hits:
         say("No picture is left to be a hit; widen --where.")
     if plot:
@@ -143,20 +159,43 @@ def search(
             return Path(picture) if Path(picture).exists() else stored(picture)
 
         ranked = [
-            (stored(hit["file_name"]), hit["file_name"], f"distance {hit['distance']:.3f}")
-            for hit in hits[: figures.MOST_SHOWN]
+            figures.Shown(
+                stored(hit["file_name"]),
+                f"distance {hit['distance']:.3f}",
+                hit["file_name"],
+                hit.get("box"),
+            )
+            for hit in figures.first_shown(hits)
         ]
-        roles = {
-            "query": [query] if query else [],
-            "example": examples,
-            "like": like,
-            "dislike": dislike,
-        }
-        asked = [(file(each), role) for role, pictures in roles.items() for each in pictures or ()]
-        title = f"Most like {subject.replace(query, 'the query', 1) if query else subject}{note}"
+        part = gallery.focus_box(query, focus) if query and focus else corners
+        asked = [figures.Shown(file(query), "query", box=part)] if query else []
+        roles = {"example": examples, "like": like, "dislike": dislike}
+        asked += [
+            figures.Shown(file(each), role) for role, given in roles.items() for each in given or ()
+        ]
+        title = f"Most like {subject('the query')}{note}"
         figures.save_figure(
             figures.ranking_figure(asked, ranked, title, gallery.config.background), plot
         )
+
+
+def _print_hits(title: str, hits: list[dict[str, Any]]) -> None:
+    first = hits[0] if hits else {}
+    columns, boxed = list(first.get("row", ())), "box" in first
+    rows = [
+        [
+            f"{hit['distance']:.3f}",
+            hit["file_name"],
+            *([",".join(f"{each:g}" for each in hit["box"])] if boxed else []),
+            *(_cell(hit["row"][each]) for each in columns[:SHOWN_COLUMNS]),
+        ]
+        for hit in hits
+    ]
+    print_table(
+        title, ["distance", "file", *["box"] * boxed, *map(plain, columns[:SHOWN_COLUMNS])], rows
+    )
+    if len(columns) > SHOWN_COLUMNS:
+        say("The table has more columns; --json gives them all.")
 
 
 def _cell(value: str | list[str]) -> str:

@@ -3,12 +3,18 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, BadParameter, Context, Option
 
 from aspect_fsl_cli import options
-from aspect_fsl_cli.printing import print_json, print_report, say
+from aspect_fsl_cli.printing import print_json, print_report, print_table, say
 
 PASS_UNKNOWN_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
+# The arguments of evaluate that serve only one of its two jobs.
+FOR_INDEXES = ("by", "queries", "holdout")
+FOR_MODELS = (
+    *("data", "config", "num_examples", "label", "answers", "ways", "shots", "episodes"),
+    *("classifier", "skip_unreadable", "precision"),
+)
 
 
 def demo(context: Context) -> None:
@@ -148,20 +154,26 @@ def train(
         say(f"The model is in {output_dir}.")
 
 
+def _given(context: Context) -> dict[str, Any]:
+    source: Any = context.get_parameter_source
+    return {name: value for name, value in context.params.items() if source(name).name != "DEFAULT"}
+
+
 def _training_options(context: Context) -> dict[str, Any]:
     """The flags that were given, so that the package's defaults hold for the rest."""
     from aspect_fsl.training.arguments import parse_flags
 
-    source: Any = context.get_parameter_source
-    given = {
-        name: value for name, value in context.params.items() if source(name).name != "DEFAULT"
-    }
-    return given | parse_flags(context.args)
+    return _given(context) | parse_flags(context.args)
 
 
 def evaluate(
+    context: Context,
     model: Annotated[
-        str, Argument(help="A training run's folder, a Hub repository, default or light.")
+        str,
+        Argument(
+            metavar="INDEX_OR_MODEL",
+            help="An index, a training run's folder, a Hub repository, default or light.",
+        ),
     ],
     data: Annotated[str | None, Argument(help="Default: what the run was trained on.")] = None,
     config: Annotated[
@@ -177,6 +189,16 @@ def evaluate(
     shots: Annotated[int | None, Option(min=1, help="K. Default: 1.")] = None,
     episodes: Annotated[int | None, Option(min=2, help="Of N classes each. Default: 1000.")] = None,
     classifier: options.Classifier = None,
+    by: Annotated[
+        str | None, Option(help="Of an index: ways of searching, as plain,values. Default: all.")
+    ] = None,
+    queries: Annotated[
+        int | None, Option(min=2, help="Of an index: for each column and way. Default: 100.")
+    ] = None,
+    holdout: Annotated[
+        str | None,
+        Option(help="Of an index: a column, such as product, in which no hit may equal the query."),
+    ] = None,
     seed: Annotated[int, Option(min=0, help="For sampling the tasks.")] = 0,
     table: options.Table = None,
     file_column: options.FileColumn = None,
@@ -186,7 +208,43 @@ def evaluate(
     device: options.Device = None,
     json: options.Json = False,
 ) -> None:
-    """Test a model on images it has not seen, beside chance and two controls."""
+    """Score the ways of searching an index on your --table, or test a model on images it has not seen.
+
+    An index is held against stock SigLIP, which encodes the pictures once more.
+    """
+    from aspect_fsl.data.listing import is_index
+    from aspect_fsl.stores import is_url
+
+    of_index = is_url(model) or is_index(Path(model))
+    for name in FOR_MODELS if of_index else FOR_INDEXES:
+        if name in _given(context):
+            flag = "DATA" if name == "data" else f"--{name.replace('_', '-')}"
+            raise BadParameter(
+                f"{flag} is for {'a model' if of_index else 'an index'}; leave it out."
+            )
+    if of_index:
+        from aspect_fsl.evaluation.index_report import QUERIES, evaluate_index, index_tables
+
+        report = evaluate_index(
+            model,
+            table,
+            aspects=options.names(aspects),
+            by=options.names(by),
+            holdout=holdout,
+            queries=queries or QUERIES,
+            seed=seed,
+            file_column=file_column,
+            encoding=encoding,
+            device=device,
+        )
+        if json:
+            return print_json(report)
+        for each in index_tables(report):
+            print_table(each.title, each.header, each.rows)
+        return say(
+            f"Among {report['pictures']:,} pictures. The simple methods use {report['stock']}."
+        )
+
     from aspect_fsl import evaluate_model
 
     report = evaluate_model(

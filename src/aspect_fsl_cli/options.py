@@ -12,6 +12,13 @@ Model = Annotated[
     str | None,
     Option(help="A training run's folder, a Hub repository, default, or light for speed."),
 ]
+Backbone = Annotated[
+    str | None,
+    Option(help="Another SigLIP, CLIP or DINOv2 for the default model: a repository or a folder."),
+]
+ImageSize = Annotated[
+    int | None, Option(help="The side that the default model sees. Default: its backbone's own.")
+]
 Aspects = Annotated[
     str | None,
     Option(help="Columns to use as aspects, with commas between. Default: all that can be."),
@@ -94,6 +101,15 @@ def where(conditions: list[str] | None) -> dict[str, Any]:
             wanted[:0] = [] if wanted and isinstance(wanted[0], dict) else [{}]
             wanted[0]["min" if parts[2] == ">=" else "max"] = parts[3]
     return found
+
+
+def box(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else list(map(float, text.strip("()[] ").split(",")))
+    except ValueError:
+        raise BadParameter(
+            f"write --box as four numbers, such as 0.1,0.6,0.5,0.95, not {text!r}."
+        ) from None
 
 
 def values(text: str | None) -> list[str] | None:

@@ -178,6 +178,8 @@ def app(
     table: options.Table = None,
     file_column: options.FileColumn = None,
     model: options.Model = None,
+    backbone: options.Backbone = None,
+    image_size: options.ImageSize = None,
     index: Annotated[str | None, Option(help="Explore this index, in place of a folder.")] = None,
     browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
     host: Host = "127.0.0.1",
@@ -186,19 +188,25 @@ def app(
     device: options.Device = None,
 ) -> None:
     """Explore a folder of pictures in a browser, by any aspect."""
-    if index and (model or folder or table):
-        raise BadParameter(
-            f"give either {'--model' if model else 'a folder'} or --index, not both."
-        )
+    flags = {
+        "--model": model,
+        "--backbone": backbone,
+        "--image-size": image_size,
+        "a folder": folder or table,
+    }
+    if index and (given := [flag for flag, value in flags.items() if value]):
+        raise BadParameter(f"give either {given[0]} or --index, not both.")
     if folder and not folder.is_dir():
         raise BadParameter(f"{folder} is not a folder; check the path.")
 
     from aspect_fsl.data.joining import TableFile
     from aspect_fsl.data.listing import is_index
+    from aspect_fsl.encoding.backbone import asked_model
     from aspect_fsl.encoding.cache import cache_folder, index_of
     from aspect_fsl.encoding.devices import placed_model
     from aspect_fsl.ingest.folder import Build
     from aspect_fsl.ingest.moved import adopt_index
+    from aspect_fsl.model.default import is_default
     from aspect_fsl.search.served import ServedIndex
     from aspect_fsl.web import serving
     from aspect_fsl.web.explorer import service
@@ -209,7 +217,12 @@ def app(
 
     index = str(folder) if folder and is_index(folder) else index
     source = TableFile.given(table, file_column)
-    loaded = placed_model(model, device) if model else None
+    asked = asked_model(model, backbone, image_size, device)
+    loaded = placed_model(asked, device) if asked else None
+    if loaded and not model:
+        # Each backbone and size has an index of its own.
+        tower = (loaded.config.tower or {})["name"]
+        model = None if is_default(loaded) else f"{tower} at {loaded.config.image_size} px"
     opening = Opening(ServedIndex(index, device=device) if index else None, loaded)
     listener, address = serving.listen(host, port, PAGE_PORT)
     private = is_loopback(host) or bool(password)

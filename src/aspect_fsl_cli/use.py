@@ -73,10 +73,11 @@ def match(
             )
         if plot:
             ranked = [
-                (file, file, f"score {hit['score']:.2f}")
-                for hit, file in zip(ranking, files, strict=True)
+                figures.Shown(file, f"score {hit['score']:.2f}", file)
+                for hit, file in zip(figures.first_shown(ranking), files, strict=False)
             ]
-            shown = [(query, "query"), *((each, "example") for each in examples or ())]
+            shown = [figures.Shown(query, "query")]
+            shown += [figures.Shown(each, "example") for each in examples or ()]
             background = matcher.model.config.background
             figures.save_figure(
                 figures.ranking_figure(shown, ranked, f"Most like the query{note}", background),

@@ -139,7 +139,7 @@ def test_a_picture_may_have_several_embeddings(place):
         assert view.regions() == [0, 7]
         assert np.array_equal(view.embeddings(ids[[1, 0]], region=7), parts[::-1])
         assert np.array_equal(view.embeddings(ids), whole)
-        with pytest.raises(InputError, match="have a region 7"):
+        with pytest.raises(InputError, match="lost some regions"):
             view.embeddings(ids, region=7)
 
 

@@ -1,22 +1,18 @@
 """An aspect from words for its values."""
 
-import json
 from collections.abc import Sequence
-
-import numpy as np
-import torch
-from torch import Tensor
+from functools import partial
 
 from aspect_fsl.aspects.sample import Sample
 from aspect_fsl.aspects.saved import Saved
-from aspect_fsl.data.content import content_hash
-from aspect_fsl.encoding.cache import open_cache
+from aspect_fsl.encoding.cache import cached_vectors
 from aspect_fsl.model import reading
-from aspect_fsl.model.reader import Reader
+from aspect_fsl.model.spelling import as_typed
 from aspect_fsl.model.words import Values
+from aspect_fsl.stores.settings import digest
 
-# In characters. A longer value is no word.
-LONGEST_WORD = 60
+# In bytes, each of which may be a token. With a prompt they must stay within 64.
+LONGEST_WORD = 54
 
 
 def from_values(sample: Sample, values: Sequence[str]) -> Saved:
@@ -34,18 +30,11 @@ def words_for(sample: Sample, values: list[str]) -> Values | None:
             return Values(term.directions[order], term.typical[order])
     if not reader.config.knows_words:
         return None
-    return Values.of(_encoded(reader, [each[:LONGEST_WORD] for each in values]), sample.parts)
-
-
-def _encoded(reader: Reader, values: list[str]) -> Tensor:
-    """A column's values take the text tower seconds, so those of a published one are cached."""
-    if not (revision := (reader.config.tower or {}).get("revision")):
-        return reading.encode_values(reader, values)
-    hashes = np.array(
-        [content_hash(json.dumps([each, reading.PROMPTS]).encode()) for each in values]
+    revision = reader.config.tower["revision"]
+    encoded = cached_vectors(
+        revision and f"values-{revision}-{digest(reading.PROMPTS)[:8]}",
+        [as_typed(each).encode()[:LONGEST_WORD].decode(errors="ignore") for each in values],
+        partial(reading.encode_values, reader),
+        "Encoding the values",
     )
-    with open_cache(f"words-{revision}") as cache:
-        if len(new := np.flatnonzero(~cache.holds(hashes))):
-            encoded = reading.encode_values(reader, [values[each] for each in new])
-            cache.put(hashes[new], encoded.cpu().numpy())
-        return torch.from_numpy(np.stack(list(map(cache.get, hashes.tolist())))).to(reader.device)
+    return Values.of(encoded.to(reader.device), sample.parts)

@@ -14,7 +14,7 @@ from aspect_fsl.data.content import Made, Source, content_hash
 from aspect_fsl.data.copies import copy_groups
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.images import WHITE, read_image
+from aspect_fsl.model.images import WHITE, read_image, read_pixels
 from aspect_fsl.model.spelling import fold
 
 
@@ -69,8 +69,15 @@ class Catalog:
         source = self.sources[id]
         if isinstance(source, Made):
             return source.draw(size, background)
-        name = str(source) if isinstance(source, Path) else f"{self.name}: {self.file_names[id]}"
-        return read_image(source, size, background, name)
+        return read_image(source, size, background, self._title(id, source))
+
+    def pixels(self, id: int, size: int, background: Sequence[int], squeezed: bool) -> np.ndarray:
+        source = self.sources[id]
+        picture = source.draw(size, background) if isinstance(source, Made) else source
+        return read_pixels(picture, size, background, squeezed, self._title(id, source))
+
+    def _title(self, id: int, source: Source) -> str:
+        return str(source) if isinstance(source, Path) else f"{self.name}: {self.file_names[id]}"
 
     def subset(self, ids: np.ndarray) -> "Catalog":
         """These images, numbered from 0."""

@@ -18,6 +18,8 @@ from aspect_fsl.model.errors import InputError, check_names
 from aspect_fsl.model.spelling import fold
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+# A table with these has a row for each object, with its box in pixels.
+CORNERS = ["x0", "y0", "x1", "y1"]
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,14 @@ def _ends(path: str) -> Iterator[str]:
     return ("/".join(parts[start:]) for start in range(len(parts)))
 
 
-def joined_table(source: TableFile, present: list[str], encoding: str) -> pd.DataFrame:
-    """The rows that have a picture, with its name as `file_name`. `attrs` has the `file_column` too."""
+def joined_table(
+    source: TableFile, present: list[str], encoding: str, objects: bool = False
+) -> pd.DataFrame:
+    """The rows that have a picture, with its name as `file_name`. `attrs` has the `file_column` too.
+
+    Args:
+        objects: Whether a picture may have several rows, if the table has boxes.
+    """
     path, find = source.path, Finder(present)
     table, column = _table_and_column(source, find, encoding)
     found = table[column].map(find)
@@ -99,7 +107,8 @@ def joined_table(source: TableFile, present: list[str], encoding: str) -> pd.Dat
         lambda cells: cells.map({cell: as_text(cell) for cell in cells.unique()})
     ).astype(object)
     rows["file_name"] = pd.Series([found[line][0] for line in rows.index], rows.index, dtype=object)
-    repeated, again = rows.duplicated(), rows["file_name"].duplicated()
+    repeated = rows.duplicated()
+    again = repeated if objects and has_boxes(rows) else rows["file_name"].duplicated()
     for line in [*rows.index[again & ~repeated], *rows.index[repeated]][:1]:
         first = rows.index[rows["file_name"] == rows["file_name"][line]][0]
         text = f"{path}, line {line}: {table[column][line]} is a duplicate of line {first}"
@@ -108,6 +117,10 @@ def joined_table(source: TableFile, present: list[str], encoding: str) -> pd.Dat
         warnings.warn(f"{text}, and counts once.", stacklevel=2)
     rows.attrs = table.attrs | {"file_column": column}
     return rows[~again]
+
+
+def has_boxes(table: pd.DataFrame) -> bool:
+    return set(CORNERS) <= set(table)
 
 
 def _table_and_column(source: TableFile, find: Finder, encoding: str) -> tuple[pd.DataFrame, str]:
@@ -119,7 +132,13 @@ def _table_and_column(source: TableFile, find: Finder, encoding: str) -> tuple[p
         tables.append(table)
         headings = table.attrs["headings"]
         named = [name for name in table if wanted and fold(wanted) in (name, fold(headings[name]))]
-        counts = {name: _pictures_named(table[name], find) for name in (named if wanted else table)}
+        # A picture has a row for each of its objects.
+        cells = {name: table[name] for name in (named if wanted else table)}
+        if has_boxes(table):
+            cells = {
+                name: each.drop_duplicates() for name, each in cells.items() if name not in CORNERS
+            }
+        counts = {name: _pictures_named(each, find) for name, each in cells.items()}
         columns = [name for name, count in counts.items() if count > max(counts.values()) / 2]
         if "file_name" in columns or (wanted and columns):
             return table, "file_name" if "file_name" in columns else columns[0]

@@ -5,14 +5,21 @@ import os
 import re
 import sqlite3
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
 
+from aspect_fsl.data.content import content_hash
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.storage import naming_write_faults
+
+BATCH = 8
 
 
 def cache_folder() -> Path:
@@ -56,8 +63,26 @@ class FeatureCache:
         return np.frombuffer(row[0], dtype="<f4")
 
 
-def open_cache(key: str) -> AbstractContextManager[FeatureCache]:
-    return open_store(cache_folder() / "features" / f"{key}.sqlite")
+def open_cache(key: str | None) -> AbstractContextManager[FeatureCache]:
+    """With no key, it lasts only while it is open."""
+    return open_store(cache_folder() / "features" / f"{key}.sqlite" if key else Path(":memory:"))
+
+
+def cached_vectors(
+    key: str | None, things: Sequence[Any], encode: Callable[[list[Any]], Tensor], title: str
+) -> Tensor:
+    """Of texts, files or bytes, by their content. Only those that the cache lacks are encoded."""
+    contents = (each.encode(errors="replace") if isinstance(each, str) else each for each in things)
+    hashes = np.array(list(map(content_hash, contents)), np.int64)
+    with open_cache(key) as cache:
+        distinct = np.sort(np.unique(hashes, return_index=True)[1])
+        new = distinct[~cache.holds(hashes[distinct])].tolist()
+        with tqdm(desc=title, total=len(new), disable=len(new) < 8 * BATCH, mininterval=1) as bar:
+            for start in range(0, len(new), BATCH):
+                places = new[start : start + BATCH]
+                cache.put(hashes[places], encode([things[each] for each in places]).cpu().numpy())
+                bar.update(len(places))
+        return torch.from_numpy(np.stack(list(map(cache.get, hashes.tolist()))))
 
 
 def cached_encoders() -> Iterator[tuple[str, int, int]]:
@@ -68,8 +93,9 @@ def cached_encoders() -> Iterator[tuple[str, int, int]]:
 
 
 def clear_cache() -> int:
-    """Delete every feature and thumbnail, and give the bytes freed."""
-    files = [*cache_folder().glob("features/*.sqlite*"), *cache_folder().glob("thumbnails/*/*.jpg")]
+    """Delete every feature, thumbnail and converted tower, and give the bytes freed."""
+    kinds = "features/*.sqlite*", "thumbnails/*/*.jpg", "runtimes/*/*.xml", "runtimes/*/*.bin"
+    files = [path for kind in kinds for path in cache_folder().glob(kind)]
     sizes = {path: path.stat().st_size for path in files}
     for path in sizes:
         path.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """Turn a catalog into arrays with one row an image: pixels, features or embeddings."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -10,7 +11,6 @@ from tqdm.auto import tqdm
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.encoding.cache import on_disk, open_cache
 from aspect_fsl.encoding.devices import (
-    autocast,
     from_every_process,
     in_turn,
     is_main_process,
@@ -19,12 +19,16 @@ from aspect_fsl.encoding.devices import (
     side_by_side,
 )
 from aspect_fsl.encoding.identity import features_key
+from aspect_fsl.encoding.runtime import Runtime
+from aspect_fsl.model import images as image_files
 from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.images import ImageSource, read_image
+from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.regions import Box
 
 PIXELS_PER_BATCH = 2**19
+Result = TypeVar("Result")
 
 
 def batch_size(config: AspectCTMConfig) -> int:
@@ -32,26 +36,30 @@ def batch_size(config: AspectCTMConfig) -> int:
     return max(1, min(256, PIXELS_PER_BATCH // config.image_size**2))
 
 
+def _reading(config: AspectCTMConfig) -> tuple[int, Sequence[int], bool]:
+    return config.image_size, config.background, config.squeezed
+
+
 def map_pixels(
-    work: Callable[[np.ndarray], np.ndarray],
+    work: Callable[[np.ndarray], Result],
     catalog: Catalog,
     ids: np.ndarray,
     config: AspectCTMConfig,
     title: str,
     problems: dict[int, str] | None = None,
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches of ids, with what `work` makes of their 8-bit pixels, (images, size, size, 3).
+) -> Iterator[tuple[np.ndarray, Result]]:
+    """Batches of ids, with what `work` makes of their 8-bit pixels, (images, size, size, channels).
 
     Args:
         problems: If given, an unreadable image is noted in it and left out.
     """
 
     @torch.no_grad()
-    def job(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    def job(batch: np.ndarray) -> tuple[np.ndarray, Result] | None:
         pictures = {}
         for id in batch.tolist():
             try:
-                pictures[id] = np.asarray(catalog.read(id, config.image_size, config.background))
+                pictures[id] = catalog.pixels(id, *_reading(config))
             except InputError as error:
                 if problems is None:
                     raise
@@ -73,17 +81,15 @@ def map_pixels(
 
 
 def read_pixels(catalog: Catalog, config: AspectCTMConfig) -> np.ndarray:
-    """Every image decoded once, (images, size, size, 3), mapped from disk."""
+    """Every image decoded once, (images, size, size, channels), mapped from disk."""
     batches = map_pixels(np.asarray, catalog, np.arange(len(catalog)), config, "Reading images")
-    shape = (len(catalog), config.image_size, config.image_size, 3)
+    shape = (len(catalog), config.image_size, config.image_size, 6 if config.squeezed else 3)
     return on_disk((pixels for _, pixels in batches), shape, np.uint8)
 
 
 def extract(model: AspectCTMModel, pixels: Tensor, precision: str) -> Tensor:
     """The backbone's features of 8-bit pixels."""
-    pixel_values = model.image_processor().from_bytes(pixels.to(model.device))
-    with autocast(precision, model.device):
-        return model.extract(pixel_values)
+    return Runtime(model, precision)(pixels)[0]
 
 
 @torch.no_grad()
@@ -91,10 +97,11 @@ def encode(model: AspectCTMModel, catalog: Catalog, precision: str = "auto") -> 
     """Every image's features, mapped from disk. Only what the cache lacks is computed."""
     model.eval().backbone.to(memory_format=torch.channels_last)
     keep_freed_memory()
+    runtime = Runtime(model, precision)
 
     def work(pixels: np.ndarray) -> np.ndarray:
         with in_turn(model.device):
-            return extract(model, torch.from_numpy(pixels), precision).cpu().numpy()
+            return runtime(torch.from_numpy(pixels))[0].cpu().numpy()
 
     hashes = catalog.hashes
     distinct = np.sort(np.unique(hashes, return_index=True)[1])
@@ -102,6 +109,7 @@ def encode(model: AspectCTMModel, catalog: Catalog, precision: str = "auto") -> 
         # Processes first share the work. The second round matters only if they share no disk.
         for ids in (own_share(distinct), distinct):
             missing = ids[~cache.holds(hashes[ids])]
+            runtime.expect(len(missing))
             for batch, rows in map_pixels(work, catalog, missing, model.config, "Encoding images"):
                 cache.put(hashes[batch], rows)
             from_every_process(None)
@@ -145,23 +153,26 @@ def embed_features(model: AspectCTMModel, features: np.ndarray) -> Tensor:
     return embeddings
 
 
-@torch.no_grad()
 def embed_images(
     model: AspectCTMModel, images: Sequence[ImageSource], precision: str = "fp32"
 ) -> Tensor:
     """The embeddings of a few pictures, without the cache."""
-    config, size = model.eval().config, batch_size(model.config)
-    parts = []
+    return embed_with_boxes(Runtime(model, precision), images, ())[0]
+
+
+@torch.no_grad()
+def embed_with_boxes(
+    runtime: Runtime, images: Sequence[ImageSource], boxes: Sequence[Box]
+) -> tuple[Tensor, Tensor]:
+    """As `embed_images`, and the meaning of each box of each, (images, boxes, M)."""
+    model, size = runtime.model.eval(), batch_size(runtime.model.config)
+    embeddings, meanings = [], []
     for start in range(0, len(images), size):
-        pictures = [
-            read_image(each, config.image_size, config.background)
+        pixels = [
+            image_files.read_pixels(each, *_reading(model.config))
             for each in images[start : start + size]
         ]
-        parts.append(
-            model.head(
-                extract(
-                    model, torch.from_numpy(np.stack(list(map(np.asarray, pictures)))), precision
-                )
-            )
-        )
-    return torch.cat(parts)
+        features, within = runtime(torch.from_numpy(np.stack(pixels)), boxes)
+        embeddings.append(model.head(features))
+        meanings.append(within)
+    return torch.cat(embeddings), torch.cat(meanings)

@@ -6,6 +6,7 @@ The reader has files of its own, so that it loads with no backbone, and without 
 import json
 import os
 import zlib
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,7 +21,7 @@ from aspect_fsl.encoding.devices import choose_device, place
 from aspect_fsl.model.bundled import DEFAULT, LIGHT, default_reader
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.reader import Layout, Reader
-from aspect_fsl.stores.base import View
+from aspect_fsl.stores.base import Damaged, View
 from aspect_fsl.stores.settings import StoredModel, digest
 
 if TYPE_CHECKING:
@@ -70,12 +71,12 @@ def _less_published(
 ) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """A trained model keeps its timm backbone, which is small, so that its index needs no download."""
     from aspect_fsl.model.backbones import repository_of
-    from aspect_fsl.model.fetching import WEIGHTS, cached
+    from aspect_fsl.model.fetching import WEIGHTS, cached, cached_weights
 
     config, tower, sources = model.config, model.config.tower, {}
     if model.bundled and (file := cached(str(repository_of(config.backbone)), WEIGHTS)):
         sources["backbone"] = {"id": config.backbone, "revision": Path(file).parent.name}
-    if tower and tower["revision"] and cached(tower["name"], WEIGHTS, tower["revision"]):
+    if tower and tower["revision"] and cached_weights(tower["name"], tower["revision"]):
         part = "tower" if config.joined else "backbone"
         sources[part] = {"id": tower["name"], "revision": tower["revision"]}
     for part, source in list(sources.items()):
@@ -100,9 +101,9 @@ def _source(model: "AspectCTMModel", reading: dict[str, Tensor]) -> str | None:
         return os.path.abspath(name) if os.path.exists(name) else name or None
     if not model.config.gated:
         return LIGHT
-    vocabulary, weights = default_reader()
-    same = all(torch.equal(each.to(reading[key]), reading[key]) for key, each in weights.items())
-    return DEFAULT if same and vocabulary == model.config.vocabulary else None
+    vocabulary, weights = default_reader(model.config.squeezed)
+    same = (torch.equal(each.to(reading[key]), reading[key]) for key, each in weights.items())
+    return DEFAULT if vocabulary == model.config.vocabulary and all(same) else None
 
 
 def source_of(stored: StoredModel) -> str | None:
@@ -112,6 +113,15 @@ def source_of(stored: StoredModel) -> str | None:
     if stored.published.get("backbone", {}).get("id") != LIGHT_BACKBONE:
         return None
     return DEFAULT if "tower" in stored.published else LIGHT
+
+
+def is_padded_default(view: View) -> bool:
+    """Whether its encoder is the one that the default model had in version 2. It may be, if it is lost."""
+    if source_of(view.settings.model) != DEFAULT:
+        return False
+    with suppress(Damaged):
+        return not json.loads(view.model_file(CONFIG)).get("squeezed")
+    return True
 
 
 def _config_and_weights(
@@ -125,8 +135,8 @@ def _config_and_weights(
     except (json.JSONDecodeError, UnicodeError, SafetensorError) as error:
         raise view.damaged("its model") from error
     if stored.source == DEFAULT or stored.files.get(OWN_WEIGHTS) == DEFAULT_IN_VERSION_2:
-        vocabulary, reading = default_reader()
-        (described["config"] if config == READER else described)["vocabulary"] = vocabulary
+        settings = described["config"] if config == READER else described
+        settings["vocabulary"], reading = default_reader(settings.get("squeezed", False))
         found |= reading
     return described, found
 
@@ -136,7 +146,7 @@ def load_reader(view: View, device: str | None) -> Reader | None:
     if READER not in view.settings.model.files:
         return None
     described, weights = _config_and_weights(view, READER, [READER_WEIGHTS])
-    if (config := SimpleNamespace(**described["config"])).traversal_module:
+    if (config := SimpleNamespace(**{"squeezed": False} | described["config"])).traversal_module:
         return None
     reader = Reader.alone(config, Layout(**described["layout"]), weights)
     # Asking accelerate would take longer than the search.

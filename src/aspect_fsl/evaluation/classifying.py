@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.classes import Classes
 from aspect_fsl.encoding.devices import placed_model
-from aspect_fsl.encoding.features import embed_images
+from aspect_fsl.encoding.features import embed_images, extract, map_pixels
 from aspect_fsl.evaluation.classifiers import classifier_named
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
@@ -55,18 +56,24 @@ def classify(
     label = fold(label or (trained_on if trained_on in catalog.table else "label"))
     classes = Classes.of(catalog, label, np.arange(len(catalog)))
     classes.require(2, 1, f"Classifying by the support set {catalog.name}")
-    sources = [
-        catalog.read(id, model.config.image_size, model.config.background) for id in classes.members
-    ]
+    support_set = catalog.subset(classes.members)
     chosen = reading.from_words(model, aspect, values) or model.plain()
     queries, known = (
-        chosen.points(model.parts(embed_images(model, each))[None])[0].cpu()
-        for each in (images, sources)
+        chosen.points(model.parts(each)[None])[0].cpu()
+        for each in (embed_images(model, images), _embedded(model, support_set))
     )
     members = torch.eye(len(classes)).repeat_interleave(torch.from_numpy(classes.counts), dim=0)
     return _likeliest(
         score(known[None], members, queries[None], model.config.temperature)[0], classes.names
     )
+
+
+def _embedded(model: Any, catalog: Catalog) -> torch.Tensor:
+    def work(pixels: np.ndarray) -> torch.Tensor:
+        return model.head(extract(model.eval(), torch.from_numpy(pixels), "fp32"))
+
+    batches = map_pixels(work, catalog, np.arange(len(catalog)), model.config, "Encoding images")
+    return torch.cat([rows for _, rows in batches])
 
 
 def _by_words(

@@ -1,14 +1,16 @@
 """Pictures of tasks."""
 
 import textwrap
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from PIL import Image
 
 from aspect_fsl.data.catalog import Catalog
@@ -17,7 +19,7 @@ from aspect_fsl.data.text import valid
 from aspect_fsl.encoding.features import embed_features, encode
 from aspect_fsl.evaluation.scoring import Distances, measure
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.images import read_image
+from aspect_fsl.model.images import read_image, read_scaled
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.shapes.episodes import as_tasks
 from aspect_fsl.storage import staged
@@ -26,7 +28,7 @@ THUMBNAIL = 224
 MOST_SHOWN = 30
 FIGURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 CELL_INCHES = 1.5
-RIGHT, WRONG, QUERY = "#1a7f37", "#cf222e", "#444444"
+RIGHT, WRONG, QUERY, BOX = "#1a7f37", "#cf222e", "#444444", "#ffd400"
 
 
 def show_episode(episode: Mapping[str, Any], images: Any) -> Figure:
@@ -57,40 +59,49 @@ def task_sheet(catalog: Catalog, tasks: Tasks | None) -> Figure:
     return draw_tasks(shown, lambda id: catalog.read(id, THUMBNAIL))
 
 
+class Shown(NamedTuple):
+    file: str | Path | bytes
+    caption: str
+    name: str = ""
+    box: Sequence[float] | None = None
+
+
+def first_shown(hits: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if len(hits) > MOST_SHOWN:
+        warnings.warn(f"The plot shows the first {MOST_SHOWN} of {len(hits):,}.", stacklevel=2)
+    return hits[:MOST_SHOWN]
+
+
 def ranking_figure(
-    asked: Sequence[tuple[str | Path | bytes, str]],
-    ranked: Sequence[tuple[str | Path | bytes, str, str]],
-    heading: str,
-    background: Sequence[int],
+    asked: Sequence[Shown], ranked: Sequence[Shown], heading: str, background: Sequence[int]
 ) -> Figure:
-    """What was given, with captions, above the best results, with names and captions."""
-    ranked = ranked[:MOST_SHOWN]
+    """What was given above the best results."""
     columns = min(6, max(len(asked), len(ranked), 4))
     top = -(-len(asked) // columns)
     figure, grid = picture_grid(top - (-len(ranked) // columns), columns)
-    for axes, (file, title) in zip(grid.flat, asked, strict=False):
-        show(
-            axes,
-            read_image(file, THUMBNAIL, background),
-            title,
-            QUERY if title == "query" else None,
-        )
-    for rank, (axes, (file, name, caption)) in enumerate(
-        zip(grid[top:].flat, ranked, strict=False), 1
-    ):
-        show(
-            axes,
-            read_image(file, THUMBNAIL, background),
-            f"{rank}. {caption}",
-            RIGHT if rank == 1 else None,
-        )
-        axes.set_xlabel(
-            textwrap.fill(valid(Path(name).name), 26, max_lines=2, placeholder="..."),
-            fontsize=7,
-            parse_math=False,
-        )
+
+    def draw(axes: Axes, each: Shown, title: str, frame: str | None) -> None:
+        show(axes, read_image(each.file, THUMBNAIL, background), title, frame)
+        name = textwrap.fill(valid(Path(each.name).name), 26, max_lines=2, placeholder="...")
+        axes.set_xlabel(name, fontsize=7, parse_math=False)
+        if each.box is not None:
+            _draw_box(axes, each.box, read_scaled(each.file, THUMBNAIL).size)
+
+    for axes, each in zip(grid.flat, asked, strict=False):
+        draw(axes, each, each.caption, QUERY if each.caption == "query" else None)
+    for rank, (axes, each) in enumerate(zip(grid[top:].flat, ranked, strict=False), 1):
+        draw(axes, each, f"{rank}. {each.caption}", RIGHT if rank == 1 else None)
     figure.suptitle(valid(heading), parse_math=False)
     return figure
+
+
+def _draw_box(axes: Axes, box: Sequence[float], size: tuple[int, int]) -> None:
+    """A picture of these proportions lies in the middle of its square."""
+    sides = THUMBNAIL * np.divide(size, max(size))
+    start, end = np.reshape(box, (2, 2)) * sides + (THUMBNAIL - sides - 1) / 2
+    for colour, width in (("black", 3), (BOX, 1.5)):
+        outline = Rectangle(tuple(start), *(end - start), fill=False, color=colour, linewidth=width)
+        axes.add_patch(outline).set_clip_on(False)
 
 
 def check_figure_path(path: Path | None) -> None:

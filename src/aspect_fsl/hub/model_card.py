@@ -29,7 +29,7 @@ def model_card(config: AspectCTMConfig, name: str) -> ModelCard:
         header,
         template_str=files(__package__).joinpath("model_card.md.jinja").read_text(encoding="utf-8"),
         name=name,
-        config=config,
+        config=config.without_paths(),
         module=re.sub(r"[^\w.]", "_", config.traversal_module or ""),
         provenance=provenance,
         training=provenance["training"],

@@ -15,19 +15,23 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.gallery import SAMPLE
 from aspect_fsl.model.images import ImageSource, check_header, read_image
 from aspect_fsl.stores.base import Unavailable, View, no_such_picture
-from aspect_fsl.stores.batch import ADDED, REMOVED, VERSION_1, Batch, Embeddings, Picture
+from aspect_fsl.stores.batch import ADDED, REMOVED, VERSION_1, WINDOWS, Batch, Embeddings, Picture
 
 LONGEST_NAME = 1024
 Row = Mapping[str, Any] | None
 
 
 class Upload(NamedTuple):
-    """`copy` is a JPEG, to show it by and to encode again, since it lies in no folder."""
+    """
+    Attributes:
+        rows: Its one row of each region.
+        copy: A JPEG, to show it by and to encode again, since it lies in no folder.
+    """
 
     name: str
     hash: int
     encoder: str
-    embedding: np.ndarray
+    rows: Mapping[int, np.ndarray]
     copy: bytes
 
 
@@ -69,16 +73,16 @@ def drawn_sample(hashes: list[int]) -> list[int]:
 def added(view: View, new: Upload, row: Row) -> Batch:
     """It takes the place, the row and the labels of a picture that has or had its name."""
     settings = view.settings
-    if new.encoder != settings.encoder:
+    if (new.encoder, WINDOWS in new.rows) != (settings.encoder, settings.regions):
         raise Unavailable(f"The index {view.title} has just got another model; try again.")
     if (id := view.find(new.name)) is None and (id := view.find(new.name, present=False)) is None:
         picture = Picture(settings.next_id, new.name, new.hash, ADDED)
     else:
         picture = view.pictures([id])[0]._replace(hash=new.hash, stamp=ADDED, present=True)
-    rows = new.embedding.astype("<f2" if settings.half else "<f4")[None]
+    hashes = np.array([new.hash])
     return replace(
         _resampled(view, _with_cells(view, picture, row)),
-        embeddings=[Embeddings(new.encoder, np.array([new.hash]), rows)],
+        embeddings=[Embeddings(new.encoder, hashes, rows, key) for key, rows in new.rows.items()],
         copies=[(new.hash, new.copy)],
     )
 

@@ -1,6 +1,6 @@
 """Encode what a store lacks. Each batch is put by at once, so that a run that is killed resumes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from aspect_fsl.ingest.survey import File
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import check_header, was_misread
 from aspect_fsl.stores.base import Store, View
-from aspect_fsl.stores.batch import VERSION_1, Embeddings, Picture
+from aspect_fsl.stores.batch import VERSION_1, WHOLE, Embeddings, Picture
 
 
 def misread(
@@ -39,6 +39,7 @@ def encode_files(
     folder: Path,
     files: list[File],
     held: np.ndarray,
+    without_regions: Container[int],
     skip_unreadable: bool,
     progress: Callable[[int], None],
 ) -> list[File]:
@@ -46,6 +47,9 @@ def encode_files(
 
     A file that is cut short shows only when it is decoded. It is refused after the rest, since decoding
     everything twice would double the time for large photographs.
+
+    Args:
+        without_regions: The hashes that lack only their regions.
     """
     hashes, done = np.array([each.hash for each in files], np.int64), 0
     new = np.flatnonzero(~np.isin(hashes, held))
@@ -63,11 +67,12 @@ def encode_files(
     if (found := everyones_problems()) and not skip_unreadable:
         skip_or_refuse(found, len(files), skip=False)
     distinct = own_share(np.sort(np.unique(hashes, return_index=True)[1]))
-    for embeddings in _encoded(
-        encoder, Catalog(folder.name, names, paths), hashes, distinct, problems
-    ):
-        store.keep(embeddings)
-        progress(done := done + len(embeddings.rows))
+    for each in _encoded(encoder, Catalog(folder.name, names, paths), hashes, distinct, problems):
+        lacking = [each.region != WHOLE or hash not in without_regions for hash in each.hashes]
+        if any(lacking):
+            store.keep(each._replace(hashes=each.hashes[lacking], rows=each.rows[lacking]))
+        if each.region == WHOLE:
+            progress(done := done + len(each.rows))
     found = everyones_problems()
     bad = np.flatnonzero(np.isin(hashes, hashes[list(found)])).tolist()
     copies = {place: f"{paths[place]} is a copy of an unreadable file." for place in bad}
@@ -95,6 +100,8 @@ def _encoded(
 ) -> Iterator[Embeddings]:
     keep_freed_memory()
     encoder.model.eval().backbone.to(memory_format=torch.channels_last)
+    encoder.runtime.expect(len(places))
     config = encoder.model.config
-    for batch, rows in map_pixels(encoder, catalog, places, config, "Indexing", problems):
-        yield Embeddings(encoder.identity, hashes[batch], rows)
+    for batch, regions in map_pixels(encoder, catalog, places, config, "Indexing", problems):
+        for region, rows in regions.items():
+            yield Embeddings(encoder.identity, hashes[batch], rows, region)

@@ -1,26 +1,48 @@
 """The model that a run over a folder encodes with, and whether the index's embeddings are its own."""
 
-import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from aspect_fsl.encoding.devices import in_turn, placed_model, resolve_precision
-from aspect_fsl.encoding.features import blank_features, extract
+from aspect_fsl.encoding.backbone import Named
+from aspect_fsl.encoding.devices import in_turn, place, placed_model, resolve_precision
+from aspect_fsl.encoding.features import blank_features
 from aspect_fsl.encoding.identity import encoder_identity, identity_in_version_2
-from aspect_fsl.encoding.model_copy import READER, Files, as_files, load_model, source_of
+from aspect_fsl.encoding.model_copy import (
+    READER,
+    Files,
+    as_files,
+    is_padded_default,
+    load_model,
+    source_of,
+)
+from aspect_fsl.encoding.runtime import Runtime
+from aspect_fsl.ingest.upgrade import advice
+from aspect_fsl.model.bundled import DEFAULT
+from aspect_fsl.model.default import is_default, padded_default
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.regions import WINDOW_BOXES, packed
 from aspect_fsl.stores.base import Damaged, View
+from aspect_fsl.stores.batch import WHOLE, WINDOWS
 from aspect_fsl.stores.settings import StoredModel
 
-Named = AspectCTMModel | str | os.PathLike[str] | None
 # Longer embeddings are kept in half precision.
 MOST_BYTES = 8000
 ANEW = "choose another --output, or pass --overwrite, which keeps all that you gave the index"
+
+
+def stored_rows(embeddings: Tensor, windows: Tensor, half: bool) -> dict[int, np.ndarray]:
+    """By region. An embedding ends in its meaning."""
+    rows = {WHOLE: embeddings.cpu().numpy().astype("<f2" if half else "<f4")}
+    if windows.shape[1]:
+        rows[WINDOWS] = packed(windows, embeddings[:, -windows.shape[2] :])
+    return rows
 
 
 @dataclass(frozen=True)
@@ -29,6 +51,7 @@ class Encoder:
     Attributes:
         files: Those of the `stored` model, unless the index has them.
         mends: Whether the index's own were damaged.
+        regions: Whether it gives each picture's windows too.
     """
 
     model: AspectCTMModel
@@ -38,11 +61,32 @@ class Encoder:
     stored: StoredModel
     files: Files
     mends: bool = False
+    regions: bool = False
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+    @cached_property
+    def runtime(self) -> Runtime:
+        return Runtime(self.model, self.precision)
+
+    def __call__(self, pixels: np.ndarray) -> dict[int, np.ndarray]:
+        """The rows to store, by region."""
         with in_turn(self.model.device):
-            features = extract(self.model, torch.from_numpy(pixels), self.precision)
-            return self.model.head(features).cpu().numpy().astype("<f2" if self.half else "<f4")
+            boxes = WINDOW_BOXES if self.regions else ()
+            features, windows = self.runtime(torch.from_numpy(pixels), boxes)
+            return stored_rows(self.model.head(features), windows, self.half)
+
+    def with_regions(self, asked: bool | None, old: View | None) -> "Encoder":
+        """By default as the index has them, and a new encoder gives them if it can."""
+        possible = self.model.config.has_regions
+        if asked and not possible:
+            cure = (
+                advice(old) if old is not None and is_padded_default(old) else "leave out --regions"
+            )
+            raise InputError(
+                f"Only a SigLIP that sees the whole picture gives regions, and this model is none; {cure}."
+            )
+        if asked is None and old is not None and old.settings.encoder == self.identity:
+            asked = old.settings.regions
+        return replace(self, regions=possible if asked is None else asked)
 
 
 @torch.no_grad()
@@ -84,16 +128,20 @@ def chosen_encoder(
             )
         )
 
-    if named is not None:
-        same = made_them(model := placed_model(named, device))
+    given = None if named is None else placed_model(named, device)
+    if given and not overwrite and is_default(given) and is_padded_default(old):
+        # That is what the default model was when the index was built.
+        given = named = None
+    if given:
+        model, same = given, made_them(given)
     elif (stored := own()) is not None:
         model, same = stored, True
-    elif (again := _from_source(old, device)) is not None and made_them(again):
+    elif again := next(filter(made_them, _from_source(old, device)), None):
         model, same, mends = again, True, True
     else:
         raise InputError(
-            f"The index {old.title} has lost its model; name it with --model. If that is another one, "
-            "pass --overwrite too, which keeps all that you gave the index."
+            f"The index {old.title} has lost its model; name it with --model or --backbone. If that is "
+            "another one, pass --overwrite too, which keeps all that you gave the index."
         )
     if not (same or overwrite):
         raise InputError(f"The index {old.title} was built with another model; {ANEW}.")
@@ -121,7 +169,9 @@ def _model_is_damaged(view: View) -> bool:
     return True
 
 
-def _from_source(view: View, device: str | None) -> AspectCTMModel | None:
+def _from_source(view: View, device: str | None) -> Iterator[AspectCTMModel]:
     with suppress(InputError):
-        return placed_model(source, device) if (source := source_of(view.settings.model)) else None
-    return None
+        if source := source_of(view.settings.model):
+            yield placed_model(source, device)
+        if source == DEFAULT:
+            yield place(padded_default(), device)

@@ -14,17 +14,19 @@ import numpy as np
 from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.data.joining import TableFile
 from aspect_fsl.data.listing import Listing, list_folder, some
+from aspect_fsl.encoding.backbone import Named
 from aspect_fsl.encoding.devices import choose_device, from_every_process, is_main_process
 from aspect_fsl.ingest.changes import drawn_sample
 from aspect_fsl.ingest.embeddings import encode_copies, encode_files, misread
-from aspect_fsl.ingest.encoder import ANEW, Encoder, Named, chosen_encoder
+from aspect_fsl.ingest.encoder import ANEW, Encoder, chosen_encoder
 from aspect_fsl.ingest.survey import File, perhaps_moved, sparing, survey, with_ids
 from aspect_fsl.ingest.table import read_table
 from aspect_fsl.ingest.thumbnails import SMALL, as_jpeg
+from aspect_fsl.ingest.upgrade import advise_once
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.storage import relative_path
 from aspect_fsl.stores.base import Store, View
-from aspect_fsl.stores.batch import ADDED, Batch, Picture
+from aspect_fsl.stores.batch import ADDED, WINDOWS, Batch, Picture
 from aspect_fsl.stores.settings import Settings
 
 MOST_IN_A_STAGE = 1000
@@ -44,6 +46,7 @@ class Build:
     table: TableFile | None = None
     multiple: Sequence[str] | None = None
     encoding: str | None = None
+    regions: bool | None = None
 
 
 def ingest_folder(
@@ -106,11 +109,17 @@ class Run:
         )
         self.encoder = chosen_encoder(
             old, build.model, build.precision, build.overwrite, build.device
-        )
+        ).with_regions(build.regions, old)
+        if old is not None and old.settings.encoder == self.encoder.identity:
+            advise_once(old)
         # Errors advise such runs, so in them the folder and its table undo nothing that the user did.
         mends = self.encoder.mends or (old is not None and bool(old.lost))
         self.overrules = not (mends or (build.overwrite and not build.table))
         self.held, self.model_files = store.holds(self.encoder.identity), self.encoder.files
+        self.without_regions: set[int] = set()
+        if self.encoder.regions:
+            has = np.isin(self.held, store.holds(self.encoder.identity, WINDOWS))
+            self.held, self.without_regions = self.held[has], set(self.held[~has].tolist())
 
     def take(self, names: list[str], progress: Callable[[int], None]) -> None:
         """Others may write to the store while pictures are encoded, so it is read again afterwards."""
@@ -123,7 +132,14 @@ class Run:
         wrong = misread(build.folder, files, known if same else [], encoder)
         held = self.held[~np.isin(self.held, wrong)]
         files = encode_files(
-            store, encoder, build.folder, files, held, build.skip_unreadable, progress
+            store,
+            encoder,
+            build.folder,
+            files,
+            held,
+            self.without_regions,
+            build.skip_unreadable,
+            progress,
         )
         self.held = np.append(held, np.array([each.hash for each in files], np.int64))
         if is_main_process():
@@ -169,6 +185,7 @@ class Run:
             drawn_sample([each.hash for each in pictures.values() if each.present]),
             next_id=max(pictures) + 1,
             built=uuid.uuid4().hex,
+            regions=encoder.regions,
         )
         changed = [each for each in pictures.values() if each != known.get(each.id)]
         return Batch(

@@ -37,6 +37,19 @@ def _cached_jpeg(file: Path, hash: int, size: int) -> bytes:
     return jpeg
 
 
+def original(view: View, picture: Picture) -> Path | bytes:
+    """Its file if that is as it was indexed, and else the store's copy."""
+    with suppress(InputError, OSError):
+        if content_hash(file := Path(view.folder, picture.name)) == picture.hash:
+            return file
+    if not (copy := view.copy_of(picture.hash)):
+        raise NotFound(
+            f"The file of {picture.name} has changed or is gone from {view.folder}; bring it back, or "
+            "index again."
+        )
+    return copy
+
+
 def thumbnail(view: View, picture: Picture, size: int) -> bytes:
     """From the store's copy, or from the folder if it has none, or if that has a sharper one.
 

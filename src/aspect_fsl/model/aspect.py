@@ -17,17 +17,23 @@ class Parts:
         learned: What a mask multiplies, (..., D, H, W).
         raw: Blocks of the backbone's own features for the weight-free term, (..., F). F may be 0.
         meaning: The vision-language embedding, of length 1, (..., M), if the model has one.
+        windows: The meanings of each picture's windows as an index packs them, if they were read.
     """
 
     learned: Tensor
     raw: Tensor
     meaning: Tensor = None  # type: ignore[assignment]
+    windows: Any = None
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Parts":
         return Parts(*(change(part) for part in vars(self).values() if part is not None))
 
     def __getitem__(self, key: Any) -> "Parts":
         return self.map(lambda part: part[key])
+
+    def joined(self, other: "Parts") -> "Parts":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Parts(*(torch.cat(pair) for pair in pairs if pair[0] is not None))
 
     def take(self, ids: Tensor) -> "Parts":
         """The rows (tasks, N), or the means of the rows (tasks, N, K). Padding, -1, gives row 0."""

@@ -1,5 +1,7 @@
 """The configuration of an aspect-based model."""
 
+from copy import deepcopy
+from pathlib import Path
 from typing import Any
 
 from huggingface_hub.dataclasses import strict
@@ -11,8 +13,8 @@ from .towers import describe, has_text, is_tower
 from .traversals import Traversal, plug_in_module, traversal_for
 from .views import MAX_VIEWS
 
-# Version 2 adds towers. A model without one is still written as version 1.
-FORMAT_VERSION = 2
+# Version 2 adds towers, and 3 squeezing. A model is written in the first version that holds it.
+FORMAT_VERSION = 3
 CHOICES = {
     "stages": ("all", "last"),
     "pooling": ("detailed", "moments", "mean", "none"),
@@ -28,6 +30,8 @@ class AspectCTMConfig(PreTrainedConfig):
         tower: The name, revision and vision config of a checkpoint of transformers. It is the
             backbone, or else is joined with it to give each picture's meaning.
         backbone_size: The side that a joined backbone sees pictures at.
+        squeezed: Whether a joined tower sees the picture squeezed to fill its square, as it was trained.
+            The backbone still sees its proportions.
         vocabulary: For each aspect known in words, its `values` and what it is `also` called.
         gated: Whether examples are read by the gate, of which the traversal's mask is one term.
         blend: With a gate, the weights of the masked distance and of the gate's. Training fits them.
@@ -64,6 +68,7 @@ class AspectCTMConfig(PreTrainedConfig):
     backbone: str = "resnet18.a1_in1k"
     tower: dict[str, Any] | None = None
     backbone_size: int | None = None
+    squeezed: bool = False
     vocabulary: dict[str, dict[str, list[str]]] | None = None
     gated: bool = False
     blend: list[float] | tuple[float, ...] = (0.0, 1.0)
@@ -94,7 +99,9 @@ class AspectCTMConfig(PreTrainedConfig):
     def __post_init__(self, **kwargs: Any) -> None:
         if is_tower(self.backbone) and not self.tower:
             self.tower = describe(self.backbone)
-        self.format_version = 2 if self.tower else 1
+        self.format_version = 3 if self.squeezed else 2 if self.tower else 1
+        if self.squeezed and not self.joined:
+            raise InputError("Only a joined tower can be squeezed; give a tower too.")
         self.traversal_module = plug_in_module(self.traversal_class)
         self.pooling = self.pooling or self.traversal_class.default_pooling
         self.stages = self.stages or ("last" if self.pooling == "none" else "all")
@@ -130,6 +137,15 @@ class AspectCTMConfig(PreTrainedConfig):
         return self.tower is not None and has_text(self.tower) and self.pooling != "none"
 
     @property
+    def has_meaning(self) -> bool:
+        return self.knows_words or self.squeezed
+
+    @property
+    def has_regions(self) -> bool:
+        """Only SigLIP pools its patches by attention, which can be kept to a box."""
+        return self.squeezed and self.views == 1 and (self.tower or {})["type"] == "siglip"
+
+    @property
     def can_spare(self) -> bool:
         return self.traversal == "spread" and self.pooling != "none"
 
@@ -137,6 +153,15 @@ class AspectCTMConfig(PreTrainedConfig):
     def fixed_members(self) -> int | None:
         """How many examples the model takes, unless it takes any number."""
         return self.num_members if self.traversal_class.fixed_members else None
+
+    def without_paths(self) -> "AspectCTMConfig":
+        """For others to see. Of a tower from a folder, only the folder's name is left."""
+        config = deepcopy(self)
+        if config.tower and not config.tower["revision"]:
+            name = f"./{Path(config.tower['name']).name}"
+            config.backbone = config.backbone if config.joined else name
+            config.tower["name"] = name
+        return config
 
     def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:
         refuse_foreign(save_directory, ["config.json"])

@@ -12,11 +12,11 @@ from .backbones import pretrained_weights
 from .bundled import CONFIG, HEAD, REVISION, TOWER, default_reader
 from .configuration_aspect_ctm import AspectCTMConfig
 from .errors import InputError
-from .fetching import WEIGHTS, cached
+from .fetching import cached_weights, fetch_weights
 from .modeling_aspect_ctm import AspectCTMModel
 from .towers import describe, tower_weights
 
-IMAGE_SIZE = 160
+IMAGE_SIZE, PADDED_SIZE = 224, 160
 
 
 def default_model() -> AspectCTMModel:
@@ -27,11 +27,11 @@ def default_model() -> AspectCTMModel:
     """
     try:
         tower = describe(TOWER, REVISION)
-        if not cached(TOWER, WEIGHTS, REVISION):
+        if not cached_weights(TOWER, REVISION):
             print(
                 f"Downloading {TOWER} (1.5 GB), once. --model light does without.", file=sys.stderr
             )
-        weights = _under("tower", tower_weights(tower))
+            fetch_weights(TOWER, REVISION)
     except InputError:
         light = light_model()
         warnings.warn(
@@ -40,19 +40,41 @@ def default_model() -> AspectCTMModel:
             stacklevel=2,
         )
         return light
+    return joined_with_light(tower, IMAGE_SIZE, *default_reader(squeezed=True))
+
+
+def is_default(model: AspectCTMModel) -> bool:
+    config = model.config
+    return model.bundled and ((config.tower or {}).get("name"), config.image_size) == (
+        TOWER,
+        IMAGE_SIZE,
+    )
+
+
+def padded_default() -> AspectCTMModel:
+    """The encoder that the default model had in version 2 of the index, for one that has lost it."""
+    model = joined_with_light(describe(TOWER, REVISION), PADDED_SIZE, *default_reader(True))
+    model.config.squeezed, model.config.format_version = False, 2
+    return model
+
+
+def joined_with_light(
+    tower: dict[str, Any], size: int, vocabulary: dict[str, Any] | None, reading: dict[str, Tensor]
+) -> AspectCTMModel:
+    """`reading` has the weights of the gate and of the vocabulary's words."""
     light = json.loads(CONFIG.read_bytes())
-    vocabulary, reading = default_reader()
     own = {
         "tower": tower,
         "vocabulary": vocabulary,
         "gated": True,
-        "image_size": IMAGE_SIZE,
+        "squeezed": True,
+        "image_size": size,
         "backbone_size": light["image_size"],
         "alignment_weight": 0.0,
         "temperature": 1.0,
         "provenance": {key: each for key, each in light["provenance"].items() if key != "results"},
     }
-    return _bundled(light | own, weights | reading)
+    return _bundled(light | own, _under("tower", tower_weights(tower)) | reading)
 
 
 def light_model() -> AspectCTMModel:

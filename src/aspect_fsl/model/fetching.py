@@ -1,26 +1,69 @@
 """A published model's files, from the cache if they are there."""
 
+import json
 import os
+from contextlib import suppress
+from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import RemoteEntryNotFoundError
 
 from .errors import InputError
 
 WEIGHTS = "model.safetensors"
+# The files that transformers looks for, in its order. An index lists shards.
+WEIGHT_FILES = (
+    WEIGHTS,
+    f"{WEIGHTS}.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+
+
+class NoSuchFile(InputError):
+    pass
 
 
 def cached(name: str, file: str, revision: str | None = None) -> str | None:
     if os.path.isdir(name):
-        return os.path.join(name, file)
+        return path if os.path.exists(path := os.path.join(name, file)) else None
     found = try_to_load_from_cache(name, file, revision=revision)
     return found if isinstance(found, str) else None
 
 
 def fetch(name: str, file: str, revision: str | None = None) -> str:
     """A file of a repository or folder. The Hub is asked only if it is not cached."""
+    lacking = NoSuchFile(f"{name} has no {file}; check that it is a whole checkpoint.")
+    if os.path.isdir(name) and not cached(name, file):
+        raise lacking
     try:
         return cached(name, file, revision) or hf_hub_download(name, file, revision=revision)
+    except RemoteEntryNotFoundError:
+        raise lacking from None
     except Exception as error:
         raise InputError(
             f"Cannot fetch {file} of {name} ({type(error).__name__}); check the name and the connection."
         ) from error
+
+
+def cached_weights(name: str, revision: str | None) -> str | None:
+    return next((file for file in WEIGHT_FILES if cached(name, file, revision)), None)
+
+
+def fetch_weights(name: str, revision: str | None) -> Path:
+    """The file that holds or lists them. The tokenizer comes with them, so that words work offline."""
+    if not (known := cached_weights(name, revision)):
+        for file in TOKENIZER_FILES:
+            with suppress(NoSuchFile):
+                fetch(name, file, revision)
+    for file in [known] if known else WEIGHT_FILES:
+        try:
+            path = Path(fetch(name, file, revision))
+        except NoSuchFile:
+            continue
+        if path.suffix == ".json":
+            for shard in sorted(set(json.loads(path.read_bytes())["weight_map"].values())):
+                fetch(name, shard, revision)
+        return path
+    raise InputError(f"{name} has no weights that transformers reads, such as {WEIGHTS}.")

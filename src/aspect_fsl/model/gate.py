@@ -291,6 +291,8 @@ class Gate(nn.Module):
 
 
 def _name(names: list[str], shares: Tensor, seen: Evidence, with_gallery: bool) -> str | None:
+    if not names:
+        return None
     if with_gallery:
         agreement = seen.agreement[0] @ shares
         support = agreement / ((shares @ agreement).sqrt() + 1e-9) / NAMING_AGREEMENT

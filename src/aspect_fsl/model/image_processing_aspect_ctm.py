@@ -9,7 +9,7 @@ from transformers import BatchFeature
 from transformers.image_processing_backends import TorchvisionBackend
 
 from .configuration_aspect_ctm import AspectCTMConfig
-from .images import WHITE, ImageSource, read_image
+from .images import WHITE, ImageSource, read_pixels
 from .saving import refuse_foreign
 
 
@@ -24,6 +24,7 @@ class AspectCTMImageProcessor(TorchvisionBackend):
     image_mean = (0.485, 0.456, 0.406)
     image_std = (0.229, 0.224, 0.225)
     background = WHITE
+    squeezed = False
 
     @classmethod
     def for_config(cls, config: AspectCTMConfig) -> "AspectCTMImageProcessor":
@@ -32,6 +33,7 @@ class AspectCTMImageProcessor(TorchvisionBackend):
             image_mean=config.image_mean,
             image_std=config.image_std,
             background=config.background,
+            squeezed=config.squeezed,
         )
 
     def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> Any:
@@ -41,18 +43,23 @@ class AspectCTMImageProcessor(TorchvisionBackend):
     def preprocess(
         self, images: ImageSource | list[Any], return_tensors: str = "pt"
     ) -> BatchFeature:
-        """`pixel_values` of shape (images, 3, size, size) for one picture or a list of them."""
+        """`pixel_values` of shape (images, 3, size, size) for one picture or a list of them.
+
+        If the model is `squeezed`, three more channels hold what its tower sees.
+        """
         batch = isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
         sources: Any = images if batch else [images]
-        pictures = [read_image(each, self.size["height"], self.background) for each in sources]
-        pixel_values = self.from_bytes(torch.from_numpy(np.stack(pictures)))  # type: ignore[arg-type]
+        options = self.size["height"], self.background, self.squeezed
+        pictures = [read_pixels(each, *options) for each in sources]
+        pixel_values = self.from_bytes(torch.from_numpy(np.stack(pictures)))
         return BatchFeature({"pixel_values": pixel_values}, tensor_type=return_tensors)
 
     def from_bytes(self, pixels: Tensor) -> Tensor:
-        """Normalise 8-bit pixels, (images, size, size, 3). The result is channels-last in memory."""
+        """Normalise 8-bit pixels, (images, size, size, 3 or 6). The result is channels-last in memory."""
         # A whole row at a time: a CPU is slow along an innermost dimension of 3.
         mean, std = (
-            255 * torch.tensor(each, device=pixels.device).repeat(pixels.shape[2], 1)
+            255
+            * torch.tensor(each, device=pixels.device).repeat(pixels.shape[2], pixels.shape[3] // 3)
             for each in (self.image_mean, self.image_std)
         )
         return pixels.float().sub(mean).div_(std).permute(0, 3, 1, 2)

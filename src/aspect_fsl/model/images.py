@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, JpegImagePlugin
+from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
 from .colours import backdrop, is_deep, profile_transform, to_bytes, to_rgb
 from .errors import InputError
@@ -19,6 +19,9 @@ except ImportError:
     pass
 else:
     pi_heif.register_heif_opener()
+
+# Editors write megabytes of XMP into a PNG. Pillow's limit for all of its text together stays.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 MAX_PIXELS = 120_000_000
 # A JPEG is decoded at a fraction of its size.
@@ -54,6 +57,24 @@ def read_image(
     """
     shown, behind = _decoded(source, size, background, name)
     return _fit(shown, size, behind) if size else shown
+
+
+def read_pixels(
+    source: ImageSource,
+    size: int,
+    background: Sequence[int],
+    squeezed: bool,
+    name: str | None = None,
+) -> np.ndarray:
+    """What a model is shown, (size, size, 3), as `read_image` gives it.
+
+    Args:
+        squeezed: Add three channels in which the picture fills the square, as a tower expects.
+    """
+    shown, behind = _decoded(source, size, background, name)
+    squares = [_fit(shown, size, behind)]
+    squares += [shown.resize((size, size), Image.Resampling.BILINEAR)] if squeezed else []
+    return np.dstack(list(map(np.asarray, squares)))
 
 
 def read_scaled(source: ImageSource, size: int) -> Image.Image:

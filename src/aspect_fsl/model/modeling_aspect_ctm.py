@@ -62,7 +62,7 @@ class AspectCTMModel(PreTrainedModel, Reader):
         size = config.backbone_size or config.image_size
         self.backbone = create_backbone(config.backbone, size, config.tower)
         self.tower = VisionTower(config.tower) if config.tower and config.joined else None
-        meaning = (self.tower or self.backbone).channels[-1] * config.knows_words
+        meaning = (self.tower or self.backbone).channels[-1] * config.has_meaning
         self.head = create_head(config, self.backbone.channels, meaning)
         self._add_parts(self.head.layout)
         self.register_buffer("seen_images", torch.zeros(config.num_seen_images, dtype=torch.int64))
@@ -144,6 +144,8 @@ class AspectCTMModel(PreTrainedModel, Reader):
         """What a push sends, saved into an empty folder, with the card this model was loaded with."""
         self.save_pretrained(folder)
         files: dict[str, Path | bytes] = {file.name: file for file in Path(folder).iterdir()}
+        if self.config.tower and not self.config.tower["revision"]:
+            files["config.json"] = self.config.without_paths().to_json_string().encode()
         with suppress(OSError):
             if self.name_or_path and (
                 card := cached_file(self.name_or_path, "README.md", **self._origin)
@@ -163,24 +165,36 @@ class AspectCTMModel(PreTrainedModel, Reader):
     def image_processor(self) -> AspectCTMImageProcessor:
         return AspectCTMImageProcessor.for_config(self.config)
 
-    def extract(self, pixel_values: Tensor) -> Tensor:
-        """The backbone's features: all that training needs of an image while that is frozen."""
-        shown = views(pixel_values, 1 if self.training else self.config.views)
-        return torch.stack([self._features(each) for each in shown]).mean(dim=0)
+    def extract(self, pixel_values: Tensor, meaning: Tensor | None = None) -> Tensor:
+        """The backbone's features: all that training needs of an image while that is frozen.
 
-    def _features(self, pixel_values: Tensor) -> Tensor:
+        Args:
+            meaning: What a joined tower makes of `tower_pixels`, if that was run elsewhere.
+        """
+        shown = views(pixel_values, 1 if self.training else self.config.views)
+        return torch.stack([self._features(each, meaning) for each in shown]).mean(dim=0)
+
+    def tower_pixels(self, pixel_values: Tensor) -> Tensor:
+        """The last three channels, normalised as a joined tower was trained."""
+        config = self.config
+        statistics = [config.image_mean, config.image_std, *pixel_statistics(config.tower or {})]
+        mean, std, its_mean, its_std = pixel_values.new_tensor(statistics)[..., None, None]
+        return (pixel_values[:, -3:] * std + mean - its_mean) / its_std
+
+    def _features(self, pixel_values: Tensor, meaning: Tensor | None) -> Tensor:
         config, seen = self.config, pixel_values
+        if seen.shape[1] > 3:
+            seen = seen[:, :3].contiguous(memory_format=torch.channels_last)
         if config.backbone_size:
             seen = F.interpolate(seen, config.backbone_size, mode="bicubic", antialias=True)
         maps = self.backbone(seen)
         features = self.head.pool(maps, seen)
         if not self.head.meaning:
             return features
-        meaning = maps[-1].flatten(1)
-        if self.tower and config.tower:
-            statistics = [config.image_mean, config.image_std, *pixel_statistics(config.tower)]
-            mean, std, its_mean, its_std = pixel_values.new_tensor(statistics)[..., None, None]
-            meaning = self.tower.pooled((pixel_values * std + mean - its_mean) / its_std)
+        if not self.tower:
+            meaning = maps[-1].flatten(1)
+        elif meaning is None:
+            meaning = self.tower.pooled(self.tower_pixels(pixel_values))
         return torch.cat([features, F.normalize(meaning.float())], dim=1)
 
     def embed(self, pixel_values: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Words as vectors, by the text tower that belongs to a vision tower."""
 
 import json
+import os
 import threading
 from collections.abc import Sequence
 from functools import lru_cache
@@ -13,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .errors import InputError
+from .spelling import as_typed
 
 REMEMBERED_TEXTS = 10_000
 # What a SigLIP config leaves out.
@@ -42,6 +44,8 @@ class SiglipText:
             self.weights = {key.partition(".")[2]: file.get_tensor(key).float() for key in own}
         self.positions = self.weights["embeddings.position_embedding.weight"]
         self.length, self.padding = len(self.positions), self.tokenizer.token_to_id(padding)
+        # With no text, so that a missing weight shows now.
+        self(torch.zeros(0, self.length, dtype=torch.int64))
 
     def tokens(self, texts: list[str]) -> list[list[int]]:
         return [self.tokenizer.encode(text).ids for text in texts]
@@ -75,23 +79,26 @@ class SiglipText:
 @lru_cache(maxsize=1)
 def _text_tower(kind: str, name: str, revision: str | None) -> tuple[Any, dict[str, Tensor]]:
     """With room for the texts that it has encoded."""
-    from .fetching import WEIGHTS, fetch
+    from .fetching import WEIGHTS, fetch, fetch_weights
 
+    if not (revision or os.path.isdir(name)):
+        raise InputError(
+            f"The model's words need the folder {name}, from which its tower came; put it back, or "
+            "give examples."
+        )
     files = ("tokenizer_config.json", "config.json")
     splitting, config = (
         json.loads(Path(fetch(name, each, revision)).read_bytes()) for each in files
     )
     text = SIGLIP | config.get("text_config", {})
-    # The first SigLIP's tokenizer cleans a text in ways that its tokenizer.json does not hold.
-    whole = splitting.get("tokenizer_class") != "SiglipTokenizer"
-    if kind != "siglip" or text["hidden_act"] != SIGLIP["hidden_act"] or not whole:
+    weights, tokenizer = fetch_weights(name, revision), fetch(name, "tokenizer.json", revision)
+    if kind != "siglip" or text["hidden_act"] != SIGLIP["hidden_act"] or weights.name != WEIGHTS:
         from .towers import TextTower
 
         return TextTower(kind, name, revision), {}
-    weights, tokenizer = (fetch(name, each, revision) for each in (WEIGHTS, "tokenizer.json"))
     try:
-        return SiglipText(weights, tokenizer, text, splitting["pad_token"]), {}
-    except (OSError, SafetensorError) as error:
+        return SiglipText(str(weights), tokenizer, text, splitting["pad_token"]), {}
+    except (OSError, KeyError, SafetensorError) as error:
         raise InputError(f"Cannot load the weights of {name}; check that it is whole.") from error
 
 
@@ -102,8 +109,8 @@ def encode_texts(tower: dict[str, Any], texts: Sequence[str]) -> Tensor:
         net, known = _text_tower(tower["type"], tower["name"], tower["revision"])
     found = {text: known.get(text) for text in texts}
     if new := [text for text, vector in found.items() if vector is None]:
-        # SigLIP is trained on lower case, padded to full length with no attention mask.
-        ids = net.tokens([text.lower() for text in new])
+        # SigLIP is trained on texts that are padded to full length, with no attention mask.
+        ids = net.tokens(list(map(as_typed, new)))
         if long := [text for text, each in zip(new, ids, strict=True) if len(each) > net.length]:
             raise InputError(
                 f"{long[0][:40]!r}... is over the limit of {net.length} tokens; use fewer words."

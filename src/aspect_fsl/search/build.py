@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from aspect_fsl.data.joining import TableFile
+from aspect_fsl.encoding.backbone import asked_model
 from aspect_fsl.ingest.copy import copied
 from aspect_fsl.ingest.folder import Build, ingest_folder
 from aspect_fsl.model.errors import InputError
@@ -30,6 +31,9 @@ def build_index(
     file_column: str | None = None,
     multiple: Sequence[str] | None = None,
     encoding: str | None = None,
+    backbone: str | None = None,
+    image_size: int | None = None,
+    regions: bool | None = None,
 ) -> Index:
     """Index every image below `folder`. If `output` is an index, only what it lacks is encoded.
 
@@ -42,9 +46,13 @@ def build_index(
         file_column: Its column of paths, names or ids. Default: the only one that names pictures.
         multiple: Columns whose cells hold several values, as in `red; white`.
         encoding: Of the table. Default: as before, or UTF-8.
+        backbone, image_size: In place of `model`, the default one with another SigLIP, CLIP or DINOv2,
+            or at another size than the backbone's own.
+        regions: Whether to store parts of each picture. Default: as before, or if the model can.
     """
     source = TableFile.given(table, file_column)
-    options = precision, skip_unreadable, overwrite, device, source, multiple, encoding
+    model = asked_model(model, backbone, image_size, device)
+    options = precision, skip_unreadable, overwrite, device, source, multiple, encoding, regions
     *_, collection = build_in_stages(Build(Path(folder), output, model, *options))
     return index_over(collection, Index)
 

@@ -73,6 +73,7 @@ def by_traits(
     hint: Tensor | None,
     where: Filter,
     count: int,
+    windows: bool,
 ) -> Found:
     """For any distance at all. Regression from traits to distances guesses which pictures are close.
 
@@ -81,12 +82,13 @@ def by_traits(
 
     Args:
         hint: Traits that close pictures probably have, such as the query's.
+        windows: Whether the measure reads them.
     """
-    view, work, sample = now.view, now.work(measure), now.sample
+    view, sample = now.view, now.sample
     space = now.once("traits", lambda: _space(now, sample.traits, False, _reader_and_sample(now)))
     probes = sample.parts[None, :PROBES]
     known = now.once("probes' traits", lambda: sample.traits(probes)[0].cpu())
-    usual = measure(probes)[0].cpu()
+    usual = measure(now.regions.sample[:, :PROBES] if windows else probes)[0].cpu()
     direction = _direction(known, usual)
     if hint is not None:
         direction = 0.5 * direction + torch.nn.functional.normalize(hint.cpu(), dim=0)
@@ -101,7 +103,7 @@ def by_traits(
         chosen = np.unique([waiting[largest(each.numpy()[waiting], size)] for each in guesses])
         if not len(chosen):
             break
-        distances[chosen] = view.apply(work, ids[chosen])
+        distances[chosen] = now.measured(measure, ids[chosen], windows)
         best, before = np.sort(largest(-distances, count)), best
         if before is not None and np.array_equal(best, before):
             break

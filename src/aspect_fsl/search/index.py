@@ -15,13 +15,14 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.task_forms import check_examples
+from aspect_fsl.search.asking import Query
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.definitions import defined
 from aspect_fsl.search.export import export, short_vectors
 from aspect_fsl.search.filters import Where, page
 from aspect_fsl.search.labels import label
 from aspect_fsl.search.names import known_aspects
-from aspect_fsl.search.query import Query, prepare, search
+from aspect_fsl.search.query import prepare, search
 from aspect_fsl.search.snapshot import Pictures, Snapshot, listed
 from aspect_fsl.stores.base import NotFound
 from aspect_fsl.stores.batch import Batch
@@ -70,10 +71,12 @@ class Index:
         where: Where | None = None,
         top_k: int = 10,
         exact: bool = False,
+        box: Sequence[float] | None = None,
+        focus: str | None = None,
     ) -> list[dict[str, Any]]:
         """The closest images, as `{"file_name", "distance"}`, and their `"row"` if there is a table.
 
-        A query that is in the collection finds itself.
+        A query that is in the collection finds itself. Where regions matched, a hit has their `"box"`.
 
         Args:
             examples: Pictures that differ in the aspect. With no aspect at all it is plain similarity.
@@ -83,11 +86,16 @@ class Index:
             like, dislike: Pictures to find more and fewer of. They are left out of the hits.
             where: For some columns, a value, a list of values, or a range `{"min": 1, "max": 5}`.
             exact: Measure every picture. Otherwise a large collection measures only likely ones.
+            box: Search by this part of the query: left, top, right and bottom, as fractions of the
+                upright picture. An aspect then compares the parts.
+            focus: As `box`, with words for the part, such as `"shoes"`.
         """
         examples, like, dislike = map(
             listed, (examples, like, dislike), ("examples", "likes", "dislikes")
         )
-        asked = Query(query, examples, aspect, values, text, like, dislike, where, top_k, exact)
+        asked = Query(
+            query, examples, aspect, values, text, like, dislike, where, top_k, exact, box, focus
+        )
         return search(self._collection, asked)
 
     def read_aspect(self, examples: Pictures) -> str | None:
@@ -155,7 +163,7 @@ class Index:
         """Add a picture, or replace the one of that name. It is on disk when this returns."""
         hash = changes.checked_hash(changes.checked_name(file_name), picture)
         with self._collection.now() as now:
-            encoded = now.settings.encoder, now.encode([picture])[0].cpu().numpy()
+            encoded = now.settings.encoder, now.encode([picture])
         new = changes.Upload(file_name, hash, *encoded, as_jpeg(picture, KEPT))
         self._collection.change(lambda now: changes.added(now.view, new, row))
 

@@ -12,16 +12,20 @@ from aspect_fsl.model import reading
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.task_forms import choose_examples
+from aspect_fsl.regions import Box
 from aspect_fsl.search import labels, names
 from aspect_fsl.search.export import refuse_own_files
 from aspect_fsl.search.filters import Where, page
 from aspect_fsl.search.index import Index
+from aspect_fsl.search.parts import focus_box
 from aspect_fsl.search.query import prepare
 from aspect_fsl.search.rows import Column, shown_rows
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.batch import Batch, Picture
 
 MOST_CHOICES = 200
+# A service is expected to encode so many.
+SERVED_PICTURES = 1000
 Result = TypeVar("Result")
 
 
@@ -34,7 +38,8 @@ class ServedIndex(Index):
 
     def prepare(self) -> None:
         """Load and derive what the first requests would wait for."""
-        self.model  # noqa: B018
+        with self._collection.now() as now:
+            now.runtime.expect(SERVED_PICTURES)
         saved = [name for name, each in self.aspects().items() if each["source"] == "saved"]
         prepare(self._collection, None, *saved)
 
@@ -58,6 +63,10 @@ class ServedIndex(Index):
     def row(self, file_name: str) -> dict[str, Any]:
         with self._collection.now() as now:
             return shown_rows(now, [named_picture(now.view, file_name)])[0]
+
+    def focus_box(self, picture: ImageSource, focus: str) -> Box:
+        with self._collection.now() as now:
+            return focus_box(now, picture, focus)
 
     def thumbnail(self, picture: Picture, size: int) -> bytes:
         with self._collection.now() as now:

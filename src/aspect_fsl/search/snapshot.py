@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -10,17 +11,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from aspect_fsl.aspects.parts import Regions
 from aspect_fsl.aspects.sample import Sample
 from aspect_fsl.aspects.scan import Measure, as_tensor, scan
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.encoding.model_copy import load_model, load_reader
 from aspect_fsl.memory import Memory
+from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.reader import Reader
+from aspect_fsl.regions import WINDOW_BOXES
 from aspect_fsl.stores.base import View, Work, no_such_picture
+from aspect_fsl.stores.batch import WHOLE, WINDOWS
 
 if TYPE_CHECKING:
+    from aspect_fsl.encoding.runtime import Runtime
     from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 Pictures = Sequence[ImageSource]
@@ -41,6 +47,13 @@ class Snapshot:
         return self.memory.get("model", self.settings.model.name, load)
 
     @property
+    def runtime(self) -> "Runtime":
+        from aspect_fsl.encoding.runtime import Runtime
+
+        model, precision = self.model, self.settings.precision
+        return self.memory.get("runtime", (id(model), precision), lambda: Runtime(model, precision))
+
+    @property
     def reader(self) -> Reader:
         name, load = self.settings.model.name, partial(load_reader, self.view, self._device)
         return self.memory.get("reader", name, lambda: load() or self.model)
@@ -55,8 +68,27 @@ class Snapshot:
             "sample", lambda: Sample(self.reader, self.view.sample(), self.settings.encoder)
         )
 
+    @property
+    def regions(self) -> Regions:
+        def make() -> Regions:
+            hashes = np.array(self.settings.sample, np.int64)
+            if len(windows := self.view.by_hash(hashes, WINDOWS).rows) < len(hashes):
+                raise self.view.damaged("some regions")
+            return Regions(self.reader, self._as_parts(self.view.sample(), windows)[None])
+
+        return self.once("regions", make)
+
     def work(self, measure: Measure) -> Work:
         return partial(scan, self.reader, measure)
+
+    def measured(self, measure: Measure, ids: np.ndarray, windows: bool) -> np.ndarray:
+        if not (windows and len(ids)):
+            return self.view.apply(self.work(measure), ids)
+        chunks = np.array_split(ids, len(ids) // 512 + 1)
+        rows = (
+            (self.view.embeddings(each), self.view.embeddings(each, WINDOWS)) for each in chunks
+        )
+        return torch.cat([measure(self._as_parts(*each)[None])[0] for each in rows]).cpu().numpy()
 
     def stored(self, ids: np.ndarray) -> Tensor:
         return as_tensor(self.reader, self.view.embeddings(ids))
@@ -76,25 +108,44 @@ class Snapshot:
         return id
 
     def embed(self, pictures: Pictures) -> Tensor:
+        return as_tensor(self.reader, self._rows(pictures, [WHOLE])[0])
+
+    def parts(self, pictures: Pictures, windows: bool = False) -> Parts:
+        return self._as_parts(*self._rows(pictures, [WHOLE, WINDOWS] if windows else [WHOLE]))
+
+    def _as_parts(self, whole: np.ndarray, windows: np.ndarray | None = None) -> Parts:
+        parts = self.reader.parts(as_tensor(self.reader, whole))
+        if windows is None:
+            return parts
+        return replace(parts, windows=torch.from_numpy(windows).to(self.reader.device))
+
+    def _rows(self, pictures: Pictures, regions: list[int]) -> list[np.ndarray]:
         ids = list(map(self.id_of, pictures))
         new = [each for each, id in zip(pictures, ids, strict=True) if id is None]
-        known = iter(self.stored(np.array([id for id in ids if id is not None], int)))
-        fresh = iter(self.encode(new) if new else ())
-        return torch.stack([next(fresh if id is None else known) for id in ids])
+        old = np.array([id for id in ids if id is not None], int)
+        encoded = self.encode(new) if new else {}
 
-    def encode(self, pictures: Pictures) -> Tensor:
-        """Rounded as the stored embeddings are."""
-        from aspect_fsl.encoding.features import embed_images
+        def rows(region: int) -> np.ndarray:
+            known, fresh = iter(self.view.embeddings(old, region)), iter(encoded.get(region, ()))
+            return np.stack([next(fresh if id is None else known) for id in ids])
 
-        embed = partial(embed_images, self.model, pictures, self.settings.precision)
+        return list(map(rows, regions))
+
+    def encode(self, pictures: Pictures) -> dict[int, np.ndarray]:
+        """The rows that the store would hold, by region."""
+        from aspect_fsl.encoding.features import embed_with_boxes
+        from aspect_fsl.ingest.encoder import stored_rows
+
+        def rows() -> dict[int, np.ndarray]:
+            boxes = WINDOW_BOXES if self.settings.regions else ()
+            found = embed_with_boxes(self.runtime, pictures, boxes)
+            return stored_rows(*found, self.settings.half)
+
         if len(pictures) == 1 and isinstance(upload := pictures[0], bytes):
             # A page searches with one upload in several aspects.
-            key = self.settings.encoder, content_hash(upload)
-            embeddings = self.memory.get("upload", key, embed)
-        else:
-            embeddings = embed()
-        embeddings = embeddings.to(self.reader.device)
-        return embeddings.half().float() if self.settings.half else embeddings
+            key = self.settings.encoder, self.settings.regions, content_hash(upload)
+            return self.memory.get("upload", key, rows)
+        return rows()
 
     def hashes(self, pictures: Pictures) -> set[int]:
         """Of those that are files."""

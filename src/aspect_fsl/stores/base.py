@@ -212,5 +212,5 @@ class Store(ABC):
         """Put these by for a later batch, so that a run that is killed resumes. The newest count."""
 
     @abstractmethod
-    def holds(self, encoder: str) -> np.ndarray:
+    def holds(self, encoder: str, region: int = WHOLE) -> np.ndarray:
         """The hashes that it has sound embeddings of."""

@@ -11,8 +11,8 @@ from aspect_fsl.stores.settings import Settings
 
 # The stamps of a picture that lies in no folder, that the user took out, and that version 1 read.
 ADDED, REMOVED, VERSION_1 = "added", "removed", "version 1"
-# The region that is the whole picture.
-WHOLE = 0
+# The region that is the whole picture, and the one whose row holds all its windows.
+WHOLE, WINDOWS = 0, 1
 Cells = Mapping[str, str]
 NO_CELLS: Cells = MappingProxyType({})
 

@@ -61,6 +61,7 @@ class Settings:
         sample: The hashes of the pictures that stand for the collection.
         unsampled: How many pictures have come or gone since those were drawn.
         built: A name for the last time that the folder was indexed.
+        regions: Whether every picture has its windows.
     """
 
     encoder: str
@@ -75,6 +76,7 @@ class Settings:
     unsampled: int = 0
     next_id: int = 0
     built: str = ""
+    regions: bool = False
 
     @cached_property
     def epoch(self) -> str:

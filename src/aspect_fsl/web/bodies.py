@@ -68,6 +68,8 @@ class Search(Body):
     where: Where | None = None
     top_k: int = Field(10, ge=1, le=MAX_HITS)
     exact: bool = False
+    box: Annotated[list[float], Field(min_length=4, max_length=4)] | None = None
+    focus: Text | None = None
 
 
 class Definition(Body):
@@ -169,12 +171,14 @@ def as_json(text: str | bytes, what: str) -> Any:
 
 
 async def _form_fields(request: Request) -> dict[str, Any]:
-    """A list's field is repeated, and a mapping is written as JSON."""
+    """A list's field is repeated, and a mapping or a box is written as JSON."""
     fields: dict[str, Any] = {}
     async with request.form() as form:
         for name, part in form.multi_items():
             value: Any = await part.read() if isinstance(part, UploadFile) else part
-            if name in ("where", "row", "labels") or (name == "aspect" and value[:1] in ("{", "[")):
+            if name in ("where", "row", "labels", "box") or (
+                name == "aspect" and value[:1] in ("{", "[")
+            ):
                 value = as_json(value, name)
             if name in LISTS:
                 fields.setdefault(name, []).append(value)

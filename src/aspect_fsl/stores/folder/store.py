@@ -21,7 +21,7 @@ from filelock import FileLock, Timeout
 from aspect_fsl.model.errors import InputError, check_format_version
 from aspect_fsl.storage import naming_write_faults, staged, sync, write_text
 from aspect_fsl.stores.base import LOST_TABLE, Store, Unavailable, View
-from aspect_fsl.stores.batch import WHOLE, Batch, Embeddings
+from aspect_fsl.stores.batch import WHOLE, WINDOWS, Batch, Embeddings
 from aspect_fsl.stores.folder.embeddings import Mapped, extend, files_of, mapped
 from aspect_fsl.stores.folder.given import FORMAT_VERSION, GIVEN, Given, GivenIsLost
 from aspect_fsl.stores.folder.table import read_table, write_table
@@ -186,8 +186,8 @@ class Folder(Store):
         with self._locked(PATIENCE_OF_A_RUN), naming_write_faults(self.path):
             extend(self.path, embeddings)
 
-    def holds(self, encoder: str) -> np.ndarray:
-        rows = mapped(files_of(self.path, encoder).get(WHOLE))
+    def holds(self, encoder: str, region: int = WHOLE) -> np.ndarray:
+        rows = mapped(files_of(self.path, encoder).get(region))
         places = np.unique(rows.places(rows.hashes))
         return rows.hashes[places[rows.sound(places)]]
 
@@ -245,8 +245,9 @@ class Folder(Store):
 
     def _drop_stale_files(self) -> None:
         settings, table = self._given.state()
-        used = [f"{kind}-{settings.encoder}-" for kind in ("embeddings", "derived")]
-        used += [settings.model.name, str(table)]
+        regions = [WHOLE, WINDOWS] if settings.regions else [WHOLE]
+        used = [f"embeddings-{settings.encoder}-{region}-" for region in regions]
+        used += [f"derived-{settings.encoder}-", settings.model.name, str(table)]
         for file in self.path.iterdir():
             if OWN_FILE.fullmatch(file.name) and not file.name.startswith(tuple(used)):
                 # Windows refuses while a reader has the file mapped.

@@ -11,7 +11,7 @@ import numpy as np
 
 from aspect_fsl.memory import Memory
 from aspect_fsl.ranking import largest
-from aspect_fsl.stores.base import Ids, NotFound, Space, View, Work
+from aspect_fsl.stores.base import Ids, Space, View, Work
 from aspect_fsl.stores.batch import (
     NO_CELLS,
     WHOLE,
@@ -183,13 +183,16 @@ class FolderView(View):
     def embeddings(self, ids: np.ndarray, region: int = WHOLE) -> np.ndarray:
         if region == WHOLE:
             return gather(self._whole.parts, self._places[ids])
-        if len(found := self.by_hash(self._fields["hash"][ids], region).rows) < len(ids):
-            raise NotFound(f"Not all of these pictures have a region {region}.")
-        return found
+        # These are checked as they are read, so that other searches do not wait for that.
+        rows = self.mapped.get(region) or Mapped([], np.zeros(0, np.int64))
+        if not rows.sound(places := rows.places(self._fields["hash"][ids])).all():
+            raise self.damaged("some regions")
+        return gather(rows.parts, places)
 
     def by_hash(self, hashes: np.ndarray, region: int = WHOLE) -> Embeddings:
         rows = self.mapped.get(region) or Mapped([], hashes[:0])
-        found = (places := rows.places(hashes)) >= 0
+        places = rows.places(hashes)
+        found = places >= 0 if region == WHOLE else rows.sound(places)
         return Embeddings(
             self.settings.encoder, hashes[found], gather(rows.parts, places[found]), region
         )

@@ -94,10 +94,10 @@ class Postgres(Store):
         with self._database.session(writing=True) as ask:
             _write_embeddings(ask, embeddings, "UPDATE SET embedding = excluded.embedding")
 
-    def holds(self, encoder: str) -> np.ndarray:
+    def holds(self, encoder: str, region: int = WHOLE) -> np.ndarray:
         with self._database.session(writing=False) as ask:
             text = "SELECT hash FROM {embeddings} WHERE encoder = %s AND region = %s"
-            return as_ids(ask(text, encoder, WHOLE))
+            return as_ids(ask(text, encoder, region))
 
     def append(self, make: Callable[[View | None], Batch]) -> None:
         with self._writing(self._replacing) as ask:
@@ -112,8 +112,9 @@ class Postgres(Store):
             if view is not None and view.settings.epoch != settings.epoch:
                 schema.drop_spaces(ask)
             if batch.whole:
-                ask("DELETE FROM {embeddings} WHERE encoder <> %s", settings.encoder)
-                ask("DELETE FROM {regions} WHERE encoder <> %s", settings.encoder)
+                stale = "WHERE encoder <> %s OR (region <> %s AND NOT %s)"
+                for held in ("{embeddings}", "{regions}"):
+                    ask(f"DELETE FROM {held} {stale}", settings.encoder, WHOLE, settings.regions)
             for each in batch.embeddings:
                 _write_embeddings(ask, each, "NOTHING")
             _write_pictures(ask, batch, version)

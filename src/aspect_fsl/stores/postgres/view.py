@@ -9,7 +9,7 @@ import numpy as np
 from psycopg import sql
 
 from aspect_fsl.memory import Memory
-from aspect_fsl.stores.base import Ids, NotFound, Space, Stale, View
+from aspect_fsl.stores.base import Ids, Space, Stale, View
 from aspect_fsl.stores.batch import WHOLE, Embeddings, Picture, Table, coded
 from aspect_fsl.stores.postgres.database import Session
 from aspect_fsl.stores.predicates import Between, Filter, Predicate
@@ -143,8 +143,7 @@ class PostgresView(View):
         )
         found = dict(self._ask(text, region, self.settings.encoder, ids.tolist()))
         if None in found.values():
-            lacking = NotFound(f"Not all of these pictures have a region {region}.")
-            raise self.damaged("some embeddings") if region == WHOLE else lacking
+            raise self.damaged("some embeddings" if region == WHOLE else "some regions")
         return self._rows([found[id] for id in ids], region)
 
     def by_hash(self, hashes: np.ndarray, region: int = WHOLE) -> Embeddings:

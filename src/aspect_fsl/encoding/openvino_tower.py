@@ -1,0 +1,145 @@
+"""A vision tower in OpenVINO: converted once, into the cache, in the form that this CPU runs fastest."""
+
+import platform
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from aspect_fsl.encoding.cache import cache_folder
+from aspect_fsl.encoding.identity import weights_digest
+from aspect_fsl.model.towers import VisionTower, quietly
+from aspect_fsl.storage import staged
+
+# OpenVINO reports its import and each conversion to its makers, unless it cannot import this.
+sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+import openvino as ov  # noqa: E402
+from openvino import opset13 as ops  # noqa: E402
+
+FORMS: dict[str, dict[str, Any]] = {
+    "fp32": {"INFERENCE_PRECISION_HINT": "f32"},
+    "bf16": {"INFERENCE_PRECISION_HINT": "bf16"},
+    # Activations get a scale for each group as they come. Fixed scales would spoil the vectors.
+    "int8": {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128},
+}
+# With torch's fp32, on the probe pictures.
+LEAST_COSINE = 0.995
+PROBES, TIMINGS = 4, 2
+
+
+class Compiled:
+    """As `VisionTower.pooled_within`. Threads may share it."""
+
+    def __init__(self, graph: ov.Model, form: str) -> None:
+        threads = {"INFERENCE_NUM_THREADS": torch.get_num_threads(), "ENABLE_CPU_PINNING": False}
+        self.form, self._net = form, ov.Core().compile_model(graph, "CPU", FORMS[form] | threads)
+
+    def __call__(self, pixels: Tensor, shares: Tensor) -> Tensor:
+        inputs = [each.float().contiguous().numpy() for each in (pixels, shares)]
+        request = self._net.create_infer_request()
+        return torch.from_numpy(request.infer(inputs[: len(self._net.inputs)], True)[0])
+
+
+class _Traced(nn.Module):
+    def __init__(self, tower: VisionTower) -> None:
+        super().__init__()
+        self.tower = tower
+
+    def forward(self, pixels: Tensor, shares: Tensor) -> Tensor:
+        return self.tower.pooled_within(pixels, shares)
+
+
+@torch.no_grad()
+def compiled(tower: VisionTower, size: int, forms: list[str]) -> Compiled:
+    """It is checked against torch at every start, so a damaged one is converted again."""
+    inputs = _probes(size), torch.ones(2, (size // tower.patch) ** 2)
+    expected = tower.pooled_within(inputs[0][:1], inputs[1])
+
+    def is_true(net: Compiled) -> bool:
+        found = net(inputs[0][:1], inputs[1])
+        return bool(F.cosine_similarity(found, expected, dim=2).mean() >= LEAST_COSINE)
+
+    cpu = [
+        ov.Core().get_property("CPU", each)
+        for each in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+    ]
+    forms = [form for form in forms if form != "bf16" or "BF16" in cpu[1]]
+    settings = [size, forms, cpu, platform.machine(), ov.__version__]
+    folder = cache_folder() / "runtimes" / weights_digest(tower.state_dict(), settings)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        for file in folder.glob("*.xml"):
+            with suppress(RuntimeError):
+                if is_true(net := _loaded(file)):
+                    return net
+        print("Fitting the model to this CPU, once.", file=sys.stderr)
+        seconds, graphs = {}, dict(graphs_of(tower, inputs, forms))
+        for form, graph in graphs.items():
+            if is_true(net := Compiled(graph, form)):
+                seconds[form] = min(_timed(net, inputs) for _ in range(TIMINGS))
+            del net
+        if not seconds:
+            raise RuntimeError("its vectors differ from torch's")
+        best = min(seconds, key=seconds.__getitem__)
+        with staged(folder, durable=False) as new:
+            ov.save_model(graphs[best], new / f"{best}.xml", compress_to_fp16=False)
+        del graphs, graph
+        return _loaded(folder / f"{best}.xml")
+
+
+def _loaded(file: Path) -> Compiled:
+    return Compiled(ov.Core().read_model(file), file.stem)
+
+
+def _probes(size: int) -> Tensor:
+    noise = torch.randn(PROBES, 3, 12, 12, generator=torch.Generator().manual_seed(0))
+    return F.interpolate(noise, size, mode="bicubic").tanh()
+
+
+def _timed(net: Compiled, inputs: tuple[Tensor, Tensor]) -> float:
+    start = time.perf_counter()
+    net(*inputs)
+    return time.perf_counter() - start
+
+
+def graphs_of(
+    tower: VisionTower, inputs: tuple[Tensor, Tensor], forms: list[str]
+) -> Iterator[tuple[str, ov.Model]]:
+    example = tuple(each[:2] for each in inputs)
+    with warnings.catch_warnings(action="ignore"), quietly():
+        shapes = [[-1, *each.shape[1:]] for each in inputs]
+        graph = ov.convert_model(_Traced(tower).eval(), example_input=example, input=shapes)
+    for form in forms:
+        yield form, _with_byte_weights(graph.clone()) if form == "int8" else graph
+
+
+def _with_byte_weights(graph: ov.Model) -> ov.Model:
+    """Each output of a linear layer gets a scale and a zero of its own.
+
+    NNCF does the same, but would bring a dozen packages with it.
+    """
+    for product in graph.get_ordered_ops():
+        if product.get_type_name() != "MatMul" or not product.get_transpose_b():
+            continue
+        if (weights := product.input_value(1).get_node()).get_type_name() == "Constant":
+            low, high = (
+                end(weights.data, -1, keepdims=True, initial=0) for end in (np.min, np.max)
+            )
+            scales = (high - low) / 255 + 1e-12
+            zeros = np.round(-low / scales)
+            codes = (np.round(weights.data / scales) + zeros).clip(0, 255)
+            stored = (
+                ops.convert(ops.constant(each.astype("u1")), "f32") for each in (codes, zeros)
+            )
+            restored = ops.multiply(ops.subtract(*stored), ops.constant(scales))
+            product.input(1).replace_source_output(restored.output(0))
+    return graph

@@ -1,0 +1,65 @@
+"""What runs a model's tower: torch, or on a CPU with many pictures to encode, OpenVINO."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from aspect_fsl.encoding.devices import autocast
+from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.regions import WHOLE_BOX, Box, patch_shares
+
+# Pictures times the tower's weights. Less is done by torch before OpenVINO has started.
+LEAST_WORK = 5e9
+# What OpenVINO may choose from, by the precision that was asked for.
+FORMS = {"auto": ["fp32", "bf16", "int8"], "fp32": ["fp32"]}
+
+
+class Runtime:
+    """From 8-bit pixels to the backbone's features. Those of torch and of OpenVINO can be mixed."""
+
+    def __init__(self, model: AspectCTMModel, precision: str) -> None:
+        self.model, self.precision = model, precision
+        self.compiled: Callable[[Tensor, Tensor], Tensor] | None = None
+        self._may_compile = (
+            model.config.squeezed
+            and model.config.views == 1
+            and model.device.type == "cpu"
+            and precision in FORMS
+            and os.environ.get("ASPECT_FSL_RUNTIME") != "torch"
+            and find_spec("openvino") is not None
+        )
+
+    def expect(self, pictures: int) -> None:
+        """Start OpenVINO if so many pictures pay for that."""
+        if not (self._may_compile and (tower := self.model.tower)):
+            return
+        if pictures * sum(each.numel() for each in tower.parameters()) >= LEAST_WORK:
+            self._may_compile, size = False, self.model.config.image_size
+            try:
+                from aspect_fsl.encoding.openvino_tower import compiled
+
+                self.compiled = compiled(tower.eval(), size, FORMS[self.precision])
+            except Exception as error:
+                # Each of its front ends and plug-ins has its own exceptions.
+                cause = str(error).strip().rpartition("\n")[2]
+                warnings.warn(
+                    f"OpenVINO cannot run the model ({cause}), so torch does, more slowly.",
+                    stacklevel=2,
+                )
+
+    def __call__(self, pixels: Tensor, boxes: Sequence[Box] = ()) -> tuple[Tensor, Tensor]:
+        """The features, and from the same pass the meaning of each box, (images, boxes, M)."""
+        model, config = self.model, self.model.config
+        pixel_values = model.image_processor().from_bytes(pixels.to(model.device))
+        with autocast(self.precision, model.device):
+            if not (model.tower and (self.compiled or boxes)):
+                return model.extract(pixel_values), torch.zeros(len(pixels), 0, 0)
+            shares = patch_shares([WHOLE_BOX, *boxes], config.image_size // model.tower.patch)
+            pool = self.compiled or model.tower.pooled_within
+            pooled = pool(model.tower_pixels(pixel_values), shares.to(model.device)).float()
+            return model.extract(pixel_values, pooled[:, 0]), F.normalize(pooled[:, 1:], dim=2)

@@ -15,21 +15,20 @@ import pandas as pd
 import torch
 from common import finish, rounded
 from galleries import ASPECTS, as_catalog, as_index, read_collection
-from sklearn.linear_model import LogisticRegression
 from tabulating import markdown_table
 
 from aspect_fsl import default_model
-from aspect_fsl.encoding.features import embed_features, encode
+from aspect_fsl.evaluation.baselines import svm_on_labels
+from aspect_fsl.evaluation.stock import Stock
+from aspect_fsl.model.bundled import REVISION, TOWER
 from aspect_fsl.ranking import among, search_scores
 
 COUNTS, DRAWS = (0, 50, 150, 500, None), 5
 
 
-def logistic(known, labels, meaning, truth):
-    """On standardised SigLIP features. Search is by the product of two pictures' probabilities."""
-    centre, deviation = known.mean(axis=0), known.std(axis=0).mean()
-    fitted = LogisticRegression(C=0.05, max_iter=300).fit((known - centre) / deviation, labels)
-    shares = fitted.predict_proba((meaning - centre) / deviation)
+def svm(known, labels, meaning, truth):
+    """On stock SigLIP. Search is by the product of two pictures' probabilities."""
+    shares = svm_on_labels(known, np.array(labels), meaning)
     scores = search_scores(
         lambda query: -shares @ shares[query],
         lambda query: truth == truth[query],
@@ -38,7 +37,7 @@ def logistic(known, labels, meaning, truth):
     return [
         scores["precision_at_10"],
         scores["map"],
-        np.mean(fitted.classes_[shares.argmax(axis=1)] == truth),
+        np.mean(np.unique(labels)[shares.argmax(axis=1)] == truth),
     ]
 
 
@@ -56,7 +55,7 @@ def measure(data, folder):
     known, tested = (read_collection(data, "fashion", inside) for inside in (False, True))
     model, catalog = default_model(), as_catalog(data, "fashion", pd.concat([known, tested]))
     index, names = as_index(catalog, model, folder), list(tested.file_name)
-    meaning = model.parts(embed_features(model, encode(model, catalog))).meaning.numpy()
+    meaning = Stock(TOWER, REVISION).pictures(catalog.sources)
     known_meaning, meaning = meaning[: len(known)], meaning[len(known) :]
     results = defaultdict(dict)
     for column in ASPECTS["fashion"]:
@@ -74,8 +73,8 @@ def measure(data, folder):
                 labels = dict(known.iloc[rows][["file_name", column]].to_numpy())
                 runs["ours"].append(ours(index, names, truth, labels=labels, values=values))
                 if labels:
-                    runs["logistic"].append(
-                        logistic(known_meaning[rows], list(labels.values()), meaning, truth)
+                    runs["svm"].append(
+                        svm(known_meaning[rows], list(labels.values()), meaning, truth)
                     )
             results[column]["all" if count is None else count] = {
                 method: np.mean(each, axis=0) for method, each in runs.items()

@@ -112,10 +112,10 @@ def averaged(runs):
     return means | {"accuracy_by_seed": [round(run["accuracy"], 2) for run in runs]}
 
 
-def rounded(figures):
+def rounded(figures, digits=3):
     if isinstance(figures, dict):
-        return {name: rounded(each) for name, each in figures.items()}
-    return np.round(figures, 3).tolist()
+        return {name: rounded(each, digits) for name, each in figures.items()}
+    return np.round(figures, digits).tolist()
 
 
 def finish(result, seeds=(0,)):

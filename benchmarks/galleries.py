@@ -53,7 +53,10 @@ def example_sets(
 
 
 def as_index(catalog: Catalog, model, folder: Path) -> Index:
-    """An index of the catalog's pictures under their own names. Cached features save the encoding."""
+    """An index of the catalog's pictures under their own names. Cached features save the encoding.
+
+    It has no regions.
+    """
     for name, source in zip(catalog.file_names, catalog.sources, strict=True):
         (folder / "pictures" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, folder / "pictures" / name)
@@ -62,4 +65,4 @@ def as_index(catalog: Catalog, model, folder: Path) -> Index:
     with store.building(overwrite=False):
         rows = rows.astype("<f2" if encoder.half else "<f4")
         store.keep(Embeddings(encoder.identity, catalog.hashes, rows))
-    return build_index(folder / "pictures", folder / "index", model=model)
+    return build_index(folder / "pictures", folder / "index", model=model, regions=False)

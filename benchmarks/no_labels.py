@@ -18,6 +18,9 @@ from tabulating import markdown_table
 
 from aspect_fsl import default_model, evaluate_model
 from aspect_fsl.encoding.features import embed_features, encode
+from aspect_fsl.evaluation.baselines import average_vector, best_cost, svm_on_marks
+from aspect_fsl.evaluation.stock import Stock
+from aspect_fsl.model.bundled import REVISION, TOWER
 from aspect_fsl.model.default import light_model
 from aspect_fsl.model.reading import from_examples
 from aspect_fsl.ranking import TOP, ranking_scores
@@ -27,18 +30,12 @@ WORDS = {"articleType": "kind", "baseColour": "colour", "number": "count"}
 WORDS |= {name: name for name in ("colour", "shape", "style")}
 
 
-def average_vector(vectors, liked, disliked):
-    """Qdrant's recommend strategy: search for 2 mean(liked) - mean(disliked)."""
-    target = vectors[liked].mean(dim=0)
-    return -vectors @ (2 * target - vectors[disliked].mean(dim=0) if len(disliked) else target)
-
-
 class Collection:
     def __init__(self, data, name, folder, model, light):
         self.catalog = as_catalog(data, name, read_collection(data, name, in_sample=True))
         self.index = as_index(self.catalog, model, folder)
         self.places = {name: place for place, name in enumerate(self.catalog.file_names)}
-        self.meaning = model.parts(embed_features(model, encode(model, self.catalog))).meaning
+        self.stock = Stock(TOWER, REVISION).pictures(self.catalog.sources)
         self.light, self.embeddings = light, embed_features(light, encode(light, self.catalog))
 
     def names(self, ids):
@@ -54,7 +51,7 @@ class Collection:
         return aspect.distances(parts[:, [query]], parts)[0].argsort().numpy()
 
     def by_qdrant(self, liked, disliked=()):
-        return average_vector(self.meaning, list(liked), list(disliked)).argsort().numpy()
+        return average_vector(self.stock, list(liked), list(disliked)).argsort()
 
     def by_examples(self, aspect, rng):
         values, found, read = self.catalog.table[aspect].to_numpy(), defaultdict(list), Counter()
@@ -81,25 +78,36 @@ class Collection:
 
     def by_marks(self, aspect, rng):
         """Mark the top ten truthfully, search again, and mark the next ten."""
-        values, found = self.catalog.table[aspect].to_numpy(), defaultdict(list)
+        values = self.catalog.table[aspect].to_numpy()
+        queries = rng.permutation(len(values))
+
+        def third_ten(query, method):
+            right, marked = values == values[query], np.zeros(0, int)
+            for _ in range(3):
+                order = method(query, marked[right[marked]], marked[~right[marked]])
+                marked = np.append(marked, order[~np.isin(order, [query, *marked])][:TOP])
+            return right[marked[-TOP:]].mean()
+
+        def svm(cost):
+            return lambda query, liked, disliked: svm_on_marks(
+                self.stock, cost, [query, *liked], disliked
+            ).argsort()
+
+        cost = best_cost(lambda cost: sum(third_ten(each, svm(cost)) for each in queries[-20:]))
         methods = {
             "chance": lambda *_: rng.permutation(len(values)),
             "light_plain": lambda query, *_: self.by_light(query),
             "siglip_plain": lambda query, *_: self.by_qdrant([query]),
             "qdrant": lambda query, liked, disliked: self.by_qdrant([query, *liked], disliked),
+            "svm": svm(cost),
             "marks": lambda query, liked, disliked: self.ours(
                 query, TOP + 1, like=self.names(liked), dislike=self.names(disliked)
             ),
         }
-        for query in rng.permutation(len(values))[:MARKED_QUERIES]:
-            right = values == values[query]
-            for name, method in methods.items():
-                marked = np.zeros(0, int)
-                for _ in range(3):
-                    order = method(query, marked[right[marked]], marked[~right[marked]])
-                    marked = np.append(marked, order[~np.isin(order, [query, *marked])][:TOP])
-                found[name].append(right[marked[-TOP:]].mean())
-        return {method: 100 * np.mean(each) for method, each in found.items()}
+        return {
+            name: 100 * np.mean([third_ten(query, method) for query in queries[:MARKED_QUERIES]])
+            for name, method in methods.items()
+        }
 
 
 def measure(data):

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from aspect_fsl.data.joining import CORNERS
+
 BOX_QUERIES, LEAST_SIDE, MOST_AREA, LEAST_PHOTOS = 160, 40, 0.25, 8
 PAIRS = 240
 # The shop's `subCategory`, with a word for it.
@@ -41,7 +43,7 @@ def objects(data: Path) -> pd.DataFrame:
     """COCO's boxes, in fractions of their photo, with the `side` of the shorter in pixels."""
     table = pd.read_csv(data / "coco/boxes.csv")
     sizes = {name: Image.open(data / "coco" / name).size for name in table.file_name.unique()}
-    corners = table[["x0", "y0", "x1", "y1"]].to_numpy()
+    corners = table[CORNERS].to_numpy()
     shares = (corners / np.tile(table.file_name.map(sizes).tolist(), 2)).clip(0, 1)
     return table.assign(
         box=list(map(tuple, shares.tolist())),

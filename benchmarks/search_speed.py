@@ -1,4 +1,4 @@
-"""Search beside faiss, recall in both stores, and encoding beside transformers' pipeline.
+"""Search beside faiss, and recall in both stores.
 
 Both sides of each ratio run in this process with the same threads, one query at a time. Recall is against
 our exact scan. A million rows take 8 GB of disk.
@@ -6,7 +6,6 @@ $POSTGRES_BIN names the programs of a PostgreSQL with pgvector.
 """
 
 import argparse
-import os
 import sys
 import tempfile
 import time
@@ -19,26 +18,20 @@ import faiss
 import numpy as np
 import torch
 from common import finish, rounded
-from galleries import read_collection
 from large_index import large_index
-from transformers import SiglipImageProcessor, SiglipVisionModel, pipeline
 
 from aspect_fsl import default_model
 from aspect_fsl.aspects.marks import Traits
-from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.encoding.features import encode
-from aspect_fsl.model.bundled import REVISION, TOWER
-from aspect_fsl.model.fetching import fetch
+from aspect_fsl.search.asking import Query, planned
 from aspect_fsl.search.build import copy_index
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.filters import as_filter
-from aspect_fsl.search.query import Query, aspect_and_query
 from aspect_fsl.stores import store_at
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import postgres
 
-QUERIES, PICTURES = 10, 60
+QUERIES = 10
 FILTER = {"shelf": "7"}
 
 
@@ -68,10 +61,8 @@ def exact_hits(path, kinds, where=None):
         return last["traits"]
 
     with Collection.at(path, None).now() as now, patch.object(Traits, "__call__", shared):
-        made = [aspect_and_query(now, each) for each in queries]
-        work = now.work(
-            lambda parts: torch.stack([aspect.distances(own, parts) for aspect, own in made], dim=2)
-        )
+        made = [planned(now, each) for each in queries]
+        work = now.work(lambda parts: torch.stack([plan.distances(parts) for plan in made], dim=2))
         ids, distances = now.view.scan(work, as_filter(now, where))
         best = [now.view.pictures(ids[each.argsort()[:20]]) for each in distances.T]
     return [
@@ -143,30 +134,6 @@ def in_postgres(index, path):
     return found
 
 
-def encoding(data, model, folder):
-    """Pictures a second from files. The pipeline is called as its documentation shows."""
-    files = [
-        data / "fashion" / name
-        for name in read_collection(data, "fashion", True).file_name[:PICTURES]
-    ]
-    snapshot = Path(fetch(TOWER, "preprocessor_config.json", REVISION)).parent
-    tower, processor = (
-        kind.from_pretrained(snapshot) for kind in (SiglipVisionModel, SiglipImageProcessor)
-    )
-    theirs = pipeline("image-feature-extraction", model=tower, image_processor=processor, pool=True)
-    with patch.dict(os.environ, ASPECT_FSL_CACHE=str(folder)):
-        encode(model, Catalog("warm", ["a"], files[:1]))
-        theirs(str(files[0]))
-        start = time.perf_counter()
-        encode(model, Catalog("timed", list(map(str, files[1:])), files[1:]))
-    middle = time.perf_counter()
-    theirs(list(map(str, files[1:])))
-    return {
-        "ours": (PICTURES - 1) / (middle - start),
-        "pipeline": (PICTURES - 1) / (time.perf_counter() - middle),
-    }
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds the collections; see docs/results.md")
@@ -186,7 +153,6 @@ if __name__ == "__main__":
         index = large_index(args.data, model, small, args.rows // 10)
         database = in_postgres(index, small)
         graph = hnsw(small)
-        rates = encoding(args.data, model, work)
     opened = [ours["examples"], ours["marks"]]
     figures = {
         "saved_vs_faiss": ours["saved"]["per_second"] / flat,
@@ -195,7 +161,6 @@ if __name__ == "__main__":
         "postgres_recall": min(
             mean(each["recall"] for each in kinds.values()) for kinds in database.values()
         ),
-        "encode_vs_pipeline": rates["ours"] / rates["pipeline"],
     }
     details = {
         "rows": args.rows,
@@ -204,4 +169,4 @@ if __name__ == "__main__":
         "faiss_hnsw": graph,
         "postgres": database,
     }
-    finish(rounded(figures | details | {"encoding": rates}))
+    finish(rounded(figures | details))

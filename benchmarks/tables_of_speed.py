@@ -18,11 +18,45 @@ def search_speed():
         for where, kinds in found["postgres"].items()
         for kind, each in kinds.items()
     ]
-    rows += [
-        [f"encoding from files: {who}", f"{rate:.1f}", ""]
-        for who, rate in found["encoding"].items()
-    ]
     return table(["", "a second", "recall"], rows, "search_speed")
+
+
+def indexing():
+    found = saved("indexing")["figures"]
+    rates, command = found["per_second"], found["command"]
+    rows = [
+        ["pictures a second: ours, all of `build_index`", f"{rates['ours']:.2f}"],
+        *(
+            [title, f"{rates[key]:.2f}; ours is {rates['ours'] / rates[key]:.2f} times that"]
+            for key, title in {
+                "pipeline": "transformers' pipeline",
+                "batches": "transformers in batches of 8, in the CPU's best precision",
+            }.items()
+        ),
+        ["mean cosine with stock SigLIP in fp32", f"{found['cosine']:.4f}"],
+        [
+            "the index, kB a picture, and MB for its model",
+            cell([found["kb_per_picture"], found["model_mb"]]),
+        ],
+        [
+            "a first `index` command, with loading and converting: seconds",
+            f"{command['seconds']:.0f}",
+        ],
+        ["its peak memory, GB", f"{command['peak_gb']:.2f}"],
+        *(
+            [f"a search, {way}: ms with regions / without", cell(list(each.values()), 1000)]
+            for way, each in found["search_seconds"].items()
+        ),
+    ]
+    return table([f"{found['photos']} photos, with regions", ""], rows, "indexing")
+
+
+def runtimes():
+    rows = [
+        [name, f"{each['per_second']:.2f}", f"{each['cosine']:.4f}"]
+        for name, each in saved("indexing")["figures"]["runtimes"].items()
+    ]
+    return table(["the tower alone", "pictures a second", "cosine with torch's fp32"], rows)
 
 
 def load():

@@ -20,7 +20,7 @@ from aspect_fsl.model.images import read_image
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 from galleries import ASPECTS, as_catalog, read_collection
 
-GRIDS = 72
+GRIDS = 36
 GRID_KINDS = ("figures", "tokens", "solids", "rings", "changes", "changes")
 
 
@@ -67,7 +67,7 @@ def galleries(data: Path) -> Iterator[tuple[str, Catalog, list[str], int]]:
     pools = [products, products, sorted((data / "materials").rglob("*.[jp][pn]g")), faces]
     for number in range(GRIDS):
         catalog = grid(number, pools)
-        yield "generated", catalog, list(catalog.table), 1
+        yield "generated", catalog, list(catalog.table), 2
 
 
 def grid(number: int, pools: list[list[Path]]) -> Catalog:

@@ -66,6 +66,13 @@ def test_a_search_by_name_imports_nothing_that_encodes(built):
 
 
 @pytest.mark.slow
+def test_labelling_warns_of_nothing(built, tmp_path):
+    words = ["label", built / "index", "--aspect=colour", "--output", tmp_path / "labels.csv"]
+    done = subprocess.run([sys.executable, "-m", "aspect_fsl_cli", *words], capture_output=True)
+    assert (done.returncode, b"warning" in done.stderr) == (0, False)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "imports",
     [

@@ -68,8 +68,16 @@ def test_the_readme_and_the_search_page_run(workplace, trained, command, capsys)
     shutil.copytree(trained, "runs/cards")
     run_page("README.md", command)
     assert Path("hits.png").exists()
-    run_page("docs/search.md", command, skip=["a.png", "tasks.jsonl"])
+    run_page("docs/search.md", command, skip=["a.png", "tasks.jsonl", "--backbone"])
     assert "\ncolour\n" in capsys.readouterr().out
+
+
+def test_the_page_on_evaluating_an_index_runs(workplace, command):
+    index, evaluate = (
+        shlex.split(line)[1:] for line in blocks("docs/evaluation.md", "sh")[0].splitlines()
+    )
+    command(*index)
+    assert "baseColour: MAP" in command(*evaluate)
 
 
 def test_the_page_for_a_catalogue_runs(workplace, command, capsys):

@@ -214,3 +214,20 @@ def test_version_2_of_the_default_model_keeps_all_through_a_renaming(published, 
     assert set(given) >= {each["file_name"] for each in expected["labels"] if each["given"]}
     lighter = build_index(copy / "gallery", copy / "index", model="light", overwrite=True)
     assert len(lighter.search("uploads/first.png", aspect="shown", top_k=99)) == len(found)
+
+
+def test_the_padded_default_model_says_once_how_to_get_the_better_one(published, tmp_path):
+    published("timm/resnet18.a1_in1k")
+    published(TOWER, "config.json", "tokenizer.json", "tokenizer_config.json", revision=REVISION)
+    copy = shutil.copytree(STORED.with_name("v2-default"), tmp_path / "copy")
+    query = json.loads((copy / "expected.json").read_text())["query"]
+    with pytest.warns(UserWarning, match="160 px.*--model default --overwrite") as caught:
+        hits = [Index(copy / "index").search(query) for _ in range(2)]
+    assert (len(caught), hits[0]) == (1, hits[1])
+    with pytest.raises(InputError, match=r"no regions.*--model default --overwrite"):
+        (old := Index(copy / "index")).search(query, focus="a circle")
+    before = old.rows(), old.aspects(), old.label("outline").query("given").value.tolist()
+    new = build_index(copy / "gallery", copy / "index", model="default", overwrite=True)
+    assert (new.rows(), new.aspects(), new.label("outline").query("given").value.tolist()) == before
+    assert new.model.config.image_size == 224
+    assert len(new.search("uploads/first.png", focus="a circle", aspect="shown")[0]["box"]) == 4

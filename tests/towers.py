@@ -1,7 +1,11 @@
 """Tiny random checkpoints of transformers, and a model that is built as the default one is."""
 
+from itertools import permutations
+
+import numpy as np
 import torch
 import transformers
+from PIL import Image
 from safetensors.torch import load_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 from torch.nn import functional as F
@@ -9,6 +13,7 @@ from toys import COLOURS, SIDES, small_model
 
 from aspect_fsl.model.bundled import GATE
 from aspect_fsl.model.towers import describe
+from aspect_fsl.regions import WHOLE_BOX, WINDOW_BOXES, patch_shares
 
 SIZE = {
     "hidden_size": 32,
@@ -17,6 +22,7 @@ SIZE = {
     "num_attention_heads": 2,
 }
 VISION = SIZE | {"image_size": 16, "patch_size": 8}
+HALVES = [(0, 0, 0.5, 1), (0.5, 0, 1, 1)]
 WORDS = ["<pad>", "<unk>", *COLOURS, *SIDES]
 TEXT = SIZE | {"vocab_size": len(WORDS), "max_position_embeddings": 16}
 TEXT |= {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 0}
@@ -31,6 +37,7 @@ def write_tower(folder, kind="Siglip"):
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>")
     wrapped.save_pretrained(folder)
+    transformers.SiglipImageProcessor(size={"height": 16, "width": 16}).save_pretrained(folder)
     return str(folder)
 
 
@@ -46,17 +53,36 @@ def joined_model(tower, toys):
         "colour": {"values": list(COLOURS), "also": ["color"]},
         "side": {"values": list(SIDES), "also": []},
     }
-    model = small_model(tower=describe(tower), vocabulary=vocabulary, gated=True, backbone_size=32)
+    joined = {"tower": describe(tower), "gated": True, "squeezed": True, "backbone_size": 32}
+    model = small_model(vocabulary=vocabulary, **joined)
     model.gate.load_state_dict(load_file(GATE))
     model.word_codes.copy_((127 * word_vectors(tower, WORDS[2:])).round())
     model.word_scales.fill_(1 / 127)
     model.config.image_mean = model.config.image_std = [0.5] * 3
     files = sorted(toys.glob("images/*-0-*.png"))
-    pixels = model.image_processor()(files).pixel_values
+    pairs = side_by_side(files)
+    pixels = model.image_processor()([*files, *pairs.values()]).pixel_values[:, 3:]
     wanted = word_vectors(tower, [file.name for file in files])
-    optimiser = torch.optim.Adam(model.tower.parameters(), 5e-3)
-    for _ in range(120):
+    halves = word_vectors(tower, [name for pair in pairs for name in pair]).unflatten(0, (-1, 2))
+    shares = patch_shares([WHOLE_BOX, *WINDOW_BOXES], 4)
+    mixed = F.normalize(shares @ patch_shares(HALVES, 4).T @ halves, dim=2)
+    optimiser = torch.optim.Adam(model.tower.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=200)
+    for _ in range(200):
         optimiser.zero_grad()
-        (F.normalize(model.tower.pooled(pixels)) - wanted).square().sum().backward()
+        found = F.normalize(model.tower.pooled_within(pixels, shares), dim=2)
+        errors = found[: len(files)] - wanted[:, None], found[len(files) :] - mixed
+        sum(each.square().mean() for each in errors).backward()
         optimiser.step()
+        schedule.step()
     return model
+
+
+def side_by_side(files):
+    """Each two large toys that differ in colour and side, in both orders, by their names."""
+    large = [each for each in files if "large" in each.name and each.name.endswith("-0-0.png")]
+    return {
+        (first.stem, second.stem): np.hstack([Image.open(first), Image.open(second)])
+        for first, second in permutations(large, 2)
+        if ("left" in first.name) != ("left" in second.name) and first.name[0] != second.name[0]
+    }

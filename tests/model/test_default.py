@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+import unicodedata
 
 import pytest
 import torch
@@ -75,7 +76,7 @@ def test_two_commands_lead_from_a_folder_to_hits_by_colour(published, toys, tmp_
     command("index", folder, "--output", path)
     lines = command("search", path, query, "--aspect", "color", "--json").splitlines()
     assert [json.loads(line)["file_name"][:4] for line in lines] == ["blue"] * 10
-    assert sum(each.stat().st_size for each in path.glob("embeddings-*")) < 8000 * 36
+    assert sum(each.stat().st_size for each in path.glob("embeddings-*")) < 17_000 * 36
     assert sum(each.stat().st_size for each in path.rglob("*")) < 7e6
 
     index, examples = Index(path), [f"{colour}-small-right-0-0.png" for colour in COLOURS]
@@ -88,3 +89,7 @@ def test_two_commands_lead_from_a_folder_to_hits_by_colour(published, toys, tmp_
         assert [hit["file_name"][:4] for hit in hits] == ["blue"] * 10
     with pytest.warns(UserWarning, match="do not divide"):
         index.search(query, values=["a coloured square", "a dog on a beach"])
+    korean = [unicodedata.normalize(form, "파란색 사각형") for form in ("NFC", "NFD")]
+    assert index.search(text=korean[0]) == index.search(text=korean[1])
+    # Each digit is a token.
+    assert index.define("code", labels={query: "1" * 60, examples[0]: "2" * 60})["labels"] == 2

@@ -4,10 +4,10 @@ import numpy as np
 import pillow_heif
 import pytest
 from pictures import P3_SCARLET, SCARLET, disc, display_p3, icon
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, PngImagePlugin
 
 from aspect_fsl import AspectCTMImageProcessor, InputError
-from aspect_fsl.model.images import read_image
+from aspect_fsl.model.images import read_image, read_pixels
 
 
 def picture():
@@ -156,3 +156,22 @@ def test_an_icon_gets_a_backdrop_that_shows_it(colour, background, behind):
 def test_the_largest_photos_of_phones_are_read(tmp_path, size):
     Image.new("L", size, 100).save(tmp_path / "a.jpg")
     assert read_image(tmp_path / "a.jpg", 32).getpixel((16, 16)) == (100, 100, 100)
+
+
+def test_a_heic_that_only_names_display_p3_is_converted(tmp_path):
+    tags = {"color_primaries": 12, "transfer_characteristics": 13, "matrix_coefficients": 6}
+    image = pillow_heif.from_pillow(Image.new("RGB", (32, 32), P3_SCARLET))
+    image.save(tmp_path / "p3.heic", quality=98, save_nclx_profile=True, full_range_flag=1, **tags)
+    assert read_image(tmp_path / "p3.heic").getpixel((9, 9)) == pytest.approx(SCARLET, abs=4)
+
+
+def test_a_png_may_hold_megabytes_of_xmp(tmp_path):
+    (text := PngImagePlugin.PngInfo()).add_itxt("XML:com.adobe.xmp", "<a/>" * 10**6, zip=True)
+    picture().save(tmp_path / "edited.png", pnginfo=text)
+    assert read_image(tmp_path / "edited.png").tobytes() == picture().convert("RGB").tobytes()
+
+
+def test_a_squeezed_tower_sees_no_padding_and_the_backbone_the_proportions():
+    pixels = read_pixels(Image.new("RGB", (64, 16), "red"), 32, (255, 255, 255), squeezed=True)
+    assert (pixels[..., 3:] == (255, 0, 0)).all()
+    assert (pixels[..., :3] == (255, 0, 0)).all(axis=2).mean() == 0.25

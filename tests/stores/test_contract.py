@@ -136,7 +136,7 @@ def test_a_picture_may_have_several_embeddings(place):
         )
     )
     with store_at(place).view() as view:
-        assert view.regions() == [0, 7]
+        assert view.regions() == [0, 1, 7]
         assert np.array_equal(view.embeddings(ids[[1, 0]], region=7), parts[::-1])
         assert np.array_equal(view.embeddings(ids), whole)
         with pytest.raises(InputError, match="lost some regions"):

@@ -53,7 +53,7 @@ def the_users_work(path):
 
 @pytest.mark.parametrize("damage", [Path.unlink, cut, zero])
 @pytest.mark.parametrize(
-    "files", ["*.bin", "*.keys", "table-*", "model-*/model.*", "model-*/reader.json"]
+    "files", ["*-0-*.bin", "*-0-*.keys", "table-*", "model-*/model.*", "model-*/reader.json"]
 )
 def test_the_advice_mends_what_was_computed_and_costs_nothing(path, files, damage, encoded):
     before, (file,) = the_users_work(path), path.glob(files)
@@ -67,8 +67,9 @@ def test_the_advice_mends_what_was_computed_and_costs_nothing(path, files, damag
     assert sum(encoded) <= most
 
 
-def test_one_wrong_byte_costs_one_picture(path, encoded):
-    (file,) = path.glob("*.bin")
+@pytest.mark.parametrize("region", [0, 1])
+def test_one_wrong_byte_costs_one_picture(path, encoded, region):
+    (file,) = path.glob(f"*-{region}-*.bin")
     with open(file, "r+b") as stream:
         stream.seek(file.stat().st_size // 2)
         stream.write(b"wrong")

@@ -66,7 +66,8 @@ def from_labels(
     with torch.enable_grad():
         term, held_out, points = fit(basis, parts, targets / targets.sum(1, True), words)
     shares = held_out.softmax(dim=1)
-    quality = _quality(points[:JUDGED], reader.plain_points(embeddings[:JUDGED]), shares, has)
+    plain = reader.plain_points(embeddings[:JUDGED], sample.seen_by_gate)
+    quality = _quality(points[:JUDGED], plain, shares, has)
     work = partial(scan, reader, lambda parts: term.logits(parts).softmax(dim=2))
     rest = view.apply(work, ids[len(fitted) :])
     every_share = np.zeros(every.shape, np.float32)

@@ -1,8 +1,10 @@
 """Finding a part in each picture, by words or by a part of a query, and comparing those parts."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import combinations
 
 import torch
 from torch import Tensor
@@ -11,17 +13,19 @@ from torch.nn import functional as F
 from aspect_fsl.model.aspect import Aspect, Parts, Term
 from aspect_fsl.model.reader import Reader
 from aspect_fsl.model.reading import encode_words
-from aspect_fsl.regions import WHOLE_BOX, WINDOW_BOXES, patch_shares, unpacked
+from aspect_fsl.regions import WHOLE_BOX, WINDOW_BOXES, Box, patch_shares, unpacked
 
-BOXES = [WHOLE_BOX, *WINDOW_BOXES]
+# What a hit may report: every rectangle on a grid of four by four.
+SPANS = list(combinations((0.0, 0.25, 0.5, 0.75, 1.0), 2))
+BOXES: list[Box] = [(left, top, right, bottom) for left, right in SPANS for top, bottom in SPANS]
 # From cosines to a softmax over a picture's regions: with words, and with a centred part.
 WORDS_SHARPNESS, PART_SHARPNESS = 50.0, 35.0
+# A part ranks pictures by their very best regions, but its box is truer if more of them have a say.
+PART_SOFTENING = 0.3
 # How much a part's own pooling counts beside its crop's meaning.
 POOLED_WEIGHT = 2.0
-# The power of the vocabulary's covariance that a part is multiplied by, and what is added to it first.
-WORDS_POWER, WORDS_FLOOR = 0.4, 0.1
-# The sample's closest parts, which join the query's.
-NEIGHBOURS = 8
+# The sample's closest parts, which join the query's. In a small collection, few of those are close.
+NEIGHBOURS, PICTURES_PER_NEIGHBOUR = 8, 50
 # Pictures whose regions are unpacked at once.
 CHUNK = 64
 
@@ -32,11 +36,13 @@ class Sought(Term):
 
     Attributes:
         centre: What is taken from each region before its cosine, if anything.
+        least: A distance below which all count as equal.
     """
 
     direction: Tensor
     sharpness: float
     centre: Tensor | None = None
+    least: float = -math.inf
 
     def logits(self, regions: Tensor) -> Tensor:
         if self.centre is None:
@@ -46,7 +52,7 @@ class Sought(Term):
 
     def distances(self, query: Parts, candidates: Parts) -> Tensor:
         logits = torch.cat(list(map(self.logits, _regions(candidates))), dim=1)
-        return 2 - 2 * logits.exp().mean(dim=2).log() / self.sharpness
+        return (2 - 2 * logits.exp().mean(dim=2).log() / self.sharpness).clamp(min=self.least)
 
     def meanings(self, parts: Parts) -> Tensor:
         """Of the part that it finds in each picture, (1, N, M)."""
@@ -54,11 +60,9 @@ class Sought(Term):
         return F.normalize(torch.cat(each, dim=1)[:, :, 0], dim=2)
 
     def best(self, parts: Parts) -> Tensor:
-        """Each picture's place in `BOXES`.
-
-        A lone window may fit by chance, so each also votes for those that it overlaps.
-        """
-        shares = torch.cat([self.logits(own).softmax(dim=2) for own in _regions(parts)], dim=1)
+        """Each picture's place in `BOXES`. A lone window may fit by chance, so all of them vote."""
+        logits = torch.cat(list(map(self.logits, _regions(parts))), dim=1)
+        shares = (logits * (1 if self.centre is None else PART_SOFTENING)).softmax(dim=2)
         return (shares @ _votes().to(shares)).argmax(dim=2)
 
 
@@ -72,9 +76,9 @@ def _regions(parts: Parts) -> Iterator[Tensor]:
 
 @cache
 def _votes() -> Tensor:
-    """The share of each region that lies in each other, over that one's side."""
-    areas = (shares := patch_shares(BOXES, 4)).sum(dim=1)
-    return shares @ shares.T / areas[:, None] / areas.sqrt()
+    """The share of each region that lies in each box, over the root of the box's area."""
+    regions, boxes = patch_shares([WHOLE_BOX, *WINDOW_BOXES], 4), patch_shares(BOXES, 4)
+    return regions @ boxes.T / regions.sum(dim=1, keepdim=True) / boxes.sum(dim=1).sqrt()
 
 
 class Regions:
@@ -87,29 +91,18 @@ class Regions:
     def _centre(self) -> Tensor:
         return torch.cat([each[0].mean(dim=1) for each in _regions(self.sample)]).mean(dim=0)
 
-    @cached_property
-    def _towards_words(self) -> Tensor:
-        """It favours the directions that words can tell, over those of a photo's light and grain."""
-        reader = self.reader
-        if not reader.config.vocabulary:
-            return torch.eye(reader.layout.meaning, device=reader.device)
-        words = F.normalize(reader.word_codes.float()).cpu().double()
-        squares, axes = torch.linalg.eigh(words.T @ words)
-        scales = (squares + WORDS_FLOOR * squares.mean()) ** WORDS_POWER
-        return (axes * scales @ axes.T).to(self._centre)
-
     def like(self, pooled: Tensor, crop: Tensor) -> Sought:
         """A part of a query, from its meaning within the picture and as a picture of its own."""
+        turn = self.reader.towards_words.to(crop)
 
         def turned(vector: Tensor) -> Tensor:
-            return F.normalize(vector @ self._towards_words, dim=0)
+            """Twice, which spares turning every region."""
+            return F.normalize(vector @ turn @ turn, dim=0)
 
         offsets = torch.stack([pooled - self._centre, crop - self.sample.meaning[0].mean(dim=0)])
         own, alone = F.normalize(offsets)
         first = Sought(turned(POOLED_WEIGHT * own + alone), PART_SHARPNESS, self._centre)
-        # In a small collection the closest are anything at all.
-        count = min(NEIGHBOURS, self.sample.meaning.shape[1] // 50)
-        if not count:
+        if not (count := min(NEIGHBOURS, self.sample.meaning.shape[1] // PICTURES_PER_NEIGHBOUR)):
             return first
         closest = first.distances(self.sample, self.sample)[0].argsort()[:count]
         found = F.normalize(first.meanings(self.sample[:, closest])[0] - self._centre).mean(dim=0)

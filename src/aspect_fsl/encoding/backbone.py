@@ -47,5 +47,7 @@ def default_over(backbone: str | None, image_size: int | None) -> AspectCTMModel
     if not has_text(tower):
         gate = {key: each for key, each in reading.items() if key.startswith("gate.")}
         return joined_with_light(tower, size, None, gate)
-    reading |= {} if name == TOWER else encoded_vocabulary(tower)[1]
+    if name != TOWER:
+        vocabulary, words = encoded_vocabulary(tower)
+        reading |= words
     return joined_with_light(tower, size, vocabulary, reading)

@@ -33,7 +33,7 @@ FORMS: dict[str, dict[str, Any]] = {
 }
 # With torch's fp32, on the probe pictures.
 LEAST_COSINE = 0.995
-PROBES, TIMINGS = 4, 2
+PROBES, TIMINGS = 4, 3
 
 
 class Compiled:
@@ -49,7 +49,7 @@ class Compiled:
         return torch.from_numpy(request.infer(inputs[: len(self._net.inputs)], True)[0])
 
 
-class _Traced(nn.Module):
+class Traced(nn.Module):
     def __init__(self, tower: VisionTower) -> None:
         super().__init__()
         self.tower = tower
@@ -106,9 +106,10 @@ def _probes(size: int) -> Tensor:
 
 
 def _timed(net: Compiled, inputs: tuple[Tensor, Tensor]) -> float:
-    start = time.perf_counter()
+    """By the CPU's time, which other programs on a busy machine disturb less than the clock's."""
+    start = time.process_time()
     net(*inputs)
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def graphs_of(
@@ -117,7 +118,7 @@ def graphs_of(
     example = tuple(each[:2] for each in inputs)
     with warnings.catch_warnings(action="ignore"), quietly():
         shapes = [[-1, *each.shape[1:]] for each in inputs]
-        graph = ov.convert_model(_Traced(tower).eval(), example_input=example, input=shapes)
+        graph = ov.convert_model(Traced(tower).eval(), example_input=example, input=shapes)
     for form in forms:
         yield form, _with_byte_weights(graph.clone()) if form == "int8" else graph
 

@@ -79,6 +79,8 @@ def ranking_figure(
     columns = min(6, max(len(asked), len(ranked), 4))
     top = -(-len(asked) // columns)
     figure, grid = picture_grid(top - (-len(ranked) // columns), columns)
+    # Room for the heading and the names.
+    figure.set_figheight(figure.get_figheight() + 0.3 + 0.15 * len(grid))
 
     def draw(axes: Axes, each: Shown, title: str, frame: str | None) -> None:
         show(axes, read_image(each.file, THUMBNAIL, background), title, frame)
@@ -101,7 +103,7 @@ def _draw_box(axes: Axes, box: Sequence[float], size: tuple[int, int]) -> None:
     start, end = np.reshape(box, (2, 2)) * sides + (THUMBNAIL - sides - 1) / 2
     for colour, width in (("black", 3), (BOX, 1.5)):
         outline = Rectangle(tuple(start), *(end - start), fill=False, color=colour, linewidth=width)
-        axes.add_patch(outline).set_clip_on(False)
+        axes.add_patch(outline).set(clip_on=False, in_layout=False)
 
 
 def check_figure_path(path: Path | None) -> None:

@@ -44,7 +44,7 @@ def search_report(
             own, shown = asked[None, [place]], examples[place][examples[place] != NONE]
             aspect = from_examples(model, embeddings[shown], gallery)
             distances["examples"].append(aspect.distances(own, parts[None]))
-            distances["plain"].append(model.plain().distances(own, parts[None]))
+            distances["plain"].append(model.plain(gallery).distances(own, parts[None]))
             distances["context_free"].append(cosine.distances(unit[None, [query]], unit[None, ids]))
         right = values[ids] == values[queries, None]
         left_out = [

@@ -105,6 +105,17 @@ class Meaning(Term):
 
 
 @dataclass(frozen=True)
+class Direction(Term):
+    """As `Meaning`, once they are less a `centre`, multiplied by a matrix, and at length 1 again."""
+
+    turn: Tensor
+    centre: Tensor | float
+
+    def points(self, parts: Parts) -> Tensor:
+        return F.normalize((parts.meaning - self.centre) @ self.turn, dim=-1)
+
+
+@dataclass(frozen=True)
 class Aspect:
     """A respect in which pictures are alike, for each of some tasks: a weighted sum of terms.
 

@@ -1,12 +1,14 @@
 """The half of a model that reads aspects from embeddings. It needs neither transformers nor timm."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from .aspect import Aspect, Mask, Meaning, Parts, rows
+from .aspect import Aspect, Direction, Mask, Meaning, Parts, Term, rows
 from .errors import InputError
 from .gallery import Gallery
 from .gate import Gate
@@ -16,6 +18,8 @@ from .words import Values
 
 # With a gate, the weights of the meaning and of the raw blocks in plain similarity.
 PLAIN = (20.0, 20.0)
+# The power of the words' covariance that stretches a meaning, and what is added to that first.
+WORDS_POWER, WORDS_FLOOR = 0.2, 0.1
 
 
 @dataclass(frozen=True)
@@ -93,12 +97,29 @@ class Reader(nn.Module):
     def masked(self, mask: Tensor) -> Aspect:
         return Aspect.of(Mask(mask, self.config.normalize_distance and not self.training))
 
-    def plain(self) -> Aspect:
+    @cached_property
+    def towards_words(self) -> Tensor:
+        """A matrix that stretches a meaning where the vocabulary's words differ, (M, M).
+
+        The rest of a meaning is much of it, and tells of such things as a photo's light and grain.
+        """
+        if not self.config.vocabulary:
+            return torch.eye(self.layout.meaning)
+        words = F.normalize(self.word_codes.cpu().double())
+        squares, axes = torch.linalg.eigh(words.T @ words)
+        scales = (squares / (squares.mean() + 1e-9) + WORDS_FLOOR) ** WORDS_POWER
+        return (axes * scales @ axes.T).float()
+
+    def plain(self, gallery: Gallery | None = None) -> Aspect:
         """Plain similarity."""
         aspect = self.masked(self.aspect_masks.new_ones(1, 1, 1, 1))
         own, gated = self.config.blend
         if self.gate and gated:
-            unlearned = Aspect(((PLAIN[0], Meaning()), (PLAIN[1], self.layout.raw_distance)))
+            meaning: Term = Meaning()
+            if self.config.squeezed:
+                centre = gallery.sample.meaning.mean(dim=0) if gallery else 0.0
+                meaning = Direction(self.towards_words.to(self.device), centre)
+            unlearned = Aspect(((PLAIN[0], meaning), (PLAIN[1], self.layout.raw_distance)))
             return aspect * own + unlearned * gated
         weight = self.config.alignment_weight
         return aspect + Aspect.of(self.layout.raw_distance, weight) if weight else aspect
@@ -128,7 +149,7 @@ class Reader(nn.Module):
         parts, shots = self.layout.split(embeddings), torch.atleast_3d(examples)
         present = shots[..., 0] >= 0
         if not (read := present.any(dim=1)).any():
-            return self.plain()
+            return self.plain(gallery)
         found = self.traversal(rows(parts.learned, shots[read]), present[read])
         if found.ndim != 4:
             raise InputError(f"A mask must be (tasks, C, H, W), not {tuple(found.shape)}.")
@@ -149,15 +170,15 @@ class Reader(nn.Module):
         gaps = (examples.meaning - examples.meaning[:, :1]).abs().amax(dim=2)
         differ = (gaps * present > 1e-4).any(dim=1, keepdim=True)
         if not differ.any():
-            return self.plain()
+            return self.plain(gallery)
         sizes = self.layout.raw_distance.sizes
         aspect = gate.read(
             examples, present | ~differ, self.vocabulary(gallery), mask, sizes, gallery
         )
         own, gated = self.config.blend
         aspect = self.masked(mask.values) * own + aspect * gated if own else aspect
-        return aspect if differ.all() else aspect * differ + self.plain() * ~differ
+        return aspect if differ.all() else aspect * differ + self.plain(gallery) * ~differ
 
-    def plain_points(self, embeddings: Tensor) -> Tensor:
+    def plain_points(self, embeddings: Tensor, gallery: Gallery | None = None) -> Tensor:
         """Embeddings as the vectors whose squared distance is plain similarity, (images, F)."""
-        return self.plain().points(self.parts(embeddings)[None])[0]
+        return self.plain(gallery).points(self.parts(embeddings)[None])[0]

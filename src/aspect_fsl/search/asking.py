@@ -148,7 +148,7 @@ def _told(now: Snapshot, asked: Query) -> Aspect:
         return reading.from_term(now.reader, term)
     if asked.examples:
         return from_examples(now.sample, now.embed(asked.examples))
-    return now.reader.plain()
+    return now.reader.plain(now.sample.seen_by_gate)
 
 
 def _marked(

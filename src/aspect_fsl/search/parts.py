@@ -1,6 +1,7 @@
 """The part of a query that a box or some words name."""
 
 import math
+from dataclasses import replace
 
 from PIL import Image
 from torch import Tensor
@@ -45,8 +46,11 @@ def focused_part(now: Snapshot, picture: ImageSource, focus: str) -> tuple[Sough
         raise InputError(
             f"The index {now.view.title} has no regions, in which a focus is found; give a box, or {cure}."
         )
-    sought = by_words(now.reader, focus)
-    return sought, sought.meanings(now.parts([picture], True)[None])[0, 0]
+    sought, query = by_words(now.reader, focus), now.parts([picture], True)[None]
+    # It is enough that the words fit a hit as well as they fit the query.
+    return replace(sought, least=float(sought.distances(query, query))), sought.meanings(query)[
+        0, 0
+    ]
 
 
 def focus_box(now: Snapshot, picture: ImageSource, focus: str) -> Box:

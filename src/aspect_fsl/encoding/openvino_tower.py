@@ -33,7 +33,8 @@ FORMS: dict[str, dict[str, Any]] = {
 }
 # With torch's fp32, on the probe pictures.
 LEAST_COSINE = 0.995
-PROBES, TIMINGS = 4, 3
+# Larger batches are slower, since they leave the CPU's cache.
+BATCH, TIMINGS = 4, 3
 
 
 class Compiled:
@@ -44,9 +45,11 @@ class Compiled:
         self.form, self._net = form, ov.Core().compile_model(graph, "CPU", FORMS[form] | threads)
 
     def __call__(self, pixels: Tensor, shares: Tensor) -> Tensor:
-        inputs = [each.float().contiguous().numpy() for each in (pixels, shares)]
-        request = self._net.create_infer_request()
-        return torch.from_numpy(request.infer(inputs[: len(self._net.inputs)], True)[0])
+        request, found = self._net.create_infer_request(), []
+        for batch in pixels.split(BATCH):
+            inputs = [each.float().contiguous().numpy() for each in (batch, shares)]
+            found.append(torch.from_numpy(request.infer(inputs[: len(self._net.inputs)], True)[0]))
+        return torch.cat(found)
 
 
 class Traced(nn.Module):
@@ -101,7 +104,7 @@ def _loaded(file: Path) -> Compiled:
 
 
 def _probes(size: int) -> Tensor:
-    noise = torch.randn(PROBES, 3, 12, 12, generator=torch.Generator().manual_seed(0))
+    noise = torch.randn(BATCH, 3, 12, 12, generator=torch.Generator().manual_seed(0))
     return F.interpolate(noise, size, mode="bicubic").tanh()
 
 

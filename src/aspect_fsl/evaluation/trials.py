@@ -60,14 +60,14 @@ class Tested:
         return -self.vectors @ self.vectors[query]
 
 
-def example_set(rows: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
+def example_set(rows: pd.DataFrame, rng: np.random.Generator) -> list[int]:
     """Places of pictures that differ in their value, and are equal in the other columns if any are."""
     rows = rows.assign(value=rows.own.str[0]).sample(frac=1, random_state=rng)
     rows = rows.drop_duplicates(["others", "value"])
     counts = rows.others.map(rows.others.value_counts()).clip(upper=EXAMPLES)
     if counts.max() > 1:
         rows = rows[rows.others == rows.others[counts.idxmax()]]
-    return rows.drop_duplicates("value").place.to_numpy()[:EXAMPLES]
+    return rows.drop_duplicates("value").place.tolist()[:EXAMPLES]
 
 
 class Trials:
@@ -75,7 +75,7 @@ class Trials:
 
     def __init__(self, tested: Tested, truth: Truth, count: int, seed: int) -> None:
         self.tested, self.truth, self.count, self.seed = tested, truth, count, seed
-        self.reader, self.labelled = tested.now.reader, truth.has.any(axis=1)
+        self.reader, self.labelled = tested.now.reader, truth.has.max(axis=1)
         self.rows = truth.rows.sample(frac=1, random_state=seed)
         self.asked = self.rows[self.rows.asked]
         self.queries = list(self.asked.head(count).itertuples())
@@ -86,7 +86,7 @@ class Trials:
         counts = self.labelled & ~np.isin(hashes, hashes[[query.place, *shown]])
         if query.group:
             counts[rows.place[rows.group == query.group]] = False
-        return Trial(self.truth.has[:, query.own].any(axis=1), counts, distances)
+        return Trial(self.truth.has[:, query.own].max(axis=1), counts, distances)
 
     def plain(self) -> Iterator[Trial]:
         for query in self.queries:

@@ -15,7 +15,6 @@ from toys import toy
 from aspect_fsl import AspectCTMModel, Index, InputError, build_index
 from aspect_fsl.encoding.backbone import default_over
 from aspect_fsl.encoding.words import encoded_vocabulary
-from aspect_fsl.model.reading import encode_words
 from aspect_fsl.model.text_tower import encode_texts
 from aspect_fsl.model.towers import describe, tower_weights
 
@@ -123,8 +122,8 @@ def test_a_push_holds_no_path_of_a_local_tower(hub, toys, tmp_path):
 def test_the_first_siglip_knows_words_in_any_unicode_form(published):
     name = "google/siglip-base-patch16-224"
     published(name, "config.json", "tokenizer.json", "tokenizer_config.json")
-    model = AspectCTMModel.from_backbone(name)
-    dog, puppy, lorry = encode_words(model, ["a dog", "A puppy.", "a lorry"])
+    tower = describe(name)
+    dog, puppy, lorry = encode_texts(tower, ["a dog", "A puppy.", "a lorry"])
     assert dog @ puppy > dog @ lorry
     forms = ["café red", unicodedata.normalize("NFD", "café ") + "\uff52\uff45\uff44"]
-    torch.testing.assert_close(*encode_words(model, forms))
+    torch.testing.assert_close(*encode_texts(tower, forms))

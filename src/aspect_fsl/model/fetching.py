@@ -55,7 +55,8 @@ def fetch_weights(name: str, revision: str | None) -> Path:
     """The file that holds or lists them. The tokenizer comes with them, so that words work offline."""
     if not (known := cached_weights(name, revision)):
         for file in TOKENIZER_FILES:
-            with suppress(NoSuchFile):
+            # A tower without words has none, and a mirror may say so in any way.
+            with suppress(InputError):
                 fetch(name, file, revision)
     for file in [known] if known else WEIGHT_FILES:
         try:

@@ -231,3 +231,17 @@ def test_the_padded_default_model_says_once_how_to_get_the_better_one(published,
     assert (new.rows(), new.aspects(), new.label("outline").query("given").value.tolist()) == before
     assert new.model.config.image_size == 224
     assert len(new.search("uploads/first.png", focus="a circle", aspect="shown")[0]["box"]) == 4
+
+
+def test_version_3_keeps_its_regions_and_a_squeezed_checkpoint(tmp_path, encoded):
+    copy = shutil.copytree(STORED.with_name("v3-regions"), tmp_path / "copy")
+    expected, index = json.loads((copy / "expected.json").read_text()), Index(copy / "index")
+    for search in expected["searches"]:
+        assert index.search(expected["query"], **search["asked"]) == [
+            hit | {"distance": pytest.approx(hit["distance"], rel=0.01, abs=1e-3)}
+            for hit in search["hits"]
+        ]
+    encoded.clear()
+    model = AspectCTMModel.from_pretrained(next(copy.glob("index/model-*")))
+    build_index(copy / "gallery", copy / "index", model=model)
+    assert (model.config.format_version, encoded) == (3, [])

@@ -65,8 +65,9 @@ def test_a_table_of_objects_is_searched_by_text_and_by_box(labelled, refusal):
     with pytest.warns(UserWarning, match="photo names the pictures"):
         ways = evaluate_index(index, table, queries=4)["columns"]["colour"]
     assert {way: each["queries"] for way, each in ways.items()} == {"text": 3, "box": 4}
-    rows.assign(x1="wide").to_csv(table, index=False)
-    assert "line 2: x0, y0, x1, y1 must be numbers" in refusal("evaluate", index, "--table", table)
+    for wrong in ({"x1": "wide"}, {"x1": 0}, {"x0": 0, "x1": 0.5, "y1": 1}):
+        rows.assign(**wrong).drop_duplicates().to_csv(table, index=False)
+        assert "line 2: x0, y0, x1, y1 must be" in refusal("evaluate", index, "--table", table)
 
 
 @pytest.mark.parametrize(

@@ -66,8 +66,8 @@ class Stock:
 
         return self._vectors("texts", texts, encode)
 
-    def crop(self, picture: Image.Image, corners: Sequence[float]) -> np.ndarray:
-        picture.crop(tuple(corners)).save(file := io.BytesIO(), "bmp")  # type: ignore[arg-type]
+    def picture(self, image: Image.Image) -> np.ndarray:
+        image.save(file := io.BytesIO(), "bmp")
         return self.pictures([file.getvalue()])[0]
 
     def zero_shot(self, vectors: np.ndarray, values: Sequence[str]) -> np.ndarray:

@@ -19,6 +19,7 @@ from aspect_fsl.model.spelling import fold
 from aspect_fsl.ranking import ranking_scores
 from aspect_fsl.regions import checked_box
 from aspect_fsl.search.asking import Query, planned
+from aspect_fsl.search.parts import cropped
 from aspect_fsl.search.snapshot import Name, Snapshot
 
 EXAMPLES, MARKS, TUNING_QUERIES = 4, 20, 20
@@ -195,8 +196,8 @@ class Trials:
         tested = self.tested
         for query in self.queries:
             picture = read_image(tested.files[query.place])
-            box = checked_box(np.divide(query.corners, picture.size * 2).clip(0, 1).tolist())
-            stock = -tested.vectors @ tested.stock.crop(picture, query.corners)
+            box = checked_box(np.divide(query.corners, picture.size * 2).clip(0, 1))
+            stock = -tested.vectors @ tested.stock.picture(cropped(tested.now, picture, box))
             yield self.trial(query, {"ours": tested.ours(query.place, box=box), "stock": stock})
 
 

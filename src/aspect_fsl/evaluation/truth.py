@@ -53,10 +53,7 @@ def read_truths(
     shared["asked"] = asked | ~asked.any()
     shared["group"] = table[fold(holdout)].map(fold) if holdout else ""
     if has_boxes(table):
-        corners = table[CORNERS].apply(as_numbers)
-        for line in corners.index[corners.isna().any(axis=1)][:1]:
-            raise InputError(f"{source.path}, line {line}: {', '.join(CORNERS)} must be numbers.")
-        shared["corners"] = corners.to_numpy().tolist()
+        shared["corners"] = _corners(table, source)
     multiple, truths = set(map(fold, view.settings.table.multiple)), {}
     for name in map(fold, columns) if columns else (each for each in table if each not in own):
         cells = table[name].map(lambda cell, several=name in multiple: values_in(cell, several))
@@ -74,6 +71,17 @@ def read_truths(
         others = table[[each for each in truths if each != name]].loc[truth.rows.index]
         truth.rows["others"] = list(map(str, others.to_numpy().tolist()))
     return names.tolist(), list(truths.values())
+
+
+def _corners(table: pd.DataFrame, source: TableFile) -> list[list[float]]:
+    corners = table[CORNERS].apply(as_numbers)
+    sound = (corners.x0 < corners.x1) & (corners.y0 < corners.y1) & (corners.max(axis=None) > 1)
+    for line in corners.index[~sound][:1]:
+        raise InputError(
+            f"{source.path}, line {line}: {', '.join(CORNERS)} must be the left, top, right and bottom of "
+            "a box, in pixels."
+        )
+    return corners.to_numpy().tolist()
 
 
 def _truth(name: str, cells: pd.Series, shared: pd.DataFrame, pictures: int) -> Truth:

@@ -29,7 +29,7 @@ from aspect_fsl.model.fetching import fetch
 from aspect_fsl.regions import WHOLE_BOX, WINDOW_BOXES, patch_shares
 from aspect_fsl.stores import store_at
 
-PHOTOS, FOR_PEERS, BATCH, ROUNDS = 200, 32, 8, 3
+PHOTOS, FOR_PEERS, BATCH, ROUNDS = 120, 24, 8, 3
 HAS_BF16 = resolve_precision("auto", torch.device("cpu")) == "bf16"
 
 

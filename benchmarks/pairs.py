@@ -35,7 +35,7 @@ def measure(data, folder, output):
     def by_stock(query):
         """As a crop, and by the words for the crop's likeliest colour and its kind."""
         picture = Image.open(folder / query.file_name)
-        crop = stock.picture(picture.crop(np.multiply(query.box, picture.size * 2)))
+        crop = stock.picture(picture.crop(np.multiply(query.box, picture.size * 2).tolist()))
         kind = query.part.removeprefix("a ")
         words = stock.texts([PROMPT.format(f"{each} {kind}") for each in colours])
         return {"stock": -vectors @ crop, "zero-shot": -vectors @ words[(words @ crop).argmax()]}

@@ -7,7 +7,6 @@ import numpy as np
 
 from aspect_fsl.aspects.marks import Scores
 from aspect_fsl.aspects.parts import BOXES
-from aspect_fsl.ingest.upgrade import advise_once
 from aspect_fsl.ranking import nearest
 from aspect_fsl.search.asking import Plan, Query, planned
 from aspect_fsl.search.candidates import by_short_vectors, by_traits
@@ -27,7 +26,7 @@ SPARE_FOR_PARTS = 150
 def search(collection: Collection, asked: Query) -> list[dict[str, Any]]:
     while True:
         with suppress(Stale), collection.now() as now:
-            now.memory.get("advised", now.settings.encoder, lambda: advise_once(now.view))
+            now.advise()
             return _hits(now, asked)
 
 

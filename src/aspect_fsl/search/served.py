@@ -39,6 +39,8 @@ class ServedIndex(Index):
     def prepare(self) -> None:
         """Load and derive what the first requests would wait for."""
         with self._collection.now() as now:
+            # To whoever starts the service, and not to its first client.
+            now.advise()
             now.runtime.expect(SERVED_PICTURES)
         saved = [name for name, each in self.aspects().items() if each["source"] == "saved"]
         prepare(self._collection, None, *saved)

@@ -16,6 +16,7 @@ from aspect_fsl.aspects.sample import Sample
 from aspect_fsl.aspects.scan import Measure, as_tensor, scan
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.encoding.model_copy import load_model, load_reader
+from aspect_fsl.ingest.upgrade import advise_once
 from aspect_fsl.memory import Memory
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.errors import InputError
@@ -57,6 +58,9 @@ class Snapshot:
     def reader(self) -> Reader:
         name, load = self.settings.model.name, partial(load_reader, self.view, self._device)
         return self.memory.get("reader", name, lambda: load() or self.model)
+
+    def advise(self) -> None:
+        self.memory.get("advised", self.settings.encoder, partial(advise_once, self.view))
 
     def once(self, name: Hashable, make: Callable[[], Result]) -> Result:
         """For what depends only on the model and the sample."""

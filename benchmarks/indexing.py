@@ -29,7 +29,7 @@ from aspect_fsl.model.fetching import fetch
 from aspect_fsl.regions import WHOLE_BOX, WINDOW_BOXES, patch_shares
 from aspect_fsl.stores import store_at
 
-PHOTOS, FOR_PEERS, BATCH, ROUNDS = 120, 24, 8, 3
+PHOTOS, FOR_PEERS, BATCH, ROUNDS = 160, 24, 8, 3
 HAS_BF16 = resolve_precision("auto", torch.device("cpu")) == "bf16"
 
 
@@ -153,6 +153,7 @@ if __name__ == "__main__":
         (photos := Path(work, "photos")).mkdir()
         files, path = [Path(shutil.copy(each, photos)) for each in originals], Path(work, "index")
         figures = {"command": as_a_command(photos, path)}
+        (form,) = (each.stem for each in Path(f"{path}-cache").glob("runtimes/*/*.xml"))
         stock = Stock(TOWER, REVISION).pictures(files)
         os.environ["ASPECT_FSL_CACHE"] = f"{path}-cache"
         with store_at(path).view() as view:
@@ -169,4 +170,4 @@ if __name__ == "__main__":
             "runtimes": runtimes(model, files, Path(work)),
             "search_seconds": searches(photos, path),
         }
-    finish(rounded(figures, 5))
+    finish(rounded(figures, 5) | {"form": form})

@@ -25,7 +25,10 @@ def indexing():
     found = saved("indexing")["figures"]
     rates, command = found["per_second"], found["command"]
     rows = [
-        ["pictures a second: ours, all of `build_index`", f"{rates['ours']:.2f}"],
+        [
+            f"pictures a second: all of `build_index`, which chose {found['form']}",
+            f"{rates['ours']:.2f}",
+        ],
         *(
             [title, f"{rates[key]:.2f}; ours is {rates['ours'] / rates[key]:.2f} times that"]
             for key, title in {

@@ -33,6 +33,8 @@ FORMS: dict[str, dict[str, Any]] = {
 }
 # With torch's fp32, on the probe pictures.
 LEAST_COSINE = 0.995
+# A form that loses precision must be so much faster, which is also more than a timing's noise.
+LEAST_GAIN = 1.2
 # Larger batches are slower, since they leave the CPU's cache.
 BATCH, TIMINGS = 4, 3
 
@@ -92,7 +94,7 @@ def compiled(tower: VisionTower, size: int, forms: list[str]) -> Compiled:
             del net
         if not seconds:
             raise RuntimeError("its vectors differ from torch's")
-        best = min(seconds, key=seconds.__getitem__)
+        best = min(seconds, key=lambda form: seconds[form] * (1 if form == "fp32" else LEAST_GAIN))
         with staged(folder, durable=False) as new:
             ov.save_model(graphs[best], new / f"{best}.xml", compress_to_fp16=False)
         del graphs, graph

@@ -68,7 +68,7 @@ def headline():
 
 
 def photos():
-    groups = {"six unseen aspects": UNSEEN, "with fashion's two": (*UNSEEN, "fashion")}
+    groups = {"six unseen aspects": UNSEEN, "all eight, with fashion": (*UNSEEN, "fashion")}
     rows = [
         [f"{group}: {title}", *_cells(_scores(way, names))]
         for group, names in groups.items()

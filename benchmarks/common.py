@@ -118,7 +118,7 @@ def rounded(figures, digits=3):
     return np.round(figures, digits).tolist()
 
 
-def finish(result, seeds=(0,)):
+def finish(result, seeds=(0,), name=None):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e6)
     result = result | {"peak_memory_gb": round(gigabytes, 2)}
@@ -129,7 +129,7 @@ def finish(result, seeds=(0,)):
             "threads": torch.get_num_threads(),
             "seeds": list(seeds),
         }
-        file = Path(__file__).with_name("results") / f"{Path(sys.argv[0]).stem}.json"
+        file = Path(__file__).with_name("results") / f"{name or Path(sys.argv[0]).stem}.json"
         file.parent.mkdir(exist_ok=True)
         file.write_text(json.dumps(run | {"figures": result}, indent=1) + "\n")
     print(json.dumps(result))

@@ -1,6 +1,7 @@
 """All of indexing beside transformers, the runtimes beside each other, and what regions cost a search.
 
 It needs `pip install onnx onnx-ir onnxruntime`. Rounds alternate, and rates are their medians.
+CPUs with and without bf16 each keep a result of their own.
 """
 
 import argparse
@@ -111,9 +112,8 @@ def runtimes(model, files, folder):
     nets = {"torch, fp32": tower.pooled_within}
     if HAS_BF16:
         nets["torch, bf16"] = torch.autocast("cpu", torch.bfloat16)(tower.pooled_within)
-    for form, graph in openvino_tower.graphs_of(
-        tower, inputs, ["fp32", *["bf16"] * HAS_BF16, "int8"]
-    ):
+    forms = [form for form in openvino_tower.FORMS if HAS_BF16 or "bf16" not in form]
+    for form, graph in openvino_tower.graphs_of(tower, inputs, forms).items():
         nets[f"OpenVINO, {form}"] = openvino_tower.Compiled(graph, form)
     nets |= onnx_sessions(tower, inputs, folder)
     outputs = {name: net(*inputs).float() for name, net in nets.items()}
@@ -170,4 +170,4 @@ if __name__ == "__main__":
             "runtimes": runtimes(model, files, Path(work)),
             "search_seconds": searches(photos, path),
         }
-    finish(rounded(figures, 5) | {"form": form})
+    finish(rounded(figures, 5) | {"form": form}, name="indexing_bf16" if HAS_BF16 else None)

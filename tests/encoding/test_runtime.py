@@ -63,6 +63,15 @@ def test_openvino_gives_what_torch_does(eager, random_backbone, tmp_path, monkey
     assert not boxes or F.cosine_similarity(windows, wanted, dim=2).min() > 0.995
 
 
+def test_batches_run_side_by_side_and_a_query_gets_all_threads(eager, worded, monkeypatch):
+    monkeypatch.setattr("torch.get_num_threads", lambda: 2)
+    model, streams = AspectCTMModel.from_pretrained(worded), []
+    for in_bulk in (True, False):
+        (runtime := Runtime(model, "auto")).expect(1, in_bulk)
+        streams.append(runtime.compiled._net.get_property("NUM_STREAMS"))
+    assert streams == [min(2, os.cpu_count()), 1]
+
+
 def test_it_converts_once_and_again_if_that_is_damaged(eager, worded, tmp_path, capsys):
     model = AspectCTMModel.from_pretrained(worded)
 

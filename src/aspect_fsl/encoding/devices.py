@@ -103,13 +103,17 @@ def autocast(precision: str, device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 
+def most_workers() -> int:
+    return min(torch.get_num_threads(), MOST_WORKERS)
+
+
 def side_by_side(job: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator[Result]:
     """The result for each part, in order, with torch's threads divided among several jobs.
 
     One job on all threads would leave them idle while it decodes pictures, and between layers.
     """
     threads = torch.get_num_threads()
-    workers = min(threads, len(parts), MOST_WORKERS)
+    workers = min(len(parts), most_workers())
     if workers < 2:
         yield from map(job, parts)
         return

@@ -4,8 +4,8 @@ import platform
 import sys
 import time
 import warnings
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ FORMS: dict[str, dict[str, Any]] = {
     "bf16": {"INFERENCE_PRECISION_HINT": "bf16"},
     # Activations get a scale for each group as they come. Fixed scales would spoil the vectors.
     "int8": {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128},
+    "int8+bf16": {"INFERENCE_PRECISION_HINT": "bf16", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 128},
 }
 # With torch's fp32, on the probe pictures.
 LEAST_COSINE = 0.995
@@ -40,10 +41,14 @@ BATCH, TIMINGS = 4, 3
 
 
 class Compiled:
-    """As `VisionTower.pooled_within`. Threads may share it."""
+    """As `VisionTower.pooled_within`. Threads may share it, and so many `jobs` run at once."""
 
-    def __init__(self, graph: ov.Model, form: str) -> None:
-        threads = {"INFERENCE_NUM_THREADS": torch.get_num_threads(), "ENABLE_CPU_PINNING": False}
+    def __init__(self, graph: ov.Model, form: str, jobs: int = 1) -> None:
+        threads = {
+            "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+            "NUM_STREAMS": jobs,
+            "ENABLE_CPU_PINNING": False,
+        }
         self.form, self._net = form, ov.Core().compile_model(graph, "CPU", FORMS[form] | threads)
 
     def __call__(self, pixels: Tensor, shares: Tensor) -> Tensor:
@@ -64,7 +69,7 @@ class Traced(nn.Module):
 
 
 @torch.no_grad()
-def compiled(tower: VisionTower, size: int, forms: list[str]) -> Compiled:
+def compiled(tower: VisionTower, size: int, forms: list[str], jobs: int) -> Compiled:
     """It is checked against torch at every start, so a damaged one is converted again."""
     inputs = _probes(size), torch.ones(2, (size // tower.patch) ** 2)
     expected = tower.pooled_within(inputs[0][:1], inputs[1])
@@ -77,17 +82,17 @@ def compiled(tower: VisionTower, size: int, forms: list[str]) -> Compiled:
         ov.Core().get_property("CPU", each)
         for each in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
     ]
-    forms = [form for form in forms if form != "bf16" or "BF16" in cpu[1]]
+    forms = [form for form in forms if "bf16" not in form or "BF16" in cpu[1]]
     settings = [size, forms, cpu, platform.machine(), ov.__version__]
     folder = cache_folder() / "runtimes" / weights_digest(tower.state_dict(), settings)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         for file in folder.glob("*.xml"):
             with suppress(RuntimeError):
-                if is_true(net := _loaded(file)):
+                if is_true(net := _loaded(file, jobs)):
                     return net
         print("Fitting the model to this CPU, once.", file=sys.stderr)
-        seconds, graphs = {}, dict(graphs_of(tower, inputs, forms))
+        seconds, graphs = {}, graphs_of(tower, inputs, forms)
         for form, graph in graphs.items():
             if is_true(net := Compiled(graph, form)):
                 seconds[form] = min(_timed(net, inputs) for _ in range(TIMINGS))
@@ -98,11 +103,11 @@ def compiled(tower: VisionTower, size: int, forms: list[str]) -> Compiled:
         with staged(folder, durable=False) as new:
             ov.save_model(graphs[best], new / f"{best}.xml", compress_to_fp16=False)
         del graphs, graph
-        return _loaded(folder / f"{best}.xml")
+        return _loaded(folder / f"{best}.xml", jobs)
 
 
-def _loaded(file: Path) -> Compiled:
-    return Compiled(ov.Core().read_model(file), file.stem)
+def _loaded(file: Path, jobs: int) -> Compiled:
+    return Compiled(ov.Core().read_model(file), file.stem, jobs)
 
 
 def _probes(size: int) -> Tensor:
@@ -119,13 +124,13 @@ def _timed(net: Compiled, inputs: tuple[Tensor, Tensor]) -> float:
 
 def graphs_of(
     tower: VisionTower, inputs: tuple[Tensor, Tensor], forms: list[str]
-) -> Iterator[tuple[str, ov.Model]]:
+) -> dict[str, ov.Model]:
     example = tuple(each[:2] for each in inputs)
     with warnings.catch_warnings(action="ignore"), quietly():
         shapes = [[-1, *each.shape[1:]] for each in inputs]
         graph = ov.convert_model(Traced(tower).eval(), example_input=example, input=shapes)
-    for form in forms:
-        yield form, _with_byte_weights(graph.clone()) if form == "int8" else graph
+    small = cache(lambda: _with_byte_weights(graph.clone()))
+    return {form: small() if "int8" in form else graph for form in forms}
 
 
 def _with_byte_weights(graph: ov.Model) -> ov.Model:

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from aspect_fsl.encoding.devices import autocast
+from aspect_fsl.encoding.devices import autocast, most_workers
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.regions import WHOLE_BOX, Box, patch_shares
 
 # Pictures times the tower's weights. Less is done by torch before OpenVINO has started.
 LEAST_WORK = 5e9
 # What OpenVINO may choose from, by the precision that was asked for.
-FORMS = {"auto": ["fp32", "bf16", "int8"], "fp32": ["fp32"]}
+FORMS = {"auto": ["fp32", "bf16", "int8", "int8+bf16"], "fp32": ["fp32"]}
 
 
 class Runtime:
@@ -34,8 +34,12 @@ class Runtime:
             and find_spec("openvino") is not None
         )
 
-    def expect(self, pictures: int) -> None:
-        """Start OpenVINO if so many pictures pay for that."""
+    def expect(self, pictures: int, in_bulk: bool = True) -> None:
+        """Start OpenVINO if so many pictures pay for that.
+
+        Args:
+            in_bulk: They come in batches side by side. Otherwise each gets all threads.
+        """
         if not (self._may_compile and (tower := self.model.tower)):
             return
         if pictures * sum(each.numel() for each in tower.parameters()) >= LEAST_WORK:
@@ -43,7 +47,8 @@ class Runtime:
             try:
                 from aspect_fsl.encoding.openvino_tower import compiled
 
-                self.compiled = compiled(tower.eval(), size, FORMS[self.precision])
+                jobs = most_workers() if in_bulk else 1
+                self.compiled = compiled(tower.eval(), size, FORMS[self.precision], jobs)
             except Exception as error:
                 # Each of its front ends and plug-ins has its own exceptions.
                 cause = str(error).strip().rpartition("\n")[2]

@@ -41,7 +41,7 @@ class ServedIndex(Index):
         with self._collection.now() as now:
             # To whoever starts the service, and not to its first client.
             now.advise()
-            now.runtime.expect(SERVED_PICTURES)
+            now.runtime.expect(SERVED_PICTURES, in_bulk=False)
         saved = [name for name, each in self.aspects().items() if each["source"] == "saved"]
         prepare(self._collection, None, *saved)
 

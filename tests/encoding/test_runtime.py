@@ -72,7 +72,8 @@ def test_batches_run_side_by_side_and_a_query_gets_all_threads(eager, worded, mo
     assert streams == [min(2, os.cpu_count()), 1]
 
 
-def test_it_converts_once_and_again_if_that_is_damaged(eager, worded, tmp_path, capsys):
+@pytest.mark.parametrize("kind", ["bin", "xml", "safetensors"])
+def test_it_converts_once_and_again_if_that_is_damaged(eager, worded, tmp_path, capsys, kind):
     model = AspectCTMModel.from_pretrained(worded)
 
     def converts():
@@ -80,8 +81,8 @@ def test_it_converts_once_and_again_if_that_is_damaged(eager, worded, tmp_path, 
         return "Fitting" in capsys.readouterr().err
 
     assert [converts(), converts()] == [True, False]
-    (weights,) = tmp_path.glob("cache/runtimes/*/*.bin")
-    os.truncate(weights, 100)
+    (file,) = tmp_path.glob(f"cache/runtimes/*/*.{kind}")
+    os.truncate(file, 100)
     assert [converts(), converts()] == [True, False]
 
 

@@ -119,9 +119,10 @@ def encode(model: AspectCTMModel, catalog: Catalog, precision: str = "auto") -> 
 
 @torch.no_grad()
 def blank_features(model: AspectCTMModel) -> Tensor:
-    """The features of one black picture, for their shape."""
+    """Features of one picture that are good only for their shape. A joined tower is not run."""
     size = model.config.image_size
-    return extract(model.eval(), torch.zeros(1, size, size, 3, dtype=torch.uint8), "fp32")
+    blank = torch.zeros(1, 3, size, size, device=model.device)
+    return model.eval().extract(blank, blank.new_zeros(1, model.head.meaning))
 
 
 @torch.no_grad()

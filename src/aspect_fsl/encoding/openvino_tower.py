@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 from filelock import FileLock
+from safetensors import SafetensorError
+from safetensors.torch import load, save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -38,6 +40,7 @@ LEAST_COSINE = 0.995
 LEAST_GAIN = 1.2
 # Larger batches are slower, since they leave the CPU's cache.
 BATCH, TIMINGS = 4, 3
+EXPECTED = "expected.safetensors"
 
 
 class Compiled:
@@ -70,11 +73,10 @@ class Traced(nn.Module):
 
 @torch.no_grad()
 def compiled(tower: VisionTower, size: int, forms: list[str], jobs: int) -> Compiled:
-    """It is checked against torch at every start, so a damaged one is converted again."""
+    """It is checked against what torch gave at every start, so a damaged one is converted again."""
     inputs = _probes(size), torch.ones(2, (size // tower.patch) ** 2)
-    expected = tower.pooled_within(inputs[0][:1], inputs[1])
 
-    def is_true(net: Compiled) -> bool:
+    def is_true(net: Compiled, expected: Tensor) -> bool:
         found = net(inputs[0][:1], inputs[1])
         return bool(F.cosine_similarity(found, expected, dim=2).mean() >= LEAST_COSINE)
 
@@ -88,13 +90,15 @@ def compiled(tower: VisionTower, size: int, forms: list[str], jobs: int) -> Comp
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         for file in folder.glob("*.xml"):
-            with suppress(RuntimeError):
-                if is_true(net := _loaded(file, jobs)):
+            with suppress(RuntimeError, OSError, SafetensorError):
+                expected = load((folder / EXPECTED).read_bytes())["probe"]
+                if is_true(net := _loaded(file, jobs), expected):
                     return net
         print("Fitting the model to this CPU, once.", file=sys.stderr)
+        expected = tower.pooled_within(inputs[0][:1], inputs[1])
         seconds, graphs = {}, graphs_of(tower, inputs, forms)
         for form, graph in graphs.items():
-            if is_true(net := Compiled(graph, form)):
+            if is_true(net := Compiled(graph, form), expected):
                 seconds[form] = min(_timed(net, inputs) for _ in range(TIMINGS))
             del net
         if not seconds:
@@ -102,6 +106,7 @@ def compiled(tower: VisionTower, size: int, forms: list[str], jobs: int) -> Comp
         best = min(seconds, key=lambda form: seconds[form] * (1 if form == "fp32" else LEAST_GAIN))
         with staged(folder, durable=False) as new:
             ov.save_model(graphs[best], new / f"{best}.xml", compress_to_fp16=False)
+            save_file({"probe": expected.contiguous()}, new / EXPECTED)
         del graphs, graph
         return _loaded(folder / f"{best}.xml", jobs)
 

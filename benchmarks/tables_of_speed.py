@@ -21,45 +21,49 @@ def search_speed():
     return table(["", "a second", "recall"], rows, "search_speed")
 
 
-def indexing():
-    found = saved("indexing")["figures"]
+CPUS = {"indexing_bf16": "Zen 4, with bf16 and VNNI", "indexing": "Zen 3, with only AVX2"}
+
+
+def _indexing_cells(found):
     rates, command = found["per_second"], found["command"]
-    rows = [
-        [
-            f"pictures a second: all of `build_index`, which chose {found['form']}",
-            f"{rates['ours']:.2f}",
-        ],
-        *(
-            [title, f"{rates[key]:.2f}; ours is {rates['ours'] / rates[key]:.2f} times that"]
-            for key, title in {
-                "pipeline": "transformers' pipeline",
-                "batches": "transformers in batches of 8, in the CPU's best precision",
-            }.items()
+
+    def beside(key):
+        return f"{rates[key]:.2f}; {rates['ours'] / rates[key]:.2f}"
+
+    return {
+        "the form that OpenVINO chose": found["form"],
+        "pictures a second: all of `build_index`": f"{rates['ours']:.2f}",
+        "transformers' pipeline; ours over that": beside("pipeline"),
+        "transformers in batches of 8, in the CPU's best precision; ours over that": beside(
+            "batches"
         ),
-        ["mean cosine with stock SigLIP in fp32", f"{found['cosine']:.4f}"],
-        [
-            "the index, kB a picture, and MB for its model",
-            cell([found["kb_per_picture"], found["model_mb"]]),
-        ],
-        [
-            "a first `index` command, with loading and converting: seconds",
-            f"{command['seconds']:.0f}",
-        ],
-        ["its peak memory, GB", f"{command['peak_gb']:.2f}"],
-        *(
-            [f"a search, {way}: ms with regions / without", cell(list(each.values()), 1000)]
-            for way, each in found["search_seconds"].items()
+        "mean cosine with stock SigLIP in fp32": f"{found['cosine']:.4f}",
+        "the index, kB a picture / MB for its model": cell(
+            [found["kb_per_picture"], found["model_mb"]]
         ),
-    ]
-    return table([f"{found['photos']} photos, with regions", ""], rows, "indexing")
+        "a first `index` command, with loading and converting: seconds": f"{command['seconds']:.0f}",
+        "its peak memory, GB": f"{command['peak_gb']:.2f}",
+    } | {
+        f"a search, {way}: ms with regions / without": cell(list(each.values()), 1000)
+        for way, each in found["search_seconds"].items()
+    }
+
+
+def indexing():
+    found = [saved(name)["figures"] for name in CPUS]
+    columns = list(map(_indexing_cells, found))
+    rows = [[title, *(each[title] for each in columns)] for title in columns[0]]
+    return table([f"{found[0]['photos']} photos, with regions", *CPUS.values()], rows, *CPUS)
 
 
 def runtimes():
-    rows = [
-        [name, f"{each['per_second']:.2f}", f"{each['cosine']:.4f}"]
-        for name, each in saved("indexing")["figures"]["runtimes"].items()
-    ]
-    return table(["the tower alone", "pictures a second", "cosine with torch's fp32"], rows)
+    def figures(each):
+        return f"{each['per_second']:.2f}; {each['cosine']:.4f}" if each else ""
+
+    columns = [saved(name)["figures"]["runtimes"] for name in CPUS]
+    rows = [[name, *(figures(each.get(name)) for each in columns)] for name in columns[0]]
+    header = "the tower alone: pictures a second; cosine with torch's fp32"
+    return table([header, *CPUS.values()], rows)
 
 
 def load():

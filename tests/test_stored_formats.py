@@ -233,12 +233,14 @@ def test_the_padded_default_model_says_once_how_to_get_the_better_one(published,
     assert len(new.search("uploads/first.png", focus="a circle", aspect="shown")[0]["box"]) == 4
 
 
-def test_version_3_keeps_its_regions_and_a_squeezed_checkpoint(tmp_path, encoded):
+def test_version_3_keeps_its_regions_and_a_squeezed_checkpoint(tmp_path, encoded, monkeypatch):
+    # The hits were recorded in fp32. In bf16, two nested windows that nearly tie change places.
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)
     copy = shutil.copytree(STORED.with_name("v3-regions"), tmp_path / "copy")
     expected, index = json.loads((copy / "expected.json").read_text()), Index(copy / "index")
     for search in expected["searches"]:
         assert index.search(expected["query"], **search["asked"]) == [
-            hit | {"distance": pytest.approx(hit["distance"], rel=0.01, abs=1e-3)}
+            hit | {"distance": pytest.approx(hit["distance"], rel=1e-3, abs=1e-4)}
             for hit in search["hits"]
         ]
     encoded.clear()

@@ -59,7 +59,7 @@ def joined_model(tower, toys):
     model.word_codes.copy_((127 * word_vectors(tower, WORDS[2:])).round())
     model.word_scales.fill_(1 / 127)
     model.config.image_mean = model.config.image_std = [0.5] * 3
-    files = sorted(toys.glob("images/*-0-*.png"))
+    files = sorted(toys.glob("images/*.png"))
     pairs = side_by_side(files)
     pixels = model.image_processor()([*files, *pairs.values()]).pixel_values[:, 3:]
     wanted = word_vectors(tower, [file.name for file in files])
@@ -70,8 +70,10 @@ def joined_model(tower, toys):
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=200)
     for _ in range(200):
         optimiser.zero_grad()
-        found = F.normalize(model.tower.pooled_within(pixels, shares), dim=2)
-        errors = found[: len(files)] - wanted[:, None], found[len(files) :] - mixed
+        some = torch.randint(len(files), (36,))
+        batch = torch.cat([pixels[some], pixels[len(files) :]])
+        found = F.normalize(model.tower.pooled_within(batch, shares), dim=2)
+        errors = found[: len(some)] - wanted[some, None], found[len(some) :] - mixed
         sum(each.square().mean() for each in errors).backward()
         optimiser.step()
         schedule.step()

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from aspect_fsl_cli import options
-from aspect_fsl_cli.printing import plain, print_json, print_table, say
+from aspect_fsl_cli.printing import plain, print_json, print_table, say, say_taken
 
 SHOWN_DOUBTS = 10
 
@@ -18,27 +18,49 @@ def aspects(
     values: options.Values = None,
     examples: options.Examples = None,
     column: Annotated[str | None, Option(help="Learn it from this column of the table.")] = None,
+    aspect: options.Aspect = None,
+    groups: options.Groups = None,
+    query: Annotated[
+        str | None, Option(help="The query that the marks or the box are for.")
+    ] = None,
+    like: options.Like = None,
+    dislike: options.Dislike = None,
+    text: options.Text = None,
+    box: options.Box = None,
+    focus: options.Focus = None,
+    where: options.Where = None,
+    applies_to: options.AppliesTo = None,
     json: options.Json = False,
     device: options.Device = None,
 ) -> None:
-    """List the aspects that an index knows by name, or define one."""
-    from aspect_fsl import Index
-    from aspect_fsl.model.spelling import fold
+    """List the aspects that an index knows by name, or define one by whatever search takes."""
+    from aspect_fsl.search.served import ServedIndex
 
-    gallery, quality = Index(index, device=device), None
-    if values is not None or examples or column:
+    gallery, quality = ServedIndex(index, device=device), None
+    given: dict[str, Any] = {
+        "values": options.values(values),
+        "examples": examples or None,
+        "column": column,
+        "aspect": options.weighted(aspect),
+        "groups": options.groups(groups),
+        "query": query,
+        "like": like or None,
+        "dislike": dislike or None,
+        "text": text,
+        "box": options.box(box),
+        "focus": focus,
+        "where": options.where(where) or None,
+        "applies_to": applies_to or None,
+    }
+    if any(each is not None for each in given.values()):
         if not (name := name or column):
             raise BadParameter("give the aspect a NAME.")
-        quality = gallery.define(
-            name, values=options.values(values), examples=examples, column=column
-        )
+        say_taken(gallery, given["aspect"])
+        quality = gallery.define(name, **given)
         say(f"Saved {name}; search with --aspect.")
-    known = gallery.aspects()
-    shown = {key: each for key, each in known.items() if not name or fold(key) == fold(name)}
-    if name and not shown:
-        raise BadParameter(
-            f"the index knows no aspect {name!r}; define it, or choose from {', '.join(known)}."
-        )
+    elif name:
+        say_taken(gallery, name)
+    shown = gallery.aspect(name) if name else gallery.aspects()
     if json:
         for key, each in shown.items():
             print_json({"name": key, **each} | ({"quality": quality} if quality else {}))
@@ -51,8 +73,11 @@ def aspects(
             textwrap.shorten(", ".join(each["values"]), width, placeholder=" ..."),
         ]
         for key, each in shown.items()
+        if name or each["values"] or each["source"] != "built-in"
     ]
     print_table("", ["aspect", "source", "values"], rows)
+    if left := len(shown) - len(rows):
+        say(f"{left} more built-in aspects have no value in these pictures; --json lists them too.")
     if quality:
         _print_quality(quality)
 
@@ -83,9 +108,13 @@ def label(
     gallery = ServedIndex(index, device=device)
     gallery.check_output(output)
     table = gallery.label(aspect).round({"confidence": 4})
+    say_taken(gallery, aspect, columns_first=True)
     write_rows(output, list(table), table.itertuples(index=False))
     given, doubts = int(table.given.sum()), table[table.instead != ""].sort_values("confidence")
-    print(plain(f"Wrote {output}: {len(table) - given:,} values filled in, {given:,} as given."))
+    empty = int((table.value == "").sum())
+    filled = f"{len(table) - given - empty:,} values filled in, {given:,} as given"
+    rest = f", {empty:,} left empty since none applies" if empty else ""
+    print(plain(f"Wrote {output}: {filled}{rest}."))
     if len(doubts):
         print_table(
             f"{len(doubts):,} given labels are likely wrong. The clearest cases:",
@@ -101,9 +130,11 @@ def export(
     device: options.Device = None,
 ) -> None:
     """Write short vectors whose Euclidean distance is an aspect's, for any vector database."""
-    from aspect_fsl import Index
+    from aspect_fsl.search.served import ServedIndex
 
-    found = Index(index, device=device).export(output, aspect=options.weighted(aspect) or "")
+    gallery, named = ServedIndex(index, device=device), options.weighted(aspect)
+    found = gallery.export(output, aspect=named or "")
+    say_taken(gallery, named)
     print(plain(f"Wrote {found['pictures']:,} vectors of length {found['length']} to {output}."))
     if not found["exact"]:
         print(f"They approximate the aspect. Measured recall at 10: {found['recall']:.2f}.")

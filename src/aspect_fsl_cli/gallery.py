@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from aspect_fsl_cli import options
-from aspect_fsl_cli.printing import aspect_note, plain, print_json, print_table, say
+from aspect_fsl_cli.printing import aspect_note, plain, print_json, print_table, say, say_taken
 
 SHOWN_COLUMNS = 8
 
@@ -26,6 +26,7 @@ def index(
             help="Store parts of each picture, for --box, --focus and --text. Default: as before, or yes.",
         ),
     ] = None,
+    vocabulary: options.Vocabulary = None,
     table: options.Table = None,
     file_column: options.FileColumn = None,
     multiple: Annotated[
@@ -54,6 +55,7 @@ def index(
         backbone=backbone,
         image_size=image_size,
         regions=regions,
+        vocabulary=vocabulary,
         precision=precision,
         skip_unreadable=skip_unreadable,
         overwrite=overwrite,
@@ -73,22 +75,13 @@ def search(
     examples: options.Examples = None,
     aspect: options.Aspect = None,
     values: options.Values = None,
-    text: Annotated[
-        str | None, Option(help="Words to search for, with or without a query.")
-    ] = None,
-    box: Annotated[
-        str | None,
-        Option(
-            metavar="LEFT,TOP,RIGHT,BOTTOM", help="Search by this part of the query, from 0 to 1."
-        ),
-    ] = None,
-    focus: Annotated[
-        str | None, Option(help="Search by the part of the query that these words name.")
-    ] = None,
-    like: Annotated[list[str] | None, Option(help="Find more like this hit. Repeat it.")] = None,
-    dislike: Annotated[
-        list[str] | None, Option(help="Find fewer like this hit. Repeat it.")
-    ] = None,
+    groups: options.Groups = None,
+    applies_to: options.AppliesTo = None,
+    text: options.Text = None,
+    box: options.Box = None,
+    focus: options.Focus = None,
+    like: options.Like = None,
+    dislike: options.Dislike = None,
     where: options.Where = None,
     top_k: Annotated[int, Option(min=1, help="How many images to list.")] = 10,
     exact: Annotated[
@@ -100,7 +93,7 @@ def search(
 ) -> None:
     """Find more images like a query, in an aspect that you name or show.
 
-    With no --aspect, --values or --example it is plain similarity.
+    With no --aspect, --values, --example or --group it is plain similarity.
     """
     from aspect_fsl.data.listing import check_output
     from aspect_fsl.ingest.thumbnails import SMALL
@@ -114,7 +107,10 @@ def search(
     gallery = ServedIndex(index, device=device)
     named = options.weighted(aspect)
     words = options.values(values)
-    check_output(plot, query, *examples or (), *like or (), *dislike or (), gallery.folder)
+    sets, wanted = options.groups(groups), options.where(where)
+    roles = {"example": examples, "like": like, "dislike": dislike}
+    roles |= {f"group {number}": each for number, each in enumerate(sets or (), start=1)}
+    check_output(plot, query, *(e for each in roles.values() for e in each or ()), gallery.folder)
     hits = gallery.search(
         query,
         examples,
@@ -123,15 +119,23 @@ def search(
         text=text,
         like=like,
         dislike=dislike,
-        where=options.where(where),
+        where=wanted,
         top_k=top_k,
         exact=exact,
         box=(corners := options.box(box)),
         focus=focus,
+        groups=sets,
+        applies_to=applies_to,
     )
+    say_taken(gallery, named)
+    for note in filter(None, map(gallery.taken_by_filter, wanted)):
+        say(note)
     with warnings.catch_warnings(action="ignore"):
-        read = gallery.read_aspect(examples or [])
-    note = aspect_note(read, bool(examples and gallery.config.vocabulary), named, words)
+        shown: dict[str, Any] = {"groups": sets, "like": like, "dislike": dislike}
+        readings = [] if named or words else gallery.readings(query, examples, **shown)
+    way = "examples" if examples else "groups" if sets else "marks"
+    has_words = bool((examples or sets) and gallery.config.vocabulary)
+    note = aspect_note(next(iter(readings), None), has_words, named, words, way)
 
     def subject(picture: str | None) -> str:
         part = f'"{focus}" in ' if focus else "the box in " if box else ""
@@ -145,6 +149,8 @@ def search(
             say(f"Ranked{note[1:]}.")
     else:
         _print_hits(f"Most like {subject(query)}{note}", hits)
+    if readings[1:]:
+        say(f"The {way} also fit {' and '.join(readings[1:])}; choose one with --aspect.")
     if not hits:
         say("No picture is left to be a hit; widen --where.")
     if plot:
@@ -169,7 +175,6 @@ def search(
         ]
         part = gallery.focus_box(query, focus) if query and focus else corners
         asked = [figures.Shown(file(query), "query", box=part)] if query else []
-        roles = {"example": examples, "like": like, "dislike": dislike}
         asked += [
             figures.Shown(file(each), role) for role, given in roles.items() for each in given or ()
         ]

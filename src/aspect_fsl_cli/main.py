@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from aspect_fsl_cli import aspects, cache, gallery, inspect, learn, pages, use
+from aspect_fsl_cli import aspects, cache, describe, gallery, inspect, learn, pages, use
 from aspect_fsl_cli.printing import say
 
 # What typer makes of Ctrl-C.
@@ -40,6 +40,7 @@ app.command()(learn.evaluate)
 app.command()(use.match)
 app.command()(use.classify)
 app.command()(gallery.index)
+app.command()(describe.describe)
 app.command()(gallery.search)
 app.command()(aspects.aspects)
 app.command()(aspects.label)

@@ -1,5 +1,6 @@
 """Arguments and flags that several commands share."""
 
+import csv
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -42,7 +43,7 @@ Where = Annotated[
     list[str] | None,
     Option(
         metavar="COLUMN=VALUE",
-        help="Only rows with a value, one of A,B, or in LOW..HIGH. Repeat it.",
+        help="Only pictures with a value, one of A,B, or in LOW..HIGH. An aspect serves as a column. Repeat it.",
     ),
 ]
 Classifier = Annotated[
@@ -71,6 +72,37 @@ Aspect = Annotated[
 Values = Annotated[
     str | None, Option(help="Words for the aspect's values, as striped,checked,plain.")
 ]
+Groups = Annotated[
+    list[str] | None,
+    Option(
+        "--group",
+        metavar="IMAGE,IMAGE",
+        help="Images that are alike in the aspect, and differ in it from the other groups. Repeat it.",
+    ),
+]
+Text = Annotated[str | None, Option(help="Words to search for, with or without a query.")]
+Box = Annotated[
+    str | None,
+    Option(metavar="LEFT,TOP,RIGHT,BOTTOM", help="Search by this part of the query, from 0 to 1."),
+]
+Focus = Annotated[str | None, Option(help="Search by the part of the query that these words name.")]
+Like = Annotated[list[str] | None, Option(help="Find more like this hit. Repeat it.")]
+Dislike = Annotated[list[str] | None, Option(help="Find fewer like this hit. Repeat it.")]
+AppliesTo = Annotated[
+    list[str] | None,
+    Option(help="Words for the pictures that have the aspect at all, such as 'a top'. Repeat it."),
+]
+Vocabulary = Annotated[
+    Path | None, Option(help="A TOML file of your own aspects in words, to add to the index.")
+]
+
+
+def groups(given: list[str] | None) -> list[list[str]] | None:
+    """A name with a comma goes in double quotes."""
+    rows = (
+        next(csv.reader([each.replace("\n", " ")], skipinitialspace=True)) for each in given or ()
+    )
+    return [list(filter(None, each)) for each in rows] or None
 
 
 def weighted(aspects: list[str] | None) -> str | dict[str, float] | None:

@@ -180,6 +180,7 @@ def app(
     model: options.Model = None,
     backbone: options.Backbone = None,
     image_size: options.ImageSize = None,
+    vocabulary: options.Vocabulary = None,
     index: Annotated[str | None, Option(help="Explore this index, in place of a folder.")] = None,
     browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
     host: Host = "127.0.0.1",
@@ -208,6 +209,7 @@ def app(
     from aspect_fsl.ingest.moved import adopt_index
     from aspect_fsl.model.default import is_default
     from aspect_fsl.search.served import ServedIndex
+    from aspect_fsl.vocabulary.entries import read_entries
     from aspect_fsl.web import serving
     from aspect_fsl.web.explorer import service
     from aspect_fsl.web.guard import Access, is_loopback
@@ -216,7 +218,9 @@ def app(
     from aspect_fsl.web.sample_pictures import sample_folder
 
     index = str(folder) if folder and is_index(folder) else index
-    source = TableFile.given(table, file_column)
+    if index and vocabulary:
+        raise BadParameter("add a vocabulary to an index with aspect-fsl index --vocabulary.")
+    source, entries = TableFile.given(table, file_column), vocabulary and read_entries(vocabulary)
     asked = asked_model(model, backbone, image_size, device)
     loaded = placed_model(asked, device) if asked else None
     if loaded and not model:
@@ -248,7 +252,8 @@ def app(
                 overwrite=bool(loaded),
                 device=device,
                 table=source,
-            )
+            ),
+            entries,
         )
     print(f"Open {address} in a browser. Ctrl-C stops the server.", flush=True)
     if browser and sys.stdout.isatty():

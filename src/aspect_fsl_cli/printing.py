@@ -36,7 +36,20 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     Console(markup=False, emoji=False, highlight=False, width=width).print(table)
 
 
-def aspect_note(read: str | None, has_words: bool, aspect: object, values: list[str] | None) -> str:
+def say_taken(index: Any, names: str | Iterable[str] | None, columns_first: bool = False) -> None:
+    """Which was taken, of a column and an aspect that share a name."""
+    for name in [names] if isinstance(names, str) else names or ():
+        if note := index.taken(name, columns_first):
+            say(note)
+
+
+def aspect_note(
+    read: str | None,
+    has_words: bool,
+    aspect: object,
+    values: list[str] | None,
+    way: str = "examples",
+) -> str:
     """The end of a heading, which says in what the results are alike.
 
     Args:
@@ -48,7 +61,7 @@ def aspect_note(read: str | None, has_words: bool, aspect: object, values: list[
     if values:
         return f", in being {' or '.join(values)}"
     name = read or ("something I have no word for" if has_words else None)
-    return f", in {name} (read from the examples)" if name else ""
+    return f", in {name} (read from the {way})" if name else ""
 
 
 def print_report(report: dict[str, Any]) -> None:

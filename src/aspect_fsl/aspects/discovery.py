@@ -1,38 +1,80 @@
-"""The built-in aspects that divide a collection."""
+"""The ways in which a collection's pictures differ, found with nothing given."""
 
+from collections.abc import Iterator
+
+import torch
 from torch import Tensor
 
-from aspect_fsl.aspects.sample import Sample
+from aspect_fsl.aspects.fits import Fit, Fits, Look
 from aspect_fsl.model.words import entropy
 
-MOST_DIVIDING = 5
-# In nats: the values must differ among the pictures. And the share of that which is no doubt.
-LEAST_SPREAD, LEAST_CLARITY = 0.6, 0.18
-# An aspect is left out if one that was chosen tells so much of it.
-MOST_OVERLAP = 0.33
+MOST_ASPECTS = 6
+# Of the pictures, that it applies to; and that are not in its largest pile.
+LEAST_SHARE, LEAST_OTHERS = 0.6, 0.05
+# How close its words are to the pictures, as a share of the closest aspect's. One that is meant for
+# certain things starts lower, since its words name those things too.
+LEAST_CLOSENESS, HANDICAP = 0.42, 0.3
+# Words that are less close must stand out.
+CLOSE, LEAST_STANDING = 0.65, 0.2
+# The piles' silhouette, with words and without.
+LEAST_CLEARNESS, LEAST_WORDLESS = 0.3, 0.4
+# An aspect is left out if one that was chosen tells so much of it, or the first two do together.
+MOST_TOLD, MOST_TOLD_JOINTLY = 0.6, 0.85
 
 
-def dividing(sample: Sample) -> list[str]:
+def discovered(fits: Fits) -> list[Fit | Look]:
     """The clearest first."""
-    shares = {
-        name: term.logits(sample.parts).softmax(dim=1)
-        for name, term in sample.reader.vocabulary(sample.gallery).items()
-    }
-    spreads = {name: float(entropy(each.mean(dim=0))) for name, each in shares.items()}
-    clarity = {
-        name: 1 - float(entropy(each).mean()) / (spreads[name] + 1e-9)
-        for name, each in shares.items()
-    }
-    chosen: list[str] = []
-    for name in sorted(shares, key=lambda name: -clarity[name]):
-        clear = spreads[name] >= LEAST_SPREAD and clarity[name] >= LEAST_CLARITY
-        told = max((_shared(shares[name], shares[each]) for each in chosen), default=0)
-        if clear and told < MOST_OVERLAP * spreads[name] * clarity[name]:
-            chosen.append(name)
-    return chosen[:MOST_DIVIDING]
+    chosen: dict[Fit | Look, Tensor] = {}
+    for fit in _clear(fits) if fits.sample.gallery else ():
+        labels, others = fit.sorting(fits.sample.parts)[:, 1].long().cpu() + 1, [*chosen.values()]
+        counts = labels.bincount()[1:]
+        if not counts.any() or counts.sum() - counts.max() < LEAST_OTHERS * len(labels):
+            continue
+        if any(told(labels, each) > MOST_TOLD for each in others):
+            continue
+        if len(others) < 2 or told(labels, _joint(*others[:2])) <= MOST_TOLD_JOINTLY:
+            chosen[fit] = labels
+    words = [each for each in chosen if isinstance(each, Fit)]
+    wordless = [each for each in chosen if isinstance(each, Look)]
+    return [*words[: MOST_ASPECTS - len(wordless)], *wordless]
 
 
-def _shared(first: Tensor, second: Tensor) -> float:
-    """The mutual information of two aspects' values."""
-    joint = first.T @ second / len(first)
-    return float(entropy(joint.sum(dim=0)) + entropy(joint.sum(dim=1)) - entropy(joint.flatten()))
+def _clear(fits: Fits) -> Iterator[Fit | Look]:
+    sharp = fits.sharp(LEAST_SHARE)
+    # Only the world's vectors are whole. A model's own say how values differ, and no more.
+    best = max((each.closeness for each in sharp), default=0) if fits.vocabulary.world else 0
+    found = {}
+    for fit in sharp:
+        closeness = fit.closeness / best if best > 0 else 1.0
+        closeness -= HANDICAP * bool(fit.scope) * (closeness < 1)
+        closeness = max(closeness, CLOSE) if fit.name in fits.vocabulary.own else closeness
+        if closeness < LEAST_CLOSENESS or fit.is_wordless:
+            continue
+        if closeness < CLOSE and fit.standing.mean() < LEAST_STANDING:
+            continue
+        if fit.piles.clearness >= LEAST_CLEARNESS:
+            found[fit] = closeness * fit.piles.clearness
+    for fit in sorted(found, key=found.__getitem__, reverse=True):
+        # Its name must lead back to it.
+        if fits.best(fits.vocabulary.called(fit.name)) is fit:
+            yield fit
+    if fits.look.piles.clearness >= LEAST_WORDLESS:
+        yield fits.look
+
+
+def told(labels: Tensor, by: Tensor) -> float:
+    """The share of the first labels' entropy that the others explain, beyond what they do by chance."""
+
+    def information(other: Tensor) -> float:
+        return _entropy(labels) + _entropy(other) - _entropy(_joint(labels, other))
+
+    chance = information(by[torch.randperm(len(by), generator=torch.Generator().manual_seed(0))])
+    return (information(by) - chance) / (_entropy(labels) - chance + 1e-9)
+
+
+def _joint(first: Tensor, second: Tensor) -> Tensor:
+    return first * (second.max() + 1) + second
+
+
+def _entropy(labels: Tensor) -> float:
+    return float(entropy(labels.bincount() / len(labels)))

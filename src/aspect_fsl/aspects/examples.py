@@ -1,4 +1,4 @@
-"""An aspect from examples."""
+"""An aspect from examples, from groups or from marks, and the pictures that a saved one keeps."""
 
 import os
 from collections.abc import Sequence
@@ -7,10 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from aspect_fsl.aspects.sample import Sample
+from aspect_fsl.aspects.evidence import Shown, Way
+from aspect_fsl.aspects.fits import Fits
 from aspect_fsl.aspects.saved import Key, Saved
+from aspect_fsl.aspects.traversal import Read, known_terms, read
 from aspect_fsl.model import reading
-from aspect_fsl.model.aspect import Aspect
 
 
 class Example(NamedTuple):
@@ -20,29 +21,44 @@ class Example(NamedTuple):
     copy: bytes = b""
 
 
-def from_examples(sample: Sample, embeddings: Tensor) -> Aspect:
-    reading.check_shown(sample.reader, embeddings)
-    return reading.from_examples(sample.reader, embeddings, sample.seen_by_gate)
+def from_shown(fits: Fits, shown: Shown) -> Read:
+    """A trained model, the light one and a small collection use the model's own traversal."""
+    reader, gallery, embeddings = fits.sample.reader, fits.sample.seen_by_gate, shown.embeddings
+    if shown.way == Way.EXAMPLES:
+        reading.check_shown(reader, embeddings)
+    if (known := known_terms(fits)) and not reading.identical(embeddings):
+        return read(known, shown)
+    if shown.way == Way.MARKS:
+        return Read(reader.plain(gallery), [])
+    groups = [(shown.numbers == each).nonzero()[:, 0] for each in shown.numbers.unique()]
+    # A smaller group repeats its pictures, to fill the K shots.
+    turns = torch.arange(max(map(len, groups)), device=embeddings.device)
+    shots = torch.stack([each[turns % len(each)] for each in groups])
+    aspect = reader.read(embeddings, shots[None], gallery)
+    return Read(aspect, [])
 
 
-def saved_examples(sample: Sample, embeddings: Tensor, examples: Sequence[Example]) -> Saved:
-    reading.check_shown(sample.reader, embeddings)
-    copies = {
+def copies_of(examples: Sequence[Example]) -> dict[str, Tensor]:
+    return {
         f"copy {place}": torch.frombuffer(bytearray(each.copy), dtype=torch.uint8)
         for place, each in enumerate(examples)
         if each.copy
     }
-    definition = {"examples": [each.key for each in examples]}
-    return Saved(definition, sample.encoder, {"examples": embeddings} | copies)
+
+
+def examples_in(saved: Saved) -> list[Example]:
+    nothing = torch.zeros(0)
+    return [
+        Example(key, saved.tensors.get(f"copy {place}", nothing).numpy().tobytes())
+        for place, key in enumerate(saved.definition["examples"])
+    ]
 
 
 def sources_of(saved: Saved) -> list[int | str | bytes | None]:
     """To encode each again: its id, its file if that is still there, or its copy."""
 
-    def source(place: int, key: Key) -> int | str | bytes | None:
-        if isinstance(key, int) or (os.path.isabs(key) and os.path.exists(key)):
-            return key
-        copy = saved.tensors.get(f"copy {place}")
-        return None if copy is None else copy.numpy().tobytes()
+    def source(key: Key, copy: bytes) -> int | str | bytes | None:
+        is_there = isinstance(key, int) or (os.path.isabs(key) and os.path.exists(key))
+        return key if is_there else copy or None
 
-    return [source(*each) for each in enumerate(saved.definition["examples"])]
+    return [source(*each) for each in examples_in(saved)]

@@ -9,16 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from aspect_fsl.aspects.ridge import fit
+from aspect_fsl.aspects.fits import Fit, Fits, Look
+from aspect_fsl.aspects.ridge import as_words, fit
 from aspect_fsl.aspects.sample import Sample
 from aspect_fsl.aspects.saved import Key, Labels, Saved
 from aspect_fsl.aspects.scan import as_tensor, scan
-from aspect_fsl.aspects.values import words_for
+from aspect_fsl.aspects.scope import Scope
+from aspect_fsl.aspects.values import scope_of, words_for
 from aspect_fsl.data.listing import some
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.reader import Reader
 from aspect_fsl.model.spelling import fold
+from aspect_fsl.model.words import Values
 from aspect_fsl.ranking import among
 from aspect_fsl.stores.base import View
 from aspect_fsl.stores.batch import Picture
@@ -28,6 +33,9 @@ MOST_LABELS = 10_000
 JUDGED = 2000
 # A label is in doubt if another value is this likely, and the label itself this unlikely.
 RIVAL, OWN = 0.6, 0.15
+# Of the labelled pictures, for a guess at what the aspect applies to to stand.
+LEAST_INSIDE = 0.9
+PRIOR = "directions", "typical"
 
 
 class Verdict(NamedTuple):
@@ -38,14 +46,54 @@ class Verdict(NamedTuple):
     instead: str
 
 
+class Start(NamedTuple):
+    """How an aspect of the vocabulary sorted the pictures before any label corrected it."""
+
+    values: list[str]
+    term: Values
+    scope: Scope | None
+
+    @classmethod
+    def of(cls, sample: Sample, fit: Fit | Look) -> "Start":
+        if isinstance(fit, Fit) and not fit.is_sharp:
+            return cls(fit.words.entry.values, fit.as_words, fit.scope)
+        sorting = fit.sorting
+        places = sorting(sample.parts)[:, 1].long()
+        used = places[places >= 0].unique()
+        targets = (places[places >= 0, None] == used).to(sample.parts.raw)
+        term = as_words(sample.basis, sample.parts[places >= 0], targets)
+        return cls([sorting.values[each] for each in used.tolist()], term, sorting.scope)
+
+    @classmethod
+    def kept_in(cls, saved: Saved, reader: Reader) -> "Start | None":
+        if "start directions" not in saved.tensors:
+            return None
+        term = Values(*(saved.tensors[f"start {each}"].to(reader.device) for each in PRIOR))
+        return cls(saved.definition["start"], term, saved.scope(reader))
+
+    def words(self, values: list[str]) -> Values:
+        """A value that it did not have starts as unlikely."""
+        places = [self.values.index(each) if each in self.values else -1 for each in values]
+        directions, typical = vars(self.term).values()
+        return Values(F.pad(directions, (0, 0, 0, 1))[places], F.pad(typical, (0, 1))[places])
+
+
 def from_labels(
-    sample: Sample, view: View, what: str, labels: Labels, values: Sequence[str] = ()
+    fits: Fits,
+    view: View,
+    what: str,
+    labels: Labels,
+    values: Sequence[str] = (),
+    applies_to: Sequence[str] = (),
+    start: Start | None = None,
 ) -> Saved:
     """
     Args:
         what: The aspect's name, for messages.
         values: More values, which need no label.
+        start: It serves in place of the values' words.
     """
+    sample = fits.sample
     reader, labels = sample.reader, {key: each for key, each in labels.items() if each}
     labelled = view.pictures([key for key in labels if isinstance(key, int)])
     if not (present := [each for each in labelled if each.present]):
@@ -62,7 +110,11 @@ def from_labels(
     ids, has = np.array(list(labels)[: len(present)]), every[: len(fitted)]
     embeddings = as_tensor(reader, view.embeddings(ids[: len(fitted)]))
     parts, targets = reader.parts(embeddings), torch.as_tensor(has).to(embeddings)
-    basis, words = sample.basis, words_for(sample, values)
+    basis = sample.basis
+    words, vectors = (start.words(values), None) if start else words_for(sample, values)
+    scope = start.scope if start else scope_of(fits, values, vectors, applies_to)
+    if scope and not (start or applies_to) and scope.holds(parts).float().mean() < LEAST_INSIDE:
+        scope = None
     with torch.enable_grad():
         term, held_out, points = fit(basis, parts, targets / targets.sum(1, True), words)
     shares = held_out.softmax(dim=1)
@@ -78,7 +130,12 @@ def from_labels(
         [every_share.sum(axis=1, where=every), rivals.max(axis=1), rivals.argmax(axis=1)]
     )
     tensors = vars(term) | {"verdicts": torch.from_numpy(judged).float()}
-    definition = {"values": values, "labels": list(labels.items())}
+    tensors |= scope.tensors() if scope else {}
+    definition: dict[str, Any] = {"values": values, "labels": list(labels.items())}
+    definition |= {"applies_to": list(applies_to)} if applies_to else {}
+    if start:
+        tensors |= {f"start {name}": each for name, each in vars(start.term).items()}
+        definition["start"] = start.values
     return Saved(definition, sample.encoder, tensors, quality)
 
 

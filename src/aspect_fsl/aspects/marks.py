@@ -68,15 +68,49 @@ class Traits:
 
 @dataclass(frozen=True)
 class FromLikes(Term):
-    """The mean distance in an aspect from some pictures, (pictures, 1, ...), whatever the query."""
+    """The mean distance in an aspect from some pictures, (pictures, ...), whatever the query.
+
+    Attributes:
+        own: Their points, if the aspect's are exact. Each candidate's is then worked out only once.
+    """
 
     aspect: Aspect
     likes: Parts
+    own: Tensor | None
+
+    @classmethod
+    def of(cls, aspect: Aspect, likes: Parts) -> "FromLikes":
+        exact = all(term.has_exact_points for _, term in aspect.terms)
+        return cls(aspect, likes, aspect.points(likes[None])[0] if exact else None)
 
     def distances(self, query: Parts, candidates: Parts) -> Tensor:
+        if self.own is not None:
+            gaps = (self.aspect.points(candidates) - self.own.mean(dim=0)).square().sum(dim=2)
+            return gaps + self.own.var(dim=0, correction=0).sum()
         places = range(len(self.likes.raw))
-        each = [self.aspect.distances(self.likes[[place]], candidates) for place in places]
+        each = [self.aspect.distances(self.likes[None, [place]], candidates) for place in places]
         return torch.stack(each).mean(dim=0)
+
+
+@dataclass(frozen=True)
+class Leaning(Term):
+    """Squared distance along one direction of the traits."""
+
+    traits: Traits
+    direction: Tensor
+
+    def points(self, parts: Parts) -> Tensor:
+        return self.traits(parts) @ self.direction[:, None]
+
+
+def leaning(traits: Traits, marked: Parts, liked: Tensor) -> Leaning:
+    """From the dislikes towards the likes."""
+    return Leaning(traits, _regressed(traits(marked[None])[0], torch.where(liked, LIKE, DISLIKE)))
+
+
+def _regressed(traits: Tensor, targets: Tensor) -> Tensor:
+    kernel = traits @ traits.T + RIDGE * torch.eye(len(traits), device=traits.device)
+    return torch.linalg.solve(kernel, targets) @ traits
 
 
 @dataclass(frozen=True)
@@ -107,9 +141,8 @@ class Scores(Term):
     def with_marks(self, traits: Traits, query: Parts, marked: Parts, liked: Tensor) -> "Scores":
         """So that a like scores about 1."""
         own = traits(marked)[0]
-        kernel = own @ own.T + RIDGE * torch.eye(len(own), device=own.device)
         lacking = torch.where(liked, LIKE, DISLIKE) - self._prior(query, marked)[0]
-        direction = torch.linalg.solve(kernel, lacking) @ own
+        direction = _regressed(own, lacking)
         hint = direction + (own[liked].mean(dim=0) if self.priors else 0)
         return replace(self, traits=traits, direction=direction, hint=hint)
 

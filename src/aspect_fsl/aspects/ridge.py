@@ -114,6 +114,12 @@ def fit(
     return term, left_out, with_doubt(left_out.softmax(dim=1), offsets)
 
 
+def as_words(basis: Basis, labelled: Parts, targets: Tensor) -> Values:
+    """Logits for these targets, in the form that `fit` takes words in, but over all features."""
+    weights, bias, _ = _ridge(basis.spaces[0], features_of(labelled) - basis.centre, targets)
+    return Values(weights.T, (basis.centre @ weights - bias) / PRIOR_SHARE)
+
+
 def _spaces(sample: Parts, centred: Tensor, sizes: list[int]) -> list[Principal]:
     """Of the meaning, of everything, and of the colours, as far as the model has them."""
     sizes = [sample.learned[0].numel(), *sizes * bool(sample.raw.shape[1]), sample.meaning.shape[1]]

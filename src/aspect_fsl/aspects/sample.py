@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from aspect_fsl.aspects.looks import Looks
 from aspect_fsl.aspects.marks import Traits
 from aspect_fsl.aspects.ridge import Basis
 from aspect_fsl.aspects.scan import as_tensor
@@ -36,3 +37,7 @@ class Sample:
         return self._memory.get(
             "basis", None, lambda: Basis.of(self.parts, self.reader.layout.sizes)
         )
+
+    @property
+    def looks(self) -> Looks:
+        return self._memory.get("looks", None, lambda: Looks.of(self.reader, self.parts))

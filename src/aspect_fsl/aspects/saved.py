@@ -11,11 +11,12 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from aspect_fsl.aspects.ridge import Fitted
+from aspect_fsl.aspects.scope import Scope, of_values
 from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.gallery import Gallery
 from aspect_fsl.model.reader import Reader
-from aspect_fsl.model.reading import from_examples, from_term
+from aspect_fsl.model.reading import from_examples
 from aspect_fsl.model.words import Values
 from aspect_fsl.stores.base import View
 
@@ -28,8 +29,9 @@ Labels = dict[Key, list[str]]
 class Saved:
     """
     Attributes:
-        definition: Its `values`, its `examples`, or its `labels` with all `values`. For another encoder
-            it is made again from this.
+        definition: Its `values`, or its `labels` with all `values`, and what it `applies_to`. Or a
+            `search`, whose pictures are its `examples`. Version 2 saved examples with no search. For
+            another encoder it is made again from this.
         encoder: The identity of the one whose embeddings the tensors fit.
         quality: With labels, the scores on held-out pictures.
     """
@@ -87,7 +89,11 @@ class Saved:
         kind = Fitted if "labels" in self.definition else Values
         return kind(*(self.tensors[field.name].to(reader.device) for field in fields(kind)))
 
+    def scope(self, reader: Reader) -> Scope | None:
+        return Scope.among(self.tensors, reader.device)
+
     def aspect(self, reader: Reader, gallery: Gallery | None) -> Aspect:
+        """Of any but a search."""
         if term := self.term(reader):
-            return from_term(reader, term)
+            return of_values(reader, term, self.scope(reader))
         return from_examples(reader, self.tensors["examples"].to(reader.device), gallery)

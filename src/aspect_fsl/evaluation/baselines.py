@@ -22,6 +22,12 @@ def average_vector(
     return -vectors @ (2 * target - vectors[disliked].mean(axis=0) if len(disliked) else target)
 
 
+def along_means(vectors: np.ndarray, groups: Sequence[Sequence[int]], query: int) -> np.ndarray:
+    """Squared distance in the directions in which the groups' means differ."""
+    means = np.stack([vectors[list(each)].mean(axis=0) for each in groups])
+    return np.square((vectors - vectors[query]) @ (means - means.mean(axis=0)).T).sum(axis=1)
+
+
 def _svm(cost: float, inputs: np.ndarray, targets: np.ndarray) -> LinearSVC:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         warnings.filterwarnings("ignore", "The number of unique classes")

@@ -12,17 +12,17 @@ from aspect_fsl.evaluation import baselines
 from aspect_fsl.evaluation.stock import PROMPT, Stock
 from aspect_fsl.evaluation.truth import Truth
 from aspect_fsl.ingest.thumbnails import original
-from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.images import read_image
-from aspect_fsl.model.spelling import fold
 from aspect_fsl.ranking import ranking_scores
 from aspect_fsl.regions import checked_box
-from aspect_fsl.search.asking import Query, planned
+from aspect_fsl.search import names
+from aspect_fsl.search.asking import Query
 from aspect_fsl.search.parts import cropped
+from aspect_fsl.search.plan import planned
 from aspect_fsl.search.snapshot import Name, Snapshot
 
-EXAMPLES, MARKS, TUNING_QUERIES = 4, 20, 20
+EXAMPLES, GROUPS, SHOTS, MARKS, TUNING_QUERIES = 4, 4, 2, 20, 20
 
 
 class Trial(NamedTuple):
@@ -51,6 +51,7 @@ class Tested:
     def ours(self, query: int | None, **asked: Any) -> np.ndarray:
         for key in asked.keys() & {"examples", "like", "dislike"}:
             asked[key] = [self.names[each] for each in asked[key]]
+        asked["groups"] = [[self.names[e] for e in group] for group in asked.get("groups", ())]
         name = None if query is None else self.names[query]
         return planned(self.now, Query(name, **asked)).distances(self._parts)[0].cpu().numpy()
 
@@ -95,9 +96,11 @@ class Trials:
             yield self.trial(query, {"ours": ours, "stock": stock})
 
     def name(self) -> Iterator[Trial]:
-        if own := reading.in_vocabulary(self.reader, self.truth.name):
-            values = self.reader.config.vocabulary[own]["values"]
-            yield from self._in_words(values, aspect=fold(self.truth.name))
+        """As on a bare folder, where no column or saved aspect has the name."""
+        now, name = self.tested.now, self.truth.name
+        own = names.in_words(now, name) or names.by_meaning(now, name)
+        if words := now.fits.vocabulary.words.get(own or ""):
+            yield from self._in_words(words.entry.values, aspect=f"{own}{names.SEEN}")
 
     def values(self) -> Iterator[Trial]:
         if self.reader.config.knows_words:
@@ -134,6 +137,24 @@ class Trials:
                     ),
                 }
                 yield self.trial(query, distances, shown)
+
+    def groups(self) -> Iterator[Trial]:
+        """Of values that are drawn at random, so the query's own need not be among them."""
+        tested, rng = self.tested, np.random.default_rng(self.seed)
+        rows = self.rows.assign(value=self.rows.own.str[0], hash=tested.hashes[self.rows.place])
+        rows = rows.drop_duplicates("hash")
+        for query in self.queries:
+            others = rows[rows.hash != tested.hashes[query.place]].groupby("value").place
+            every = [each.to_numpy() for _, each in others if len(each) >= SHOTS]
+            chosen = rng.permutation(len(every))[:GROUPS]
+            groups = [rng.choice(every[each], SHOTS, replace=False).tolist() for each in chosen]
+            if len(groups) >= 2 and self.reader.config.fixed_members in (None, len(groups)):
+                distances = {
+                    "ours": tested.ours(query.place, groups=groups),
+                    "stock": tested.cosine(query.place),
+                    "group means": baselines.along_means(tested.vectors, groups, query.place),
+                }
+                yield self.trial(query, distances, np.ravel(groups))
 
     def marks(self) -> Iterator[Trial]:
         """Every method gets the stock model's first hits, marked truthfully."""
@@ -183,7 +204,7 @@ class Trials:
             tested.pictures[row.place].id: [self.truth.values[each] for each in row.own]
             for row in known.itertuples()
         }
-        saved = from_labels(now.sample, now.view, self.truth.name, given, self.truth.values)
+        saved = from_labels(now.fits, now.view, self.truth.name, given, self.truth.values)
         aspect = saved.aspect(self.reader, now.sample.seen_by_gate)
         shares = baselines.svm_on_labels(tested.vectors[known.place], first, tested.vectors)
         for query in rows.drop(known.index).head(self.count).itertuples():
@@ -201,5 +222,5 @@ class Trials:
             yield self.trial(query, {"ours": tested.ours(query.place, box=box), "stock": stock})
 
 
-WAYS = ("plain", "name", "values", "text", "examples", "marks", "labels")
+WAYS = ("plain", "name", "values", "text", "examples", "groups", "marks", "labels")
 WAYS_OF_OBJECTS = ("text", "box")

@@ -213,9 +213,9 @@ def _thumbnails(
 def _aspects_by_id(old: View) -> dict[str, bytes]:
     """Version 2 saved the names of pictures, which may be about to change."""
     found: dict[str, bytes] = {}
-    for name, content in old.aspects.items():
+    for name in old.saved_names:
         try:
-            saved = Saved.from_bytes(content, name)
+            saved = Saved.from_bytes(old.aspects[name], name)
         except InputError as error:
             warnings.warn(str(error), stacklevel=2)
         else:

@@ -122,7 +122,8 @@ class Gallery:
         steps = torch.randint(
             1, max(2, count), (PAIRS,), generator=torch.Generator().manual_seed(0)
         )
-        self.pairs = sample[None, first], sample[None, (first + steps) % count]
+        self.pair_places = first, (first + steps) % count
+        self.pairs = sample[None, first], sample[None, self.pair_places[1]]
 
     def once(self, name: Hashable, make: Callable[[], Any]) -> Any:
         """For what the model and its gate work out from this gallery alone."""

@@ -72,6 +72,28 @@ class Candidates:
         each = [term.distances(first, second) for term in self.terms]
         return _joined(each, along)
 
+    def weighted(
+        self, weights: Tensor, always: Term | None = None
+    ) -> tuple[tuple[Tensor, Term], ...]:
+        """The terms of an aspect, from (tasks, terms). Those of no weight are left out, but for one."""
+        own, of_axes = weights.tensor_split([len(self.terms)], dim=1)
+        kept = [
+            (each[:, None], term)
+            for each, term in zip(own.T, self.terms, strict=True)
+            if each.any() or term is always
+        ]
+        terms = [(weight, term) for weight, term in kept if not isinstance(term, Axes)]
+        # All directions as one term, so that a gallery is read once for them.
+        directions = [
+            term.directions * weight[..., None].sqrt()
+            for weight, term in kept
+            if isinstance(term, Axes)
+        ]
+        if (used := of_axes.any(dim=0)).any():
+            directions.append(self.axes[:, used] * of_axes[:, None, used].sqrt())
+        terms += [(own.new_ones(1, 1), Axes(torch.cat(directions, dim=2)))] if directions else []
+        return tuple(terms)
+
     def usual(self, gallery: Gallery) -> Tensor:
         """As `distances` between the gallery's pairs. What no example affects is worked out once."""
         gaps = gallery.once(
@@ -91,7 +113,7 @@ class Candidates:
                 return (blocks[term.block] @ term.term.directions.mT).square().sum(dim=2)
             if isinstance(term, Mask):
                 return term.distances(*gallery.pairs)
-            return gallery.once(place, lambda: term.distances(*gallery.pairs))
+            return gallery.once((place, len(self.terms)), lambda: term.distances(*gallery.pairs))
 
         along = gallery.once("along", lambda: (gaps @ self.axes).square().mT)
         return _joined([under(*each) for each in enumerate(self.terms)], along)
@@ -212,13 +234,13 @@ class GateNetwork(nn.Module):
 
     units: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, statistics: int = STATISTICS, kinds: int = KINDS) -> None:
         super().__init__()
-        self.kinds = nn.Embedding(KINDS, WIDTH)
+        self.kinds = nn.Embedding(kinds, WIDTH)
         nn.init.normal_(self.kinds.weight, std=0.1)
         # How large each kind's distances were in training.
-        self.register_buffer("units", torch.ones(KINDS))
-        self.first = nn.Linear(STATISTICS, WIDTH)
+        self.register_buffer("units", torch.ones(kinds))
+        self.first = nn.Linear(statistics, WIDTH)
         self.layers = nn.ModuleList(
             nn.Sequential(
                 nn.LayerNorm(4 * WIDTH),
@@ -271,23 +293,8 @@ class Gate(nn.Module):
         weights = network(seen)
         shares = weights / weights.sum(dim=1, keepdim=True)
         weights = (shares >= LEAST_SHARE) * weights * network.per_unit(seen.kinds) / seen.scale
-        own, of_axes = weights.tensor_split([len(found.terms)], dim=1)
-        kept = [
-            (each[:, None], term)
-            for each, term in zip(own.T, found.terms, strict=True)
-            if each.any() or term is mask
-        ]
-        terms = [(weight, term) for weight, term in kept if not isinstance(term, Axes)]
-        # All directions as one term, so that a gallery is read once for them.
-        directions = [
-            term.directions * weight[..., None].sqrt()
-            for weight, term in kept
-            if isinstance(term, Axes)
-        ]
-        if (used := of_axes.any(dim=0)).any():
-            directions.append(found.axes[:, used] * of_axes[:, None, used].sqrt())
-        terms += [(own.new_ones(1, 1), Axes(torch.cat(directions, dim=2)))] if directions else []
-        return Aspect(tuple(terms), _name(list(vocabulary), shares[0], seen, bool(gallery)))
+        name = _name(list(vocabulary), shares[0], seen, bool(gallery))
+        return Aspect(found.weighted(weights, mask), name)
 
 
 def _name(names: list[str], shares: Tensor, seen: Evidence, with_gallery: bool) -> str | None:

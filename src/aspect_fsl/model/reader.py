@@ -89,6 +89,11 @@ class Reader(nn.Module):
     def device(self) -> torch.device:
         return self.aspect_masks.device
 
+    @property
+    def is_untrained(self) -> bool:
+        """Whether it is built as the default model is, and no training has given its mask a say."""
+        return self.gate is not None and not self.config.blend[0]
+
     def parts(self, embeddings: Tensor) -> Parts:
         """Embeddings as an `Aspect` takes them."""
         parts = self.layout.split(embeddings)

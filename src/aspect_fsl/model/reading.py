@@ -89,7 +89,7 @@ def values_term(reader: Reader, values: Sequence[str], gallery: Gallery | None =
     term = Values.of(
         encode_values(reader, checked_values(values)), gallery.sample if gallery else None
     )
-    _warn_unless_divided(term, values, gallery)
+    warn_unless_divided(term, values, gallery)
     return term
 
 
@@ -97,7 +97,7 @@ def from_term(reader: Reader, term: Term, name: str | None = None) -> Aspect:
     return Aspect(((WORDS_WEIGHT * reader.config.temperature, term),), name)
 
 
-def _warn_unless_divided(term: Values, values: Sequence[str], gallery: Gallery | None) -> None:
+def warn_unless_divided(term: Values, values: Sequence[str], gallery: Gallery | None) -> None:
     if not gallery:
         return
     shares = (gallery.sample.meaning @ term.directions.T).softmax(dim=1)
@@ -121,30 +121,27 @@ def in_vocabulary(reader: Reader, name: str) -> str | None:
     return next((own for own, each in known if fold(name) in (own, *each["also"])), None)
 
 
-def from_name(
-    reader: Reader, aspect: str, gallery: Gallery | None = None, saved: Sequence[str] = ()
-) -> Aspect:
-    """A trained aspect's average mask, or else an aspect of the vocabulary.
-
-    Args:
-        saved: More names to offer if this one is unknown.
-    """
+def from_name(reader: Reader, aspect: str) -> Aspect:
+    """A trained aspect's average mask, or else an aspect of the model's vocabulary."""
     trained, name = list(reader.config.aspect_spreads or {}), fold(aspect)
     if name in trained:
         return reader.masked(reader.aspect_masks[sorted(trained).index(name)][None, :, None, None])
-    vocabulary = reader.config.vocabulary or {}
     if own := in_vocabulary(reader, name):
-        term = reader.vocabulary(gallery)[own]
-        _warn_unless_divided(term, vocabulary[own]["values"], gallery)
-        return from_term(reader, term, own)
-    if names := list(dict.fromkeys([*saved, *trained, *vocabulary])):
+        return from_term(reader, reader.vocabulary()[own], own)
+    raise unknown(
+        reader, aspect, list(dict.fromkeys([*trained, *(reader.config.vocabulary or {})]))
+    )
+
+
+def unknown(reader: Reader, aspect: str, names: Sequence[str]) -> InputError:
+    if names:
         cure = f"choose from {', '.join(names)}"
         cure += "" if reader.config.knows_words else " (with no text tower, it knows no words)"
     elif reader.config.knows_words:
         cure = "it has no named aspects, so give --values or examples"
     else:
         cure = "it has no named aspects and no text tower, so give examples"
-    raise InputError(f"The model knows no aspect {aspect!r}; {cure}.")
+    return InputError(f"The model knows no aspect {aspect!r}; {cure}.")
 
 
 def combined(
@@ -189,11 +186,11 @@ def variances(reader: Reader, examples: Tensor) -> Tensor:
 
 def check_shown(reader: Reader, examples: Tensor) -> None:
     """Warn of examples that show no aspect, or several."""
-    if reader.config.aspect_spreads or not reader.gate or _identical(examples):
+    if reader.config.aspect_spreads or not reader.gate or identical(examples):
         read_aspect(reader, examples)
 
 
-def _identical(examples: Tensor) -> bool:
+def identical(examples: Tensor) -> bool:
     return bool((examples - examples[0]).abs().max() <= 1e-4 * examples.abs().max())
 
 
@@ -207,7 +204,7 @@ def read_aspect(
     """The name of the aspect that these embeddings show, or None if the model has none for it."""
     if not len(examples):
         return None
-    if _identical(examples):
+    if identical(examples):
         warnings.warn(
             "The examples are identical, so they show no aspect; give some that differ.",
             stacklevel=2,

@@ -1,21 +1,24 @@
 """Make an index: of a folder, or as a copy of another."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from aspect_fsl.data.joining import TableFile
 from aspect_fsl.encoding.backbone import asked_model
+from aspect_fsl.encoding.devices import is_main_process
 from aspect_fsl.ingest.copy import copied
 from aspect_fsl.ingest.folder import Build, ingest_folder
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.index import Index, index_over
+from aspect_fsl.search.own_words import add_entries
 from aspect_fsl.search.query import prepare
 from aspect_fsl.stores import is_url, store_at
 from aspect_fsl.stores.base import View
 from aspect_fsl.stores.batch import Batch
+from aspect_fsl.vocabulary.entries import Entry, read_entries
 
 
 def build_index(
@@ -34,6 +37,7 @@ def build_index(
     backbone: str | None = None,
     image_size: int | None = None,
     regions: bool | None = None,
+    vocabulary: str | os.PathLike[str] | None = None,
 ) -> Index:
     """Index every image below `folder`. If `output` is an index, only what it lacks is encoded.
 
@@ -49,16 +53,21 @@ def build_index(
         backbone, image_size: In place of `model`, the default one with another SigLIP, CLIP or DINOv2,
             or at another size than the backbone's own.
         regions: Whether to store parts of each picture. Default: as before, or if the model can.
+        vocabulary: A TOML file of your own aspects in words. They replace those of their names.
     """
     source = TableFile.given(table, file_column)
+    entries = None if vocabulary is None else read_entries(vocabulary)
     model = asked_model(model, backbone, image_size, device)
     options = precision, skip_unreadable, overwrite, device, source, multiple, encoding, regions
-    *_, collection = build_in_stages(Build(Path(folder), output, model, *options))
+    *_, collection = build_in_stages(Build(Path(folder), output, model, *options), entries)
     return index_over(collection, Index)
 
 
 def build_in_stages(
-    build: Build, first: int | None = None, progress: Callable[[int, int], None] = lambda *_: None
+    build: Build,
+    vocabulary: Mapping[str, Entry] | None = None,
+    first: int | None = None,
+    progress: Callable[[int, int], None] = lambda *_: None,
 ) -> Iterator[Collection]:
     """The collection, each time that it has grown. See `ingest_folder`."""
     collection = Collection(store_at(build.output), build.device)
@@ -66,6 +75,9 @@ def build_in_stages(
         # Loading it again would take seconds. A caller's own model may yet change.
         if encoder.model is not build.model:
             collection.memory.put("model", encoder.stored.name, encoder.model)
+        if vocabulary and is_main_process():
+            add_entries(collection, vocabulary)
+            vocabulary = None
         yield collection
 
 
@@ -85,5 +97,5 @@ def copy_index(path: str, url: str, overwrite: bool = False) -> Index:
             return copied(source.view)
 
         store_at(url, replacing=overwrite).append(everything)
-    prepare(copy := Collection.at(url, None), None, *source.view.aspects)
+    prepare(copy := Collection.at(url, None), None, *source.view.saved_names)
     return index_over(copy, Index)

@@ -7,11 +7,10 @@ from torch import Tensor
 from aspect_fsl.aspects.scan import Measure
 from aspect_fsl.aspects.short_vectors import ShortVectors
 from aspect_fsl.model.aspect import Parts
-from aspect_fsl.model.spelling import fold
 from aspect_fsl.ranking import largest
-from aspect_fsl.search.names import named
+from aspect_fsl.search.respects import named
 from aspect_fsl.search.snapshot import Snapshot
-from aspect_fsl.stores.base import Space
+from aspect_fsl.stores.base import VOCABULARY, Space
 from aspect_fsl.stores.predicates import Filter
 from aspect_fsl.stores.settings import digest
 
@@ -47,15 +46,15 @@ def _reader_and_sample(now: Snapshot) -> str:
 
 
 def _short_space(now: Snapshot, name: str) -> tuple[ShortVectors, Space]:
-    aspect, saved = named(now, name)
+    aspect, found, saved = named(now, name)
 
     def make() -> tuple[ShortVectors, Space]:
         short = ShortVectors(aspect, now.sample.parts, SHORT_LENGTH)
-        own = saved.definition if saved else aspect.name or fold(name)
-        stored = now.view.aspects.get(fold(name), b"")
-        return short, _space(now, short, True, own, stored, _reader_and_sample(now))
+        own = saved.definition if saved else found.name
+        stored = (now.view.aspects.get(key, b"") for key in (found.name, VOCABULARY))
+        return short, _space(now, short, True, own, *stored, _reader_and_sample(now))
 
-    return now.memory.get(("short", fold(name)), id(aspect), lambda: (make(), aspect))[0]
+    return now.memory.get(("short", found), id(aspect), lambda: (make(), aspect))[0]
 
 
 def by_short_vectors(

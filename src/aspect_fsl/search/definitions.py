@@ -1,10 +1,14 @@
 """From what a user says an aspect is, with pictures by name, to its saved form."""
 
+import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from aspect_fsl.aspects.examples import Example, saved_examples, sources_of
+import torch
+
+from aspect_fsl.aspects.examples import Example, copies_of
 from aspect_fsl.aspects.labels import from_labels
 from aspect_fsl.aspects.saved import Labels, Saved
 from aspect_fsl.aspects.values import from_values
@@ -14,34 +18,122 @@ from aspect_fsl.ingest.thumbnails import KEPT, as_jpeg
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
-from aspect_fsl.model.task_forms import check_examples
+from aspect_fsl.search import names, respects
+from aspect_fsl.search.asking import Query
 from aspect_fsl.search.rows import Column
-from aspect_fsl.search.snapshot import Name, Pictures, Snapshot, listed
+from aspect_fsl.search.snapshot import Embedded, Snapshot
+from aspect_fsl.stores.batch import WHOLE, WINDOWS
+
+# A part's source, name and weight, and a copy of it if the user could change it.
+Part = tuple[str, str, float, Saved | None]
 
 
 def defined(
-    now: Snapshot,
-    name: str,
-    values: Sequence[str] | None,
-    examples: Pictures | None,
-    column: str | None,
-    labels: Mapping[str, Any] | None,
+    now: Snapshot, name: str, asked: Query, column: str | None, labels: Mapping[str, Any] | None
 ) -> Saved:
+    own = _with_values(now, name, asked, column, labels)
+    more = asked.marks or asked.text or asked.where or asked.focus
+    if own and not (more or asked.box is not None):
+        return own
+    if not (
+        own or asked.told or asked.text or asked.like or asked.focus or asked.query is not None
+    ):
+        raise InputError(
+            f"Say what {name} is, with --values, --example, --group, --like, --aspect or --column."
+        )
+    if asked.box is not None and asked.query is None:
+        raise InputError("A box is a part of a query; give that picture too.")
+    if own:
+        asked = replace(asked, values=None, applies_to=())
+        saved = _as_search(now, asked, [(names.SAVED, name, 1.0, own)])
+    else:
+        saved = _as_search(now, *_with_parts(now, asked))
+    # Whatever is wrong with it shows now, and not when it is first used.
+    respects.aspect_of(now, saved)
+    if asked.text or asked.focus:
+        reading.encode_words(now.reader, [each for each in (asked.text, asked.focus) if each])
+    return replace(saved, quality=own and own.quality)
+
+
+def _with_values(
+    now: Snapshot, name: str, asked: Query, column: str | None, labels: Mapping[str, Any] | None
+) -> Saved | None:
+    values = asked.values
     if column is not None or labels or (labels is not None and values is None):
         known = {} if column is None else Column.of(now, column).labels(now)
         known |= labels_by_id(now, labels or {})
         more = reading.checked_values(values, least=1) if values else ()
-        return from_labels(now.sample, now.view, column or name, known, more)
-    if values is not None:
-        return from_values(now.sample, values)
-    if not (examples := listed(examples, "examples")):
-        raise InputError(f"Say what {name} is, with --values, --example or --column.")
-    check_examples(len(examples))
-    embeddings = now.embed(examples)
-    return saved_examples(now.sample, embeddings, [_example(now, each) for each in examples])
+        return from_labels(now.fits, now.view, column or name, known, more, asked.applies_to)
+    return None if values is None else from_values(now.fits, values, asked.applies_to)
 
 
-def _example(now: Snapshot, picture: ImageSource) -> Example:
+def _with_parts(now: Snapshot, asked: Query) -> tuple[Query, list[Part]]:
+    """A saved search that it refines from the same query gives it all that it has."""
+    if not (mix := asked.aspect):
+        return asked, []
+    respects.combined(now, mix)
+    weights = mix if isinstance(mix, Mapping) else None
+    every = [
+        (name, weights[name] if weights else 1) for name in ([mix] if isinstance(mix, str) else mix)
+    ]
+    found = [(respects.named(now, name), float(weight)) for name, weight in every]
+    parts: list[Part] = [(*each.found, weight, each.saved) for each, weight in found]
+    whole, saved = respects.recalled(now, asked), found[0][0].saved
+    if (
+        saved
+        and whole is not asked
+        and respects.is_its_query(now, respects.restored(now, saved), asked)
+    ):
+        stored = zip(
+            saved.definition["search"]["parts"], respects.parts_of(now, saved), strict=True
+        )
+        parts = [(*each, own if isinstance(own, Saved) else None) for each, own in stored]  # type: ignore[misc]
+    return whole, parts
+
+
+def _as_search(now: Snapshot, asked: Query, parts: list[Part]) -> Saved:
+    pictures: list[Any] = []
+
+    def places(some: Any) -> list[int]:
+        pictures.extend(some)
+        return list(range(len(pictures) - len(some), len(pictures)))
+
+    search = {
+        "parts": [each[:3] for each in parts],
+        "query": places([] if asked.query is None else [asked.query]),
+        **{key: places(getattr(asked, key)) for key in ("examples", "like", "dislike")},
+        "groups": list(map(places, asked.groups)),
+        "text": asked.text,
+        "focus": asked.focus,
+        "box": None if asked.box is None else list(map(float, asked.box)),
+        "where": json.loads(json.dumps(asked.where, default=_plain)),
+        "applies_to": list(asked.applies_to),
+    }
+    search["hashes"] = [next(iter(now.hashes([each])), None) for each in pictures]
+    examples = [_example(now, each) for each in pictures]
+    tensors = {"examples": torch.zeros(0)} | copies_of(examples)
+    if pictures:
+        windows = now.settings.regions and asked.marks and (asked.text or asked.of_a_part)
+        rows = now.rows(pictures, [WHOLE, WINDOWS] if windows else [WHOLE])
+        tensors |= dict(zip(("examples", "windows"), map(torch.from_numpy, rows), strict=False))
+    for place, (*_, own) in enumerate(parts):
+        if own:
+            tensors[f"part {place}"] = torch.frombuffer(
+                bytearray(own.to_bytes()), dtype=torch.uint8
+            )
+    if scope := respects.said_scope(now, asked):
+        tensors |= scope.tensors()
+    definition = {"search": search, "examples": [each.key for each in examples]}
+    return Saved(definition, now.settings.encoder, tensors)
+
+
+def _plain(value: Any) -> Any:
+    return list(value) if isinstance(value, set) else as_text(value)
+
+
+def _example(now: Snapshot, picture: ImageSource | Embedded) -> Example:
+    if isinstance(picture, Embedded):
+        return picture.example or Example("")
     if (id := now.id_of(picture)) is not None:
         return Example(id)
     path = os.path.abspath(picture) if isinstance(picture, str | os.PathLike) else ""
@@ -59,22 +151,3 @@ def labels_by_id(now: Snapshot, labels: Mapping[str, Any]) -> Labels:
         )
         for name, each in labels.items()
     }
-
-
-def made_again(now: Snapshot, name: str, saved: Saved) -> Saved:
-    """For an encoder other than the one that it was made for."""
-    if "labels" in saved.definition:
-        return from_labels(now.sample, now.view, name, saved.labels, saved.definition["values"])
-    if "values" in saved.definition:
-        return from_values(now.sample, saved.definition["values"])
-    examples: list[ImageSource] = []
-    for source in sources_of(saved):
-        if isinstance(source, int) and (picture := now.view.pictures([source])[0]).present:
-            source = Name(picture.name)
-        if source is None or isinstance(source, int):
-            raise InputError(
-                f"An example of {name} is gone, and the model has changed; bring it back and index "
-                "again, or define the aspect with others."
-            )
-        examples.append(source)
-    return Saved(saved.definition, now.settings.encoder, {"examples": now.embed(examples)})

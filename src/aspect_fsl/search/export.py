@@ -12,7 +12,7 @@ from aspect_fsl.data.listing import check_output
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.reading import Names
 from aspect_fsl.ranking import TOP, nearest
-from aspect_fsl.search.names import combined
+from aspect_fsl.search.respects import combined
 from aspect_fsl.search.snapshot import Snapshot
 
 LENGTH = 256

@@ -6,14 +6,16 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+from aspect_fsl.data.headings import known_heading
 from aspect_fsl.data.text import as_text
 from aspect_fsl.model.errors import InputError, check_names
 from aspect_fsl.model.spelling import fold
+from aspect_fsl.search import names
+from aspect_fsl.search.asking import Where
 from aspect_fsl.search.rows import Column, numbers_in, shown_rows
+from aspect_fsl.search.seen import having
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.predicates import Between, Filter, Predicate
-
-Where = Mapping[str, Any]
 
 
 def as_filter(now: Snapshot, where: Where | None) -> Filter:
@@ -21,7 +23,19 @@ def as_filter(now: Snapshot, where: Where | None) -> Filter:
         raise InputError(
             'Give where as a mapping from columns to values, such as {"gender": "Women"}.'
         )
-    return [_predicate(Column.of(now, name), wanted) for name, wanted in (where or {}).items()]
+    return [_condition(now, str(name), wanted) for name, wanted in (where or {}).items()]
+
+
+def _condition(now: Snapshot, name: str, wanted: Any) -> Predicate:
+    """On a column, or else on the values that an aspect sees."""
+    if heading := names.column_named(now, name):
+        return _predicate(Column.of(now, heading), wanted)
+    if not names.known(now, name):
+        aspects = [*now.view.saved_names, *now.fits.vocabulary.words]
+        if not aspects:
+            known_heading(now.settings.columns, name)
+        check_names([name], dict.fromkeys([*now.settings.columns, *aspects]), "column or aspect")
+    return having(now, name, wanted)
 
 
 def page(now: Snapshot, where: Where | None, offset: int, limit: int | None) -> dict[str, Any]:

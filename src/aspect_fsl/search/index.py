@@ -8,20 +8,22 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from aspect_fsl.aspects.fits import LOOK
 from aspect_fsl.ingest import changes
 from aspect_fsl.ingest.thumbnails import KEPT, as_jpeg
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.spelling import fold
-from aspect_fsl.model.task_forms import check_examples
-from aspect_fsl.search.asking import Query
+from aspect_fsl.search.asking import Query, Where
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.definitions import defined
 from aspect_fsl.search.export import export, short_vectors
-from aspect_fsl.search.filters import Where, page
+from aspect_fsl.search.filters import as_filter, page
 from aspect_fsl.search.labels import label
-from aspect_fsl.search.names import known_aspects
+from aspect_fsl.search.listing import discover, known_aspects
+from aspect_fsl.search.own_words import own_entries, with_entries
+from aspect_fsl.search.pairs import readings
 from aspect_fsl.search.query import prepare, search
 from aspect_fsl.search.snapshot import Pictures, Snapshot, listed
 from aspect_fsl.stores.base import NotFound
@@ -73,6 +75,8 @@ class Index:
         exact: bool = False,
         box: Sequence[float] | None = None,
         focus: str | None = None,
+        groups: Sequence[Pictures] | None = None,
+        applies_to: str | Sequence[str] | None = None,
     ) -> list[dict[str, Any]]:
         """The closest images, as `{"file_name", "distance"}`, and their `"row"` if there is a table.
 
@@ -80,41 +84,78 @@ class Index:
 
         Args:
             examples: Pictures that differ in the aspect. With no aspect at all it is plain similarity.
-            aspect: A name, a list of names, or a mapping from names to weights. See `aspects`.
+            aspect: A name, a list of names, or a mapping from names to weights. See `aspects`. An
+                unknown name stands for the nearest in meaning, with a warning that says which.
             values: Words for the aspect's values, such as `["striped", "plain"]`.
             text: Words to search for, with or without a query.
             like, dislike: Pictures to find more and fewer of. They are left out of the hits.
-            where: For some columns, a value, a list of values, or a range `{"min": 1, "max": 5}`.
+            where: For some columns, a value, a list of values, or a range `{"min": 1, "max": 5}`. An
+                aspect that has values serves as a column.
             exact: Measure every picture. Otherwise a large collection measures only likely ones.
             box: Search by this part of the query: left, top, right and bottom, as fractions of the
                 upright picture. An aspect then compares the parts.
             focus: As `box`, with words for the part, such as `"shoes"`.
+            groups: Lists of pictures that are alike in the aspect, and differ in it from the other lists.
+            applies_to: Words for the pictures that have the aspect at all, such as `"a top"`. The
+                others rank last. Default: as the aspect's words suggest.
         """
-        examples, like, dislike = map(
-            listed, (examples, like, dislike), ("examples", "likes", "dislikes")
-        )
-        asked = Query(
-            query, examples, aspect, values, text, like, dislike, where, top_k, exact, box, focus
+        asked = Query.given(
+            query,
+            examples=examples,
+            aspect=aspect,
+            values=values,
+            text=text,
+            like=like,
+            dislike=dislike,
+            where=where,
+            top_k=top_k,
+            exact=exact,
+            box=box,
+            focus=focus,
+            groups=groups,
+            applies_to=applies_to,
         )
         return search(self._collection, asked)
 
     def read_aspect(self, examples: Pictures) -> str | None:
         """The name of the aspect that the model reads from these examples, if it knows one."""
-        check_examples(len(examples))
+        return next((each for each in self.readings(examples=list(examples)) if each != LOOK), None)
+
+    def readings(
+        self,
+        query: ImageSource | None = None,
+        examples: Pictures | None = None,
+        *,
+        groups: Sequence[Pictures] | None = None,
+        like: Pictures | None = None,
+        dislike: Pictures | None = None,
+    ) -> list[str]:
+        """The names of the aspects that fit what is shown, the likeliest first. `search` takes each.
+
+        They are read from the examples or the groups, or else from the marks and the query.
+        """
+        asked = Query.given(query, examples=examples, groups=groups, like=like, dislike=dislike)
         with self._collection.now() as now:
-            if not len(examples):
-                return None
-            return reading.read_aspect(
-                now.reader, now.embed(examples), gallery=now.sample.seen_by_gate
-            )
+            return readings(now, asked)
 
     def aspects(self) -> dict[str, dict[str, Any]]:
-        """Every name that `search` takes, with its `source`, and its `values` if it has any.
+        """Every name that `search` takes, with its `source`, and the `values` that the collection has.
 
-        A `saved` aspect hides a `trained` one of its name, that a `built-in` one, and that a `column`.
+        The source is `saved`, `trained`, `column`, `vocabulary` for your own, `built-in` or `discovered`.
         """
         with self._collection.now() as now:
             return known_aspects(now)
+
+    def discover(self) -> list[dict[str, Any]]:
+        """Up to six aspects in which the pictures differ, and which do not repeat each other.
+
+        The clearest comes first, and one that has no words last. Each has a `name` that `search`,
+        `label` and `where` take, and its `values`, the commonest first. By value it has their `counts`
+        and the file names of `typical` pictures. `without` counts the pictures that get no value, and
+        `clearness` is the values' silhouette, up to 1.
+        """
+        with self._collection.now() as now:
+            return discover(now)
 
     def define(
         self,
@@ -124,8 +165,21 @@ class Index:
         examples: Pictures | None = None,
         column: str | None = None,
         labels: Mapping[str, Any] | None = None,
+        query: ImageSource | None = None,
+        aspect: reading.Names | None = None,
+        groups: Sequence[Pictures] | None = None,
+        like: Pictures | None = None,
+        dislike: Pictures | None = None,
+        text: str | None = None,
+        box: Sequence[float] | None = None,
+        focus: str | None = None,
+        where: Where | None = None,
+        applies_to: str | Sequence[str] | None = None,
     ) -> dict[str, Any] | None:
         """Save an aspect under a name. It replaces one of that name.
+
+        It takes all that decides a ranking in `search`. From the same query, the name then gives the
+        same hits. For another query, marks count by the aspect that they show, and a box does not count.
 
         Args:
             column: A column of the table, which may have empty cells.
@@ -136,11 +190,27 @@ class Index:
             With a column or labels, the quality on held-out pictures beside `plain` similarity's.
         """
         for way in ({"values": values}, {"column": column}, {"labels": labels}):
-            reading.check_one_way(examples=examples, **way)
+            for other in ({"examples": examples}, {"aspect": aspect}, {"group": groups}):
+                reading.check_one_way(**other, **way)
         if not (isinstance(name, str) and (key := fold(name))):
             raise InputError("An aspect needs a name; give one.")
+        asked = Query.given(
+            query,
+            examples=examples,
+            aspect=aspect,
+            values=values,
+            text=text,
+            like=like,
+            dislike=dislike,
+            where=where,
+            box=box,
+            focus=focus,
+            groups=groups,
+            applies_to=applies_to,
+        )
         with self._collection.now() as now:
-            saved = defined(now, name, values, examples, column, labels)
+            as_filter(now, where)
+            saved = defined(now, name, asked, column, labels)
         self._collection.change(lambda now: Batch(now.settings, aspects={key: saved.to_bytes()}))
         # It is saved, whether or not this works.
         with suppress(InputError, OSError):
@@ -148,12 +218,14 @@ class Index:
         return saved.quality
 
     def forget(self, name: str) -> None:
-        """Delete a saved aspect."""
+        """Delete a saved aspect, or one of your own vocabulary."""
 
         def without(now: Snapshot) -> Batch:
-            if (key := fold(name)) not in now.view.aspects:
+            if (key := fold(name)) in now.view.aspects:
+                return Batch(now.settings, aspects={key: None})
+            if (entries := own_entries(now)).pop(key, None) is None:
                 raise NotFound(f"The index has no saved aspect {name!r}.")
-            return Batch(now.settings, aspects={key: None})
+            return with_entries(now, entries)
 
         self._collection.change(without)
 
@@ -185,7 +257,8 @@ class Index:
     def label(self, aspect: str) -> "pd.DataFrame":
         """Every picture's `file_name`, its `value` of an aspect or column, and the `confidence` in that.
 
-        A label that was `given` stays. If it is probably wrong, `instead` has the likelier value.
+        A label that was `given` stays. If it is probably wrong, `instead` has the likelier value. A
+        picture that the aspect does not apply to, or that no word fits, has an empty value.
         """
         with self._collection.now() as now:
             return label(now, aspect)

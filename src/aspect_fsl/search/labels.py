@@ -1,52 +1,84 @@
 """A value of an aspect for every picture, and a label that the user corrects."""
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from aspect_fsl.aspects.labels import from_labels, verdicts
-from aspect_fsl.aspects.ridge import Fitted
+from aspect_fsl.aspects.fits import Fit, Look, Sorting
+from aspect_fsl.aspects.labels import Start, from_labels, verdicts
 from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.aspects.values import from_values
 from aspect_fsl.model import reading
-from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.spelling import fold
-from aspect_fsl.model.words import Values
-from aspect_fsl.search import names
+from aspect_fsl.search import names, respects
 from aspect_fsl.search.definitions import labels_by_id
+from aspect_fsl.search.names import IN_WORDS, Taken
 from aspect_fsl.search.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def source(now: Snapshot, name: str) -> tuple[Saved | None, Values | Fitted, list[str]]:
-    """A saved aspect, else a column, else a built-in one; what gives its logits; its values."""
-    reader, key = now.reader, fold(name)
-    saved = names.saved_aspect(now, key) or names.column_aspect(now, key, newest=True)
-    if saved and (term := saved.term(reader)):
-        return saved, term, saved.definition["values"]
-    if not saved and (own := reading.in_vocabulary(reader, key)):
-        values = reader.config.vocabulary[own]["values"]
-        return None, reader.vocabulary(now.sample.gallery)[own], values
-    names.named(now, name)
-    raise InputError(
-        f"The aspect {name} has no values to label with; define it by values, a column or labels."
-    )
+class Sorter(NamedTuple):
+    """What gives an aspect's values, and the saved aspect or the fit that this comes from."""
+
+    sorting: Sorting
+    origin: Saved | Fit | Look
+
+    @property
+    def saved(self) -> Saved | None:
+        return self.origin if isinstance(self.origin, Saved) else None
+
+    @property
+    def values(self) -> list[str]:
+        return self.sorting.values if isinstance(self.origin, Saved) else self.origin.values
+
+
+def sorter_of(now: Snapshot, part: Saved | Taken) -> Sorter | None:
+    """None if it has no values. A saved search has those of its aspect, if it names just one."""
+    if isinstance(part, Taken):
+        # A trained aspect has no words, but the vocabulary may have some by its name.
+        name = (
+            part.name if part.source == IN_WORDS else reading.in_vocabulary(now.reader, part.name)
+        )
+        return Sorter((fit := names.fit_of(now, name)).sorting, fit) if name else None
+    scope = part.scope(now.reader)
+    if term := part.term(now.reader):
+        return Sorter(Sorting.by_logits(part.definition["values"], term.logits, scope), part)
+    parts = respects.parts_of(now, part) if "search" in part.definition else []
+    inner = sorter_of(now, parts[0]) if len(parts) == 1 else None
+    return inner._replace(sorting=replace(inner.sorting, scope=scope)) if inner and scope else inner
+
+
+def source(now: Snapshot, name: str, guess: bool = True) -> tuple[Taken, Sorter]:
+    """A saved aspect, else a column, else one in words."""
+    found = names.told_of(now, name, columns_first=True, guess=guess)
+    part = names.saved_form(now, found, newest=True) or found
+    sorter = now.memory.get(("sorter", found), (now.fits, part), lambda: sorter_of(now, part))
+    if not sorter:
+        raise InputError(
+            f"The aspect {name} has no values to label with; define it by values, a column or labels."
+        )
+    return found, sorter
+
+
+def sorted_by(now: Snapshot, found: Taken, sorting: Sorting) -> tuple[np.ndarray, np.ndarray]:
+    """Every picture's id, with its confidence and the place of its value. Given labels play no part."""
+
+    def scan() -> tuple[np.ndarray, np.ndarray]:
+        ids, values = now.view.scan(now.work(sorting))
+        return ids, values.reshape(-1, 2)
+
+    return now.memory.get(("sorted", found), (now.view.version, sorting), scan)
 
 
 def label(now: Snapshot, name: str) -> "pd.DataFrame":
     import pandas as pd
 
-    saved, term, values = source(now, name)
-
-    def likeliest(parts: Parts) -> Tensor:
-        best = term.logits(parts).softmax(dim=2).max(dim=2)
-        return torch.stack([best.values, best.indices.to(best.values)], dim=2)
-
-    (ids, found), given = now.view.scan(now.work(likeliest)), verdicts(saved) if saved else {}
+    taken, sorter = source(now, name)
+    (ids, found), values = sorted_by(now, taken, sorter.sorting), [*sorter.sorting.values, ""]
+    given = verdicts(sorter.saved) if sorter.saved else {}
     rows = [
         (each.name, own.value, own.confidence, True, own.instead)
         if (own := given.get(each.id))
@@ -63,14 +95,24 @@ def relabelled(
     now: Snapshot, aspect: str, file_name: str, value: str | None
 ) -> tuple[Saved | None, str | None]:
     """The aspect with one label set or withdrawn (None if built in again), and the old label."""
-    saved, _, values = source(now, aspect)
+    found, (sorting, origin) = source(now, aspect)
     if value is not None and not value.strip():
         raise InputError("A pile needs a name; give one.")
-    old, new = saved.labels if saved else {}, labels_by_id(now, {file_name: value})
+    if found.source == names.SAVED and origin is not names.saved_form(now, found):
+        raise InputError(
+            f"{aspect} is a saved search, which a label would replace; sort by the aspect that it names."
+        )
+    if isinstance(origin, Saved):
+        old, start, values = origin.labels, Start.kept_in(origin, now.reader), sorting.values
+        applies_to = origin.definition.get("applies_to", ())
+    else:
+        old, start, applies_to = {}, Start.of(now.sample, origin), ()
+        values = start.values
+    new = labels_by_id(now, {file_name: value})
     before = "; ".join(old.get(next(iter(new)), ())) or None
     if any((old | new).values()):
-        return from_labels(now.sample, now.view, aspect, old | new, values), before
+        return from_labels(now.fits, now.view, aspect, old | new, values, applies_to, start), before
     own = reading.in_vocabulary(now.reader, aspect)
-    if own and set(values) == set(now.reader.config.vocabulary[own]["values"]):
+    if start or (own and set(values) == set(now.reader.config.vocabulary[own]["values"])):
         return None, before
-    return from_values(now.sample, values), before
+    return from_values(now.fits, values, applies_to), before

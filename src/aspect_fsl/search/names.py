@@ -1,67 +1,134 @@
-"""The aspect that a name stands for: a saved one, a trained one, a built-in one or a column."""
+"""The aspect that a name stands for: a saved one, a trained one, a column, or one in words."""
 
+import difflib
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from aspect_fsl.aspects.fits import LOOK, Fit, Look
 from aspect_fsl.aspects.labels import MOST_LABELS, from_labels
 from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.data.headings import heading_of
 from aspect_fsl.model import reading
-from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
-from aspect_fsl.search.definitions import made_again
+from aspect_fsl.search.remaking import loaded
 from aspect_fsl.search.rows import Column
 from aspect_fsl.search.snapshot import Snapshot
-from aspect_fsl.stores.settings import UNNAMED_ENCODER, digest
+from aspect_fsl.stores.settings import digest
+from aspect_fsl.vocabulary.known import SENSITIVE, spelt_out, stem
+
+SAVED, TRAINED, COLUMN, IN_WORDS = "saved", "trained", "column", "in words"
+# After the name of an aspect in words, it passes over whatever else has that name.
+SEEN = " (seen)"
+MOST_OFFERED = 5
 
 
-class Named(NamedTuple):
-    """An aspect with what it was made from. It is the same object for as long as that is."""
+class Taken(NamedTuple):
+    """Where a name was found, and what it is called there."""
 
-    aspect: Aspect
-    saved: Saved | None
-
-
-def combined(now: Snapshot, names: reading.Names) -> Aspect:
-    return reading.combined(names, lambda name: named(now, name).aspect, lambda: now.sample.gallery)
+    source: str
+    name: str
 
 
-def named(now: Snapshot, name: str) -> Named:
-    reader, gallery, key = now.reader, now.sample.seen_by_gate, fold(name)
-    is_own = key in (reader.config.aspect_spreads or {}) or reading.in_vocabulary(reader, key)
-    if saved := saved_aspect(now, key) or (None if is_own else column_aspect(now, key)):
-        return now.memory.get(
-            ("aspect", key),
-            (now.settings.epoch, saved),
-            lambda: Named(saved.aspect(reader, gallery), saved),
-        )
-    # It is made each time for its checks, and kept so that its short vectors are.
-    aspect = reading.from_name(reader, name, gallery, [*now.view.aspects, *now.settings.columns])
-    return now.memory.get(("aspect", key), (now.settings.epoch, None), lambda: Named(aspect, None))
+def taken(now: Snapshot, name: str, columns_first: bool = False, guess: bool = True) -> Taken:
+    """
+    Args:
+        columns_first: Also before the model's own aspects, which otherwise keep their names.
+        guess: Whether an unknown name may stand for the nearest in meaning.
+    """
+    if found := known(now, name, columns_first):
+        return found
+    if guess and (own := by_meaning(now, name)):
+        return Taken(IN_WORDS, own)
+    raise _unknown(now, name)
+
+
+def by_meaning(now: Snapshot, name: str) -> str | None:
+    """What the vocabulary calls the aspect whose name is nearest, if that is near."""
+    near = now.fits.vocabulary.nearest(name)
+    return in_words(now, near[0].name) if near and near[0].is_near else None
+
+
+def known(now: Snapshot, name: str, columns_first: bool = False) -> Taken | None:
+    key, reader = fold(name), now.reader
+    if key in now.view.aspects:
+        return Taken(SAVED, key)
+    column, is_trained = column_named(now, name), key in (reader.config.aspect_spreads or {})
+    if column and (columns_first or not (is_trained or _is_models(now, name))):
+        return Taken(COLUMN, column)
+    if is_trained:
+        return Taken(TRAINED, key)
+    return (own := in_words(now, name)) and Taken(IN_WORDS, own)  # type: ignore[return-value]
+
+
+def _is_models(now: Snapshot, name: str) -> bool:
+    own = reading.in_vocabulary(now.reader, name)
+    return bool(own) and not now.fits.vocabulary.own.keys() & set(now.fits.vocabulary.called(name))
+
+
+def column_named(now: Snapshot, name: str) -> str | None:
+    alike = (each for each in now.settings.columns if stem(each) == stem(name))
+    return heading_of(now.settings.columns, name) or next(alike, None)
+
+
+def in_words(now: Snapshot, name: str) -> str | None:
+    """What the vocabulary calls the aspect that goes by this name and fits the collection best."""
+    fits, key = now.fits, fold(name).removesuffix(SEEN)
+    if key != fold(name) and key in fits.vocabulary.words:
+        return key
+    if called := fits.vocabulary.called(key):
+        return fits.best(called).name
+    return LOOK if key == LOOK and fits.sample.gallery else None
+
+
+def fit_of(now: Snapshot, name: str) -> Fit | Look:
+    """By what the vocabulary calls it."""
+    return now.fits[name] if name in now.fits.vocabulary.words else now.fits.look
+
+
+def told_of(now: Snapshot, name: str, columns_first: bool = False, guess: bool = True) -> Taken:
+    """As `taken`, with a warning if that is not what was typed, or does not serve the collection."""
+    found = taken(now, name, columns_first, guess)
+    if found.source == IN_WORDS:
+        typed = stem(fold(name).removesuffix(SEEN))
+        if stem(found.name) != typed and found.name != reading.in_vocabulary(now.reader, name):
+            warnings.warn(f"Took {name!r} as the aspect {found.name}.", stacklevel=2)
+        if isinstance(fit := fit_of(now, found.name), Fit):
+            fit.warn_unless_it_serves()
+    return found
+
+
+def _unknown(now: Snapshot, name: str) -> InputError:
+    config, vocabulary = now.reader.config, now.fits.vocabulary
+    own = [*now.view.saved_names, *now.settings.columns, *(config.aspect_spreads or {})]
+    every = list(dict.fromkeys([*own, *vocabulary.words]))
+    if not vocabulary.world:
+        return reading.unknown(now.reader, name, every)
+    if SENSITIVE.search(spelt_out(name)):
+        cure = "no built-in one is a trait of people, so give a column or labels if you need it"
+    else:
+        spelling = {fold(each): each for each in every}
+        close = map(spelling.__getitem__, difflib.get_close_matches(fold(name), spelling, 2, 0.75))
+        near = [each.aspect for each in vocabulary.nearest(name)]
+        offered = list(dict.fromkeys([*close, *near]))[:MOST_OFFERED]
+        cure = f"the nearest are {', '.join(offered)}" if offered else "see aspect-fsl aspects"
+        cure += ". You can also give its values, or show it"
+    return InputError(f"The index knows no aspect {name!r}; {cure}.")
 
 
 def saved_aspect(now: Snapshot, key: str) -> Saved | None:
     if (content := now.view.aspects.get(key)) is None:
         return None
-
-    def load() -> Saved:
-        saved = Saved.from_bytes(content, key).by_id(now.view)
-        fits = now.settings.encoder in (saved.encoder, UNNAMED_ENCODER)
-        return saved if fits else made_again(now, key, saved)
-
     depends_on = now.settings.encoder, now.settings.built, content
-    return now.memory.get(("saved", key), depends_on, load)
+    return now.memory.get(("saved", key), depends_on, lambda: loaded(now, key, content))
 
 
-def column_aspect(now: Snapshot, key: str, newest: bool = False) -> Saved | None:
+def column_aspect(now: Snapshot, heading: str, newest: bool = False) -> Saved:
     """Fitted on first use, and again when its labels change.
 
     Args:
         newest: Also in a large collection, where that takes long, and otherwise waits for `index`.
     """
-    if not (heading := heading_of(now.settings.columns, key)):
-        return None
 
     def fitted() -> Saved:
         labels = Column.of(now, heading).labels(now)
@@ -69,7 +136,7 @@ def column_aspect(now: Snapshot, key: str, newest: bool = False) -> Saved | None
         return now.memory.get(
             ("fitted", heading),
             (now.settings.epoch, digest(labels, hashes)),
-            lambda: from_labels(now.sample, now.view, heading, labels),
+            lambda: from_labels(now.fits, now.view, heading, labels),
         )
 
     if newest or len(now.view) <= MOST_LABELS:
@@ -77,27 +144,8 @@ def column_aspect(now: Snapshot, key: str, newest: bool = False) -> Saved | None
     return now.memory.get(("built", heading), (now.settings.epoch, now.settings.built), fitted)
 
 
-def known_aspects(now: Snapshot) -> dict[str, dict[str, Any]]:
-    from aspect_fsl.data.columns import ID_SHARE
-
-    config, saved = now.reader.config, {}
-    for name, content in now.view.aspects.items():
-        try:
-            saved[name] = Saved.from_bytes(content, name).definition
-        except InputError as error:
-            warnings.warn(str(error), stacklevel=2)
-    sources: dict[str, dict[str, Any]] = {
-        "saved": saved,
-        "trained": {name: {} for name in config.aspect_spreads or {}},
-        "built-in": config.vocabulary or {},
-    }
-    found: dict[str, dict[str, Any]] = {}
-    for source, known in sources.items():
-        for name, each in known.items():
-            found.setdefault(name, {"source": source, "values": each.get("values", [])})
-    for heading in now.settings.columns:
-        values = sorted(Column.of(now, heading).cells)
-        hidden = fold(heading) in found or reading.in_vocabulary(now.reader, heading)
-        if not hidden and 2 <= len(values) <= min(reading.MAX_VALUES, ID_SHARE * len(now.view)):
-            found[heading] = {"source": "column", "values": values}
-    return found
+def saved_form(now: Snapshot, found: Taken, newest: bool = False) -> Saved | None:
+    """Of a saved aspect or a column."""
+    if found.source == COLUMN:
+        return column_aspect(now, found.name, newest)
+    return saved_aspect(now, found.name) if found.source == SAVED else None

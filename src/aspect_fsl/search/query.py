@@ -8,14 +8,16 @@ import numpy as np
 from aspect_fsl.aspects.marks import Scores
 from aspect_fsl.aspects.parts import BOXES
 from aspect_fsl.ranking import nearest
-from aspect_fsl.search.asking import Plan, Query, planned
+from aspect_fsl.search.asking import Query
 from aspect_fsl.search.candidates import by_short_vectors, by_traits
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.filters import as_filter
+from aspect_fsl.search.plan import Plan, planned
+from aspect_fsl.search.respects import recalled
 from aspect_fsl.search.rows import shown_rows
 from aspect_fsl.search.snapshot import Name, Snapshot
 from aspect_fsl.stores.base import Stale
-from aspect_fsl.stores.predicates import Filter
+from aspect_fsl.stores.predicates import Filter, passes
 
 # More hits than this are found by measuring every picture.
 MOST_APPROXIMATE = 2000
@@ -27,7 +29,7 @@ def search(collection: Collection, asked: Query) -> list[dict[str, Any]]:
     while True:
         with suppress(Stale), collection.now() as now:
             now.advise()
-            return _hits(now, asked)
+            return _hits(now, recalled(now, asked))
 
 
 def prepare(collection: Collection, *aspects: str | None) -> None:
@@ -78,13 +80,13 @@ def _measured(
     if (
         asked.query is not None
         and isinstance(asked.aspect, str)
-        and not (asked.marks or asked.text or sought)
+        and not (asked.marks or asked.text or asked.applies_to or sought)
     ):
         ids = by_short_vectors(now, asked.aspect, query, where, count)
         # Among many pictures that are sure of one value, rounding could lose the query itself.
         if (own := now.id_of(asked.query)) is not None:
             row = view.rows([own])[0] if where else {}
-            if all(each.admits(row.get(each.column, "")) for each in where):
+            if all(passes(each, own, row) for each in where):
                 ids = np.union1d(ids, [own])
         return ids, view.apply(now.work(measure), ids)
     hint = next((term.hint for _, term in aspect.terms if isinstance(term, Scores)), None)

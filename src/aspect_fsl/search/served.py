@@ -2,20 +2,24 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from aspect_fsl.aspects.discovery import dividing
+from aspect_fsl.aspects.fits import Fit
+from aspect_fsl.aspects.traversal import known_terms
 from aspect_fsl.ingest.changes import named_picture
 from aspect_fsl.ingest.thumbnails import thumbnail
 from aspect_fsl.model import reading
+from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.task_forms import choose_examples
 from aspect_fsl.regions import Box
-from aspect_fsl.search import labels, names
+from aspect_fsl.search import labels, listing, names
+from aspect_fsl.search.asking import Where
 from aspect_fsl.search.export import refuse_own_files
-from aspect_fsl.search.filters import Where, page
+from aspect_fsl.search.filters import page
 from aspect_fsl.search.index import Index
 from aspect_fsl.search.parts import focus_box
 from aspect_fsl.search.query import prepare
@@ -24,6 +28,8 @@ from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.batch import Batch, Picture
 
 MOST_CHOICES = 200
+# Of the collection, that an aspect in words must apply to for a page to offer it.
+LEAST_SHARE = 0.05
 # A service is expected to encode so many.
 SERVED_PICTURES = 1000
 Result = TypeVar("Result")
@@ -42,7 +48,8 @@ class ServedIndex(Index):
             # To whoever starts the service, and not to its first client.
             now.advise()
             now.runtime.expect(SERVED_PICTURES, in_bulk=False)
-        saved = [name for name, each in self.aspects().items() if each["source"] == "saved"]
+            saved = now.view.saved_names
+            known_terms(now.fits)
         prepare(self._collection, None, *saved)
 
     def from_model(self, name: str, make: Callable[[], Result]) -> Result:
@@ -74,17 +81,63 @@ class ServedIndex(Index):
         with self._collection.now() as now:
             return thumbnail(now.view, picture, size)
 
-    def overview(self) -> dict[str, Any]:
-        """Of the aspects, `dividing` are the saved and trained ones, and the clearest built-in ones."""
+    def taken(self, name: str, columns_first: bool = False) -> str | None:
+        """A sentence that says which it is taken for, if a column and an aspect both have the name."""
         with self._collection.now() as now:
-            known = names.known_aspects(now)
-            own = [name for name, each in known.items() if each["source"] in ("saved", "trained")]
-            built_in = now.once("dividing", lambda: dividing(now.sample))
+            column, found = names.column_named(now, name), names.known(now, name, columns_first)
+            if not (
+                column and found and (found.source != names.COLUMN or names.in_words(now, name))
+            ):
+                return None
+            if found.source == names.COLUMN:
+                return f"Took the column {column}; for the aspect in words, write '{name}{names.SEEN}'."
+            source = listing.source_of(now, found)
+            return (
+                f"Took the {source} aspect {found.name}, and not the column {column}; to use that, save "
+                "it under another name with aspect-fsl aspects --column."
+            )
+
+    def taken_by_filter(self, name: str) -> str | None:
+        """As `taken`. A filter takes a column before all else."""
+        with self._collection.now() as now:
+            if not (found := names.known(now, name, columns_first=True)):
+                return None
+            if not (column := names.column_named(now, name)):
+                return f"Filtered by the {found.name} that is seen in the pictures."
+            both = found.source != names.COLUMN or names.in_words(now, name)
+            return f"Filtered by the column {column}, and not by the aspect." if both else None
+
+    def aspect(self, name: str) -> dict[str, dict[str, Any]]:
+        """As `aspects`, for the one that a search takes this name for."""
+        with self._collection.now() as now:
+            found = names.told_of(now, name)
+            values = listing.values_of(now, found)
+            return {found.name: {"source": listing.source_of(now, found), "values": values}}
+
+    def overview(self) -> dict[str, Any]:
+        """Of the aspects that apply, `dividing` are the saved and trained ones, and the discovered."""
+        with self._collection.now() as now:
+            every = {name: found for name, found in listing.every_name(now) if _applies(now, found)}
+            own = [
+                name for name, each in every.items() if each.source in (names.SAVED, names.TRAINED)
+            ]
+            called = {found: name for name, found in every.items() if name.startswith(found.name)}
+            clearest = (names.Taken(names.IN_WORDS, each.name) for each in listing.clearest(now))
+            dividing = [*own, *(called[each] for each in clearest if each in called)]
+            values = {name: _values(now, every[name]) for name in dividing}
+            seen = [
+                {"column": name, "values": each}
+                for name, each in values.items()
+                if 2 <= len(each) <= MOST_CHOICES and not names.column_named(now, name)
+            ]
             return {
                 "words": now.reader.config.knows_words,
-                "aspects": known,
-                "dividing": list(dict.fromkeys(own + built_in)),
-                "filters": _filters(now),
+                "aspects": {
+                    name: {"source": each.source, "sorts": bool(values.get(name, True))}
+                    for name, each in every.items()
+                },
+                "dividing": dividing,
+                "filters": _filters(now) + seen,
             }
 
     def match(
@@ -102,10 +155,10 @@ class ServedIndex(Index):
     def piles(self, aspect: str, most: int) -> dict[str, Any]:
         """The pictures by value, the largest pile first, and in each the least sure first."""
         with self._collection.now() as now:
-            table, values = labels.label(now, aspect), labels.source(now, aspect)[2]
+            table, values = labels.label(now, aspect), labels.source(now, aspect)[1].values
         table = table.assign(checked=table.given & (table.instead == ""))
         table = table.sort_values(["checked", "confidence"])
-        groups = sorted(table.groupby("value"), key=lambda group: -len(group[1]))
+        groups = sorted(table.groupby("value"), key=lambda group: (not group[0], -len(group[1])))
         given = table[table.given]
         return {
             "values": values,
@@ -127,6 +180,18 @@ class ServedIndex(Index):
 
         self._collection.change(make)
         return before
+
+
+def _applies(now: Snapshot, found: names.Taken) -> bool:
+    fit = names.fit_of(now, found.name) if found.source == names.IN_WORDS else None
+    return not isinstance(fit, Fit) or fit.share >= LEAST_SHARE
+
+
+def _values(now: Snapshot, found: names.Taken) -> list[str]:
+    """A damaged aspect says so when it is used, and does not keep the page from opening."""
+    with suppress(InputError):
+        return listing.values_of(now, found)
+    return []
 
 
 def _filters(now: Snapshot) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from aspect_fsl.aspects.examples import Example
+from aspect_fsl.aspects.fits import Fits
 from aspect_fsl.aspects.parts import Regions
 from aspect_fsl.aspects.sample import Sample
 from aspect_fsl.aspects.scan import Measure, as_tensor, scan
@@ -23,8 +25,10 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.reader import Reader
 from aspect_fsl.regions import WINDOW_BOXES
-from aspect_fsl.stores.base import View, Work, no_such_picture
+from aspect_fsl.stores.base import VOCABULARY, View, Work, no_such_picture
 from aspect_fsl.stores.batch import WHOLE, WINDOWS
+from aspect_fsl.vocabulary.known import Vocabulary
+from aspect_fsl.vocabulary.words import Own
 
 if TYPE_CHECKING:
     from aspect_fsl.encoding.runtime import Runtime
@@ -36,6 +40,15 @@ Result = TypeVar("Result")
 
 class Name(str):
     """A `file_name` of the index, which is never taken for a path."""
+
+
+@dataclass(frozen=True, eq=False)
+class Embedded:
+    """A picture's rows by region. One of a saved search has its file's hash, and where it came from."""
+
+    rows: dict[int, np.ndarray]
+    hash: int | None = None
+    example: Example | None = None
 
 
 class Snapshot:
@@ -71,6 +84,17 @@ class Snapshot:
         return self.once(
             "sample", lambda: Sample(self.reader, self.view.sample(), self.settings.encoder)
         )
+
+    @property
+    def fits(self) -> Fits:
+        content = self.view.aspects.get(VOCABULARY)
+
+        def make() -> Fits:
+            reader, encoder = self.reader, self.settings.encoder
+            own = Own.from_bytes(content).words(reader, encoder) if content else {}
+            return Fits(self.sample, Vocabulary(reader, own))
+
+        return self.memory.get("fits", (self.settings.epoch, content), make)
 
     @property
     def regions(self) -> Regions:
@@ -112,10 +136,10 @@ class Snapshot:
         return id
 
     def embed(self, pictures: Pictures) -> Tensor:
-        return as_tensor(self.reader, self._rows(pictures, [WHOLE])[0])
+        return as_tensor(self.reader, self.rows(pictures, [WHOLE])[0])
 
     def parts(self, pictures: Pictures, windows: bool = False) -> Parts:
-        return self._as_parts(*self._rows(pictures, [WHOLE, WINDOWS] if windows else [WHOLE]))
+        return self._as_parts(*self.rows(pictures, [WHOLE, WINDOWS] if windows else [WHOLE]))
 
     def _as_parts(self, whole: np.ndarray, windows: np.ndarray | None = None) -> Parts:
         parts = self.reader.parts(as_tensor(self.reader, whole))
@@ -123,17 +147,25 @@ class Snapshot:
             return parts
         return replace(parts, windows=torch.from_numpy(windows).to(self.reader.device))
 
-    def _rows(self, pictures: Pictures, regions: list[int]) -> list[np.ndarray]:
+    def rows(self, pictures: Pictures, regions: list[int]) -> list[np.ndarray]:
+        if any(isinstance(each, Embedded) for each in pictures):
+            each = [
+                [one.rows[region][None] for region in regions]
+                if isinstance(one, Embedded)
+                else self.rows([one], regions)
+                for one in pictures
+            ]
+            return list(map(np.concatenate, zip(*each, strict=True)))
         ids = list(map(self.id_of, pictures))
         new = [each for each, id in zip(pictures, ids, strict=True) if id is None]
         old = np.array([id for id in ids if id is not None], int)
         encoded = self.encode(new) if new else {}
 
-        def rows(region: int) -> np.ndarray:
+        def of_region(region: int) -> np.ndarray:
             known, fresh = iter(self.view.embeddings(old, region)), iter(encoded.get(region, ()))
             return np.stack([next(fresh if id is None else known) for id in ids])
 
-        return list(map(rows, regions))
+        return list(map(of_region, regions))
 
     def encode(self, pictures: Pictures) -> dict[int, np.ndarray]:
         """The rows that the store would hold, by region."""
@@ -156,7 +188,9 @@ class Snapshot:
         found = set()
         for picture in pictures:
             source = getattr(picture, "filename", None) or picture
-            if (id := self.id_of(picture)) is not None:
+            if isinstance(picture, Embedded):
+                found |= set() if picture.hash is None else {picture.hash}
+            elif (id := self.id_of(picture)) is not None:
                 found.add(self.view.pictures([id])[0].hash)
             elif isinstance(source, bytes) or (
                 isinstance(source, str | os.PathLike) and os.path.exists(source)

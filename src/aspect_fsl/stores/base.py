@@ -18,6 +18,8 @@ from aspect_fsl.stores.settings import Settings
 
 Ids = Sequence[int] | np.ndarray
 LOST_TABLE = "its table"
+# Among the saved aspects, the user's vocabulary. No aspect's name has a capital.
+VOCABULARY = "Vocabulary"
 # From embeddings as they are stored to a number or a vector for each.
 Work = Callable[[np.ndarray], np.ndarray]
 
@@ -64,7 +66,7 @@ class View(ABC):
 
     Attributes:
         title: The store, for messages.
-        aspects: The saved ones, by name.
+        aspects: The saved ones by name, and the `VOCABULARY`.
         version: It stays the same for as long as everything does.
         folders: Where the pictures may lie, the likeliest first.
         lost: What it lacks, in words.
@@ -142,6 +144,10 @@ class View(ABC):
                 if any((folder / name).exists() for name in names):
                     return folder
         return self.folders[0]
+
+    @property
+    def saved_names(self) -> list[str]:
+        return [name for name in self.aspects if name != VOCABULARY]
 
     def damaged(self, what: str) -> Damaged:
         return Damaged(

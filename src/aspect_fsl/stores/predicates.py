@@ -1,7 +1,9 @@
-"""Conditions on a column, which each store compiles in its own way."""
+"""Conditions on a picture, which each store compiles in its own way."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,19 @@ class Between:
             return False
 
 
-Predicate = OneOf | Between
+@dataclass(frozen=True, eq=False)
+class Among:
+    """Some pictures, by id."""
+
+    ids: np.ndarray
+
+
+Predicate = OneOf | Between | Among
 # A picture must pass them all.
 Filter = Sequence[Predicate]
+
+
+def passes(predicate: Predicate, id: int, row: Mapping[str, str]) -> bool:
+    if isinstance(predicate, Among):
+        return id in predicate.ids
+    return predicate.admits(row.get(predicate.column, ""))

@@ -52,31 +52,39 @@ Names = (
 )
 
 
-class Search(Body):
+class Showing(Body):
+    """The arguments of `Index.readings`."""
+
+    query: Picture = None
+    examples: Examples | None = None
+    groups: Annotated[list[Examples], Field(max_length=MAX_EXAMPLES)] | None = None
+    like: Marks | None = None
+    dislike: Marks | None = None
+
+
+class Asking(Showing):
+    aspect: Names | Text | None = None
+    values: Values | None = None
+    text: Text | None = None
+    where: Where | None = None
+    box: Annotated[list[float], Field(min_length=4, max_length=4)] | None = None
+    focus: Text | None = None
+    applies_to: Values | Text | None = None
+
+
+class Search(Asking):
     """The arguments of `Index.search`."""
 
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"query": "a.jpg", "aspect": "colour"}]}
     )
-    query: Picture = None
-    examples: Examples | None = None
-    aspect: Names | Text | None = None
-    values: Values | None = None
-    text: Text | None = None
-    like: Marks | None = None
-    dislike: Marks | None = None
-    where: Where | None = None
     top_k: int = Field(10, ge=1, le=MAX_HITS)
     exact: bool = False
-    box: Annotated[list[float], Field(min_length=4, max_length=4)] | None = None
-    focus: Text | None = None
 
 
-class Definition(Body):
+class Definition(Asking):
     """The arguments of `Index.define`."""
 
-    values: Values | None = None
-    examples: Examples | None = None
     column: Text | None = None
     labels: dict[Any, Cell | list[Cell]] | None = None
 
@@ -132,7 +140,7 @@ async def read_body(request: Request, kind: type[Kind]) -> dict[str, Any]:
 
     def picture(field: str, given: Any) -> Name | bytes | None:
         nonlocal uploads
-        if isinstance(given, str) or (given is None and field not in LISTS):
+        if isinstance(given, str) or (given is None and field not in (*LISTS, "groups")):
             return None if given is None else Name(given)
         if isinstance(given, dict) and isinstance(given.get("upload"), str) and kept is not None:
             given = kept[given["upload"]]
@@ -154,6 +162,8 @@ async def read_body(request: Request, kind: type[Kind]) -> dict[str, Any]:
             found[field] = [picture(field, each) for each in given] if given else None
         else:
             found[field] = picture(field, given)
+    if groups := found.get("groups"):
+        found["groups"] = [[picture("groups", each) for each in group] for group in groups]
     return found
 
 
@@ -171,12 +181,12 @@ def as_json(text: str | bytes, what: str) -> Any:
 
 
 async def _form_fields(request: Request) -> dict[str, Any]:
-    """A list's field is repeated, and a mapping or a box is written as JSON."""
+    """A list's field is repeated, and a mapping, a box or groups are written as JSON."""
     fields: dict[str, Any] = {}
     async with request.form() as form:
         for name, part in form.multi_items():
             value: Any = await part.read() if isinstance(part, UploadFile) else part
-            if name in ("where", "row", "labels", "box") or (
+            if name in ("where", "row", "labels", "box", "groups") or (
                 name == "aspect" and value[:1] in ("{", "[")
             ):
                 value = as_json(value, name)

@@ -90,11 +90,6 @@ def _add_pictures(routes: APIRouter, opening: Opening, lanes: Lanes, uploads: Up
     async def uploaded(key: str) -> Response:
         return Response(uploads[key], media_type="image/png")
 
-    @routes.post("/read")
-    async def read(request: Request) -> Answer:
-        examples = (await bodies.read_body(request, bodies.Definition))["examples"] or []
-        return Answer({"aspect": await lanes.search(lambda: opening().read_aspect(examples))})
-
     @routes.get("/samples")
     async def samples() -> Answer:
         def job() -> list[dict[str, Any]]:

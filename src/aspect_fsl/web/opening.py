@@ -1,7 +1,7 @@
 """An index that is built in the background while the explorer already serves."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from aspect_fsl.ingest.folder import Build
@@ -11,6 +11,7 @@ from aspect_fsl.search.build import build_in_stages
 from aspect_fsl.search.index import index_over
 from aspect_fsl.search.served import ServedIndex
 from aspect_fsl.stores.base import Unavailable
+from aspect_fsl.vocabulary.entries import Entry
 from aspect_fsl.web.lanes import noting
 
 FIRST_STAGE = 36
@@ -35,15 +36,18 @@ class Opening:
             raise Unavailable(self.progress["error"] or "The first pictures are still being read.")
         return self.index
 
-    def start(self, build: Callable[[], Build]) -> None:
+    def start(
+        self, build: Callable[[], Build], vocabulary: Mapping[str, Entry] | None = None
+    ) -> None:
         self.progress["busy"] = True
-        threading.Thread(target=self._build, args=(build,), daemon=True).start()
+        threading.Thread(target=self._build, args=(build, vocabulary), daemon=True).start()
 
-    def _build(self, build: Callable[[], Build]) -> None:
+    def _build(self, build: Callable[[], Build], vocabulary: Mapping[str, Entry] | None) -> None:
         try:
             with noting(self.notes):
                 for collection in build_in_stages(
                     build(),
+                    vocabulary,
                     FIRST_STAGE,
                     lambda done, total: self.progress.update(done=done, total=total),
                 ):

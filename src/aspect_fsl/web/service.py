@@ -13,7 +13,7 @@ from aspect_fsl.ingest.thumbnails import LARGE, SMALL
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.search.served import ServedIndex
 from aspect_fsl.web import bodies
-from aspect_fsl.web.bodies import Addition, Definition, Search, documented, read_body
+from aspect_fsl.web.bodies import Addition, Definition, Search, Showing, documented, read_body
 from aspect_fsl.web.guard import MAX_REQUESTS, writer
 from aspect_fsl.web.lanes import Lane
 from aspect_fsl.web.serving import Answer
@@ -59,6 +59,17 @@ def _add_search(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) ->
         """The `hits` of `Index.search`, and any `warnings`."""
         asked = await read_body(request, Search)
         return Answer(await lanes.search.noting(lambda: {"hits": index().search(**asked)}))
+
+    @app.post("/readings", openapi_extra=documented(Showing))
+    async def readings(request: Request) -> Answer:
+        """The names of the aspects that fit some examples, groups or marks, the likeliest first."""
+        shown = await read_body(request, Showing)
+        return Answer(await lanes.search.noting(lambda: {"readings": index().readings(**shown)}))
+
+    @app.get("/discover")
+    async def discover() -> Answer:
+        """The `aspects` of `Index.discover`."""
+        return Answer({"aspects": await lanes.search(lambda: index().discover())})
 
     @app.get("/aspects")
     async def aspects() -> Answer:

@@ -25,7 +25,7 @@ from aspect_fsl.stores.batch import (
 from aspect_fsl.stores.folder.derived import Derived, scores
 from aspect_fsl.stores.folder.embeddings import Mapped, gather
 from aspect_fsl.stores.folder.given import Changes
-from aspect_fsl.stores.predicates import Filter
+from aspect_fsl.stores.predicates import Among, Filter
 
 QUICK_ROWS = 10_000
 # On opening, the checksums of so many rows are checked, or of some spread over a larger collection.
@@ -148,6 +148,9 @@ class FolderView(View):
     def _compiled(self, where: Filter) -> np.ndarray:
         passes = self._fields["present"].copy()
         for each in where:
+            if isinstance(each, Among):
+                passes &= np.bincount(each.ids, minlength=len(passes)) > 0
+                continue
             cells, codes = self._columns.get(each.column, NO_COLUMN)
             passes[: len(codes)] &= np.array(list(map(each.admits, cells)))[codes]
             passes[len(codes) :] = False

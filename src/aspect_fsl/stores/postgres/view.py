@@ -12,7 +12,7 @@ from aspect_fsl.memory import Memory
 from aspect_fsl.stores.base import Ids, Space, Stale, View
 from aspect_fsl.stores.batch import WHOLE, Embeddings, Picture, Table, coded
 from aspect_fsl.stores.postgres.database import Session
-from aspect_fsl.stores.predicates import Between, Filter, Predicate
+from aspect_fsl.stores.predicates import Among, Between, Filter, Predicate
 from aspect_fsl.stores.settings import Settings
 
 QUICK_ROWS = 1000
@@ -34,6 +34,8 @@ def filled_to(ask: Session, space: Space) -> list[tuple[int]]:
 
 
 def _compiled(predicate: Predicate) -> tuple[str, list[Any]]:
+    if isinstance(predicate, Among):
+        return "id = ANY(%s::bigint[])", [predicate.ids.tolist()]
     if isinstance(predicate, Between):
         # A picture that is gone may have a cell that is no number.
         number = "CASE WHEN present THEN nullif(cells ->> %s, '')::float8 END"

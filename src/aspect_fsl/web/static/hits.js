@@ -18,16 +18,20 @@ function request({ query, text, aspect, values, examples, like, dislike, where, 
   const told = { examples: examples.length > 1 ? examples : null, values: values.length ? values : null };
   told.aspect = names.length > 1 ? Object.fromEntries(names) : (names[0]?.[0] ?? null);
   const top_k = Math.min(1000, (most || PAGE) + 1);
-  return { query, text: text || null, like, dislike, where, top_k, ...(query || like.length ? told : {}) };
+  return { query, text: text || null, like, dislike, where, top_k, ...(query || like.length || !text ? told : {}) };
 }
 
-async function heading(state, asked, signal) {
+async function readings({ query, examples, aspect, values, like, dislike }, signal) {
+  if (aspect || values || !(examples || like.length + dislike.length)) return [];
+  return (await ask("readings", { body: { query, examples, like, dislike }, signal })).readings;
+}
+
+function heading(state, asked, read) {
   const parts = [];
-  if (asked.examples) {
-    const { aspect } = await ask("explorer/read", { body: { examples: asked.examples }, signal });
-    parts.push(`alike in ${aspect ?? "something I have no word for"}, read from your examples`);
-  } else if (asked.values) parts.push(`alike in being ${listed(asked.values, "disjunction")}`);
+  if (asked.examples) parts.push(`alike in ${read ?? "something I have no word for"}, read from your examples`);
+  else if (asked.values) parts.push(`alike in being ${listed(asked.values, "disjunction")}`);
   else if (asked.aspect) parts.push(`alike in ${listed(weighted(state.aspect).map(([name]) => name), "conjunction")}`);
+  else if (read) parts.push(`alike in ${read}`);
   else if (state.query) parts.push("alike overall");
   if (state.text) parts.push(`“${state.text}”`);
   const marks = state.like.length + state.dislike.length;
@@ -44,12 +48,14 @@ function hit(state, name) {
 
 async function found(state, signal) {
   const asked = request(state);
-  if (!(asked.query || asked.text || asked.like.length)) return empty("Choose a picture under Browse, or type some words above.");
-  const [answer, title] = await Promise.all([ask("search", { body: asked, signal }), heading(state, asked, signal)]);
+  if (!(asked.query || asked.text || asked.like.length || asked.aspect)) return empty("Choose a picture under Browse, or type some words above.");
+  const [answer, [read, ...others]] = await Promise.all([ask("search", { body: asked, signal }), readings(asked, signal)]);
+  const choose = (name) => h("button", { onclick: () => change({ ...NO_ASPECT, aspect: { [name]: 1 } }) }, name);
   const names = answer.hits.map((each) => each.file_name).filter((name) => name !== state.query).slice(0, asked.top_k - 1);
   const more = answer.hits.length === asked.top_k && asked.top_k < 1000;
   return [
-    h("h1", { "aria-live": "polite" }, title),
+    h("h1", { "aria-live": "polite" }, heading(state, asked, read)),
+    asked.examples && others.length > 0 && h("div.line", {}, h("span.soft", {}, "Your examples also fit"), others.map(choose)),
     (answer.warnings ?? []).map((text) => h("p.error", {}, text)),
     state.examples.length === 1 && h("p.error", {}, "One example shows no difference. Pick another."),
     names.length ? h("div.grid", {}, names.map((name) => hit(state, name))) : empty("No picture is left. Clear a filter or a mark."),
@@ -82,21 +88,23 @@ function minis(state, key) {
   return h("div.minis", {}, state[key].map((each) => removable(each, () => change({ [key]: without(state[key], each) }))));
 }
 
-function saving(state, refresh) {
-  const own = [state.query, ...state.like].filter((each) => typeof each === "string");
-  const marks = (name) => Object.fromEntries([...own.map((each) => [each, name]), ...state.dislike.map((each) => [each, `not ${name}`])]);
-  const definition = (name) =>
-    state.values.length ? { values: state.values } : state.examples.length > 1 ? { examples: state.examples } : { labels: marks(name) };
-  if (!(state.values.length || state.examples.length > 1 || (own.length && state.dislike.length))) return null;
+function saving(state, collection, refresh) {
+  // The filters stay in the page's address.
+  const { top_k, where, ...used } = request(state);
+  const mixed = used.aspect && typeof used.aspect !== "string";
+  if (!(used.query || used.like.length) || !(used.values || used.examples || mixed || used.text || used.like.length + used.dislike.length)) return null;
   return section("Keep it", null, field("Name to save it under", "A name for it", "Save", "", async (name) => {
     if (!name) return toast("Type a name first.");
+    const key = name.normalize("NFKC").toLowerCase();
+    const taken = Object.keys(collection.aspects).some((each) => each.toLowerCase() === key);
+    if (taken && !confirm(`“${name}” is an aspect already. Replace it?`)) return;
     toast(waiting("Saving…"), 600);
     try {
-      await ask(`aspects/${inPath(name)}`, { method: "PUT", body: definition(name) });
+      await ask(`aspects/${inPath(name)}`, { method: "PUT", body: used });
       await refresh();
       toast(`Saved. “${name}” is now an aspect of this collection.`);
       // No step of Undo's, which could not take the saving back.
-      location.hash = link({ ...state, ...NO_ASPECT, aspect: { [name.toLowerCase()]: 1 }, like: [], dislike: [] });
+      location.hash = link({ ...state, ...NO_ASPECT, aspect: { [key]: 1 }, text: "", like: [], dislike: [] });
     } catch (error) {
       toast(failure(error), 15);
     }
@@ -129,7 +137,7 @@ export function hits(state, collection, signal, refresh) {
     "aside.stack.card",
     {},
     query ? h("div.chosen", {}, tile(query, linkTo({ view: "alike", query })), h("div.stack", {}, h("p.caption", {}, nameOf(query)), undo)) : undo,
-    collection.writable && saving(state, refresh),
+    collection.writable && saving(state, collection, refresh),
     wide ? tools : h("details", { open: untaught }, h("summary", {}, "Change what counts as alike"), h("div.stack", {}, tools)),
   );
   return h("div.split", {}, side, results);

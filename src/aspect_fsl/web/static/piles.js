@@ -4,9 +4,10 @@ import { ask, counted, failure, h, waiting } from "./dom.js";
 import { empty, field, later, nameOf, tile, toast } from "./parts.js";
 
 const PAGE = 24;
+const NO_VALUE = "None applies";
 
 export function piles(state, collection, signal, refresh) {
-  const names = Object.keys(collection.aspects).filter((name) => collection.aspects[name].values.length);
+  const names = Object.keys(collection.aspects).filter((name) => collection.aspects[name].sorts);
   const aspect = state.by || collection.dividing.find((name) => names.includes(name)) || names[0];
   const most = state.most || PAGE;
   const body = h("div.stack");
@@ -25,8 +26,8 @@ export function piles(state, collection, signal, refresh) {
   }
 
   function picture({ file_name, value, confidence, given, instead }, values) {
-    const caption = instead ? `Perhaps ${instead}?` : given ? `Labelled ${value}` : `${Math.round(100 * confidence)}% sure`;
-    const targets = [...values.filter((each) => each !== value), value, ...(given ? [null] : [])];
+    const caption = instead ? `Perhaps ${instead}?` : given ? `Labelled ${value}` : value ? `${Math.round(100 * confidence)}% sure` : NO_VALUE;
+    const targets = [...values.filter((each) => each !== value), ...(value ? [value] : []), ...(given ? [null] : [])];
     const menu = h("select", { "aria-label": `Move ${nameOf(file_name)} to` }, h("option", {}, "Move to…"));
     const commit = () => menu.selectedIndex && move(file_name, targets[menu.selectedIndex - 1]);
     // An arrow key changes a closed menu at once, so then only Enter counts.
@@ -48,10 +49,10 @@ export function piles(state, collection, signal, refresh) {
 
   function pile({ value, count, pictures }, values) {
     const more = count > pictures.length && most < 1000 && h("button", { onclick: () => change({ most: Math.min(1000, 4 * most) }) }, "Show more");
-    const title = h("div.line", {}, h("h2", {}, value), h("span.soft", {}, counted(count, "picture")));
-    const element = h("section.stack.card", { "aria-label": value }, title, h("div.strip", {}, pictures.map((each) => picture(each, values)), more));
+    const title = h("div.line", {}, h("h2", {}, value || NO_VALUE), h("span.soft", {}, counted(count, "picture")));
+    const element = h("section.stack.card", { "aria-label": value || NO_VALUE }, title, h("div.strip", {}, pictures.map((each) => picture(each, values)), more));
     const handle = (over) => (event) => {
-      if (!collection.writable || !event.dataTransfer.types.includes("application/json")) return;
+      if (!value || !collection.writable || !event.dataTransfer.types.includes("application/json")) return;
       event.preventDefault();
       element.classList.toggle("over", over);
       if (event.type === "drop") move(JSON.parse(event.dataTransfer.getData("application/json")), value);

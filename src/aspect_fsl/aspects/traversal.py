@@ -1,0 +1,71 @@
+"""The trained traversal that reads all that is shown: it weighs each term by the evidence about pairs."""
+
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from aspect_fsl.aspects import evidence
+from aspect_fsl.aspects.evidence import Known, Shown, Terms
+from aspect_fsl.aspects.fits import Fits
+from aspect_fsl.model.aspect import Aspect
+from aspect_fsl.model.gate import GateNetwork
+
+WEIGHTS = Path(__file__).with_name("traversal.safetensors")
+# A term with less of the weight is not worth computing. A known one costs more than an axis.
+LEAST_SHARE, LEAST_KNOWN = 0.002, 0.02
+# A named term is a reading if it agrees so well with the whole, or has this share of the named terms'
+# weight and agrees a little. It repeats a likelier reading that it agrees with so well.
+AGREES, SHARE, AGREES_A_LITTLE, REPEATS = 0.7, 0.08, 0.3, 0.6
+MOST_READINGS = 4
+
+
+class Read(NamedTuple):
+    """An aspect, and the named ones that fit the evidence, the likeliest first."""
+
+    aspect: Aspect
+    readings: list[str]
+
+
+def new_network() -> GateNetwork:
+    return GateNetwork(evidence.STATISTICS, evidence.KINDS)
+
+
+@cache
+def shipped(device: torch.device) -> GateNetwork:
+    with torch.random.fork_rng(devices=[]):
+        network = new_network()
+    network.load_state_dict(load_file(WEIGHTS))
+    return network.to(device).eval().requires_grad_(False)
+
+
+def known_terms(fits: Fits) -> Known | None:
+    """None for a model that reads as it was trained to, and for too few pictures."""
+    reader, gallery = fits.sample.reader, fits.sample.seen_by_gate
+    if not (gallery and reader.is_untrained and reader.config.squeezed):
+        return None
+    return fits.memory.get("known", None, lambda: Known(fits, gallery))
+
+
+def read(known: Known, shown: Shown, network: GateNetwork | None = None) -> Read:
+    terms = Terms(known, shown)
+    weights = (network or shipped(terms.usual.device))(terms.evidence)[0]
+    shares = weights / weights.sum()
+    kept = shares >= LEAST_SHARE
+    kept[: len(terms.aspects)] &= shares[: len(terms.aspects)] >= LEAST_KNOWN
+    readings = _readings(known.names, shares, terms.evidence.agreement[0])
+    return Read(Aspect(terms.weighted(shares * kept).terms, next(iter(readings), None)), readings)
+
+
+def _readings(names: list[str | None], shares: Tensor, agreement: Tensor) -> list[str]:
+    with_whole = (agreement @ shares / ((shares @ agreement @ shares).sqrt() + 1e-9)).tolist()
+    own = (shares[: len(names)] / shares[: len(names)].sum()).tolist()
+    found: dict[int, str] = {}
+    for place in sorted(range(len(names)), key=lambda each: -own[each] - with_whole[each]):
+        fits = with_whole[place] >= (AGREES_A_LITTLE if own[place] >= SHARE else AGREES)
+        if (name := names[place]) and fits and all(agreement[place, e] < REPEATS for e in found):
+            found[place] = name
+    return list(found.values())[:MOST_READINGS]

@@ -1,0 +1,130 @@
+"""The one distance that a search's aspect, part, text and marks make together."""
+
+import warnings
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from aspect_fsl.aspects import scope
+from aspect_fsl.aspects.evidence import Shown
+from aspect_fsl.aspects.examples import from_shown
+from aspect_fsl.aspects.marks import FromLikes, Scores
+from aspect_fsl.aspects.parts import AmongParts, Sought, by_words
+from aspect_fsl.aspects.text import from_text
+from aspect_fsl.aspects.traversal import known_terms
+from aspect_fsl.model.aspect import Aspect, Mask, Parts
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.images import ImageSource
+from aspect_fsl.regions import checked_box
+from aspect_fsl.search.asking import Query
+from aspect_fsl.search.pairs import marked_in
+from aspect_fsl.search.parts import boxed_part, cropped, focused_part
+from aspect_fsl.search.respects import said_scope, told
+from aspect_fsl.search.snapshot import Embedded, Snapshot
+from aspect_fsl.stores.batch import WHOLE, WINDOWS
+
+
+class Plan(NamedTuple):
+    """
+    Attributes:
+        query: Zeros if there is none, and the aspect then heeds none.
+        sought: What it looks for among each picture's regions, if it reads those.
+    """
+
+    aspect: Aspect
+    query: Parts
+    sought: Sought | None
+
+    def distances(self, candidates: Parts) -> Tensor:
+        return self.aspect.distances(self.query, candidates)
+
+
+def planned(now: Snapshot, asked: Query) -> Plan:
+    asked.check_subject()
+    reader, sample, picture = now.reader, now.sample, asked.query
+    query, own, sought = sample.parts[None, :1].map(torch.zeros_like), None, None
+    in_parts = picture is not None and asked.of_a_part and bool(asked.focus or now.settings.regions)
+    # The query first, so that a mistyped one does not wait for a column to be fitted.
+    if picture is not None and not in_parts:
+        shown = picture if asked.box is None else cropped(now, picture, checked_box(asked.box))
+        (own,) = _embedded(now, [shown], bool(asked.text and asked.marks))
+        query = now.parts([own])[None]
+    if own and not (asked.marks or asked.text):
+        _warn_if_outside(aspect := told(now, asked), query)
+        return Plan(aspect, query, None)
+    marks = _embedded(now, asked.marks, in_parts or bool(asked.text))
+    marked = None
+    if marks:
+        marked = marked_in(asked, now.embed([*marks, own] if own else marks))
+    if picture is not None and in_parts:
+        (sought, aspects), scopes = _in_parts(now, asked, picture), []
+    else:
+        aspects, scopes = _of_whole(now, asked, marked)
+    if asked.text and now.settings.regions:
+        aspects.append(Aspect.of(words := by_words(reader, asked.text)))
+        sought = sought or words
+    elif asked.text:
+        aspects.append(from_text(reader, asked.text))
+    usual = now.regions.sample[0] if sought else sample.parts
+    if marked:
+        parts = now.parts([*marks, own] if own else marks, bool(sought))[None]
+        scores = Scores.of(aspects, query, usual).with_marks(
+            sample.traits, query, parts, marked.liked
+        )
+        aspect = Aspect.of(scores)
+    else:
+        aspect = aspects[0] if len(aspects) == 1 else Aspect.of(Scores.of(aspects, query, usual))
+    if scopes:
+        aspect = scope.scoped(aspect, scopes, aspect.distances(query, usual[None]), has_query=False)
+    return Plan(aspect, query, sought)
+
+
+def _embedded(now: Snapshot, pictures: list[ImageSource], windows: bool) -> list:
+    """So that a new picture is encoded once."""
+    regions = [WHOLE, WINDOWS] if windows and now.settings.regions else [WHOLE]
+    rows = zip(*now.rows(pictures, regions), strict=True) if pictures else ()
+    return [Embedded(dict(zip(regions, each, strict=True))) for each in rows]
+
+
+def _of_whole(
+    now: Snapshot, asked: Query, marked: Shown | None
+) -> tuple[list[Aspect], list[scope.Scope]]:
+    """How far a hit is from the query or from the likes, if it has any, and the scopes to stay within."""
+    scopes = list(filter(None, [None if asked.told else said_scope(now, asked)]))
+    if asked.told or (asked.query is not None and not marked):
+        aspect, scopes = scope.unscoped(told(now, asked))
+        if asked.query is not None or not marked:
+            return [aspect], scopes
+    elif marked and marked.liked.any() and known_terms(now.fits):
+        aspect = from_shown(now.fits, marked).aspect
+    else:
+        return [], scopes
+    likes = now.reader.parts(marked.embeddings[marked.liked])
+    return [Aspect.of(FromLikes.of(aspect, likes))], scopes
+
+
+def _warn_if_outside(aspect: Aspect, query: Parts) -> None:
+    if not all(each.holds(query).all() for each in scope.unscoped(aspect)[1]):
+        warnings.warn(
+            "The aspect does not seem to apply to the query, so the hits are others that it does not "
+            "apply to; if it does, say what it is for with applies_to.",
+            stacklevel=2,
+        )
+
+
+def _in_parts(now: Snapshot, asked: Query, picture: ImageSource) -> tuple[Sought, list[Aspect]]:
+    """A hit should have the part, and with an aspect or words, that should be like the query's."""
+    if asked.focus:
+        sought, part = focused_part(now, picture, asked.focus)
+    else:
+        sought, part = boxed_part(now, picture, checked_box(asked.box))
+    if not (asked.focus or asked.told):
+        return sought, [Aspect.of(sought)]
+    term = AmongParts(scope.unscoped(told(now, asked))[0], part, sought, now.regions)
+    if (asked.aspect or asked.made) and all(isinstance(e, Mask) for _, e in term.aspect.terms):
+        raise InputError(
+            "A trained aspect is read from whole pictures, so it cannot compare parts; give a built-in "
+            "one, values or a column."
+        )
+    return sought, [Aspect.of(sought), Aspect.of(term)]

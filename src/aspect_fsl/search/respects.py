@@ -1,0 +1,216 @@
+"""The aspect that a search is told, whether by names, words or pictures, or by a saved search."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from aspect_fsl.aspects import scope
+from aspect_fsl.aspects.examples import examples_in, from_shown
+from aspect_fsl.aspects.fits import Fit
+from aspect_fsl.aspects.marks import leaning
+from aspect_fsl.aspects.saved import Saved
+from aspect_fsl.aspects.scope import Scope
+from aspect_fsl.aspects.values import from_values
+from aspect_fsl.model import reading
+from aspect_fsl.model.aspect import Aspect
+from aspect_fsl.model.spelling import fold
+from aspect_fsl.regions import WINDOW_BOXES
+from aspect_fsl.search import names
+from aspect_fsl.search.asking import Query
+from aspect_fsl.search.names import IN_WORDS, TRAINED, Taken
+from aspect_fsl.search.pairs import marked_in, shown_in
+from aspect_fsl.search.remaking import loaded
+from aspect_fsl.search.snapshot import Embedded, Snapshot
+from aspect_fsl.stores.batch import WHOLE, WINDOWS
+
+# What saved marks count for another query, beside the aspect that they refined.
+LEANING = 0.3
+
+
+class Named(NamedTuple):
+    """An aspect with what it was made from. It is the same object for as long as that is."""
+
+    aspect: Aspect
+    found: Taken
+    saved: Saved | None
+
+
+def named(now: Snapshot, name: str) -> Named:
+    found = names.told_of(now, name)
+    saved = names.saved_form(now, found)
+    return now.memory.get(
+        ("aspect", found),
+        (now.fits, saved),
+        lambda: Named(aspect_of(now, saved or found), found, saved),
+    )
+
+
+def aspect_of(now: Snapshot, part: Saved | Taken) -> Aspect:
+    if isinstance(part, Saved):
+        if "search" in part.definition:
+            return _for_any_query(now, restored(now, part))
+        return part.aspect(now.reader, now.sample.seen_by_gate)
+    if part.source == TRAINED:
+        return reading.from_name(now.reader, part.name)
+    return names.fit_of(now, part.name).aspect
+
+
+def combined(now: Snapshot, mix: reading.Names) -> Aspect:
+    return _mixed(now, mix, lambda name: named(now, name).aspect)
+
+
+def _mixed(now: Snapshot, mix: reading.Names, each: Callable[[str], Aspect]) -> Aspect:
+    if (name := sole(mix)) is not None:
+        return reading.combined(mix, each) if isinstance(mix, Mapping) else each(name)
+    scopes: list[Scope] = []
+
+    def inside(name: str) -> Aspect:
+        aspect, own = scope.unscoped(each(name))
+        scopes.extend(own if not isinstance(mix, Mapping) or mix[name] else ())
+        return aspect
+
+    return _within(now, reading.combined(mix, inside, lambda: now.sample.gallery), scopes)
+
+
+def sole(mix: reading.Names | None) -> str | None:
+    """The name, if there is just one."""
+    every = (
+        [mix]
+        if isinstance(mix, str)
+        else list(mix)
+        if isinstance(mix, Mapping | list | tuple)
+        else []
+    )
+    return every[0] if len(every) == 1 and isinstance(every[0], str) else None
+
+
+def _within(now: Snapshot, aspect: Aspect, scopes: list[Scope]) -> Aspect:
+    if not scopes:
+        return aspect
+    some = now.sample.parts[None, :256]
+    return scope.scoped(aspect, scopes, aspect.distances(some, some.map(lambda e: e.roll(1, 1))))
+
+
+def told(now: Snapshot, asked: Query) -> Aspect:
+    """With none it is plain similarity."""
+    if asked.values is not None:
+        return aspect_of(now, from_values(now.fits, asked.values, asked.applies_to))
+    if asked.made or asked.aspect:
+        aspect = asked.made or combined(now, asked.aspect or "")
+    elif shown := shown_in(now, asked):
+        aspect = from_shown(now.fits, shown).aspect
+    else:
+        aspect = now.reader.plain(now.sample.seen_by_gate)
+    said = said_scope(now, asked)
+    return _within(now, scope.unscoped(aspect)[0], [said]) if said else aspect
+
+
+def said_scope(now: Snapshot, asked: Query) -> Scope | None:
+    """The words of an aspect's values help to find it."""
+    if asked.scope or not asked.applies_to:
+        return asked.scope
+    found = (name := sole(asked.aspect)) and names.taken(now, name)
+    fit = names.fit_of(now, found.name) if found and found.source == IN_WORDS else None
+    words = fit.words if isinstance(fit, Fit) and len(fit.words.names) else None
+    vectors = words and words.values
+    return scope.said(now.sample, now.fits.vocabulary, asked.applies_to, vectors, words)
+
+
+def _for_any_query(now: Snapshot, own: Query) -> Aspect:
+    """Its marks count by the aspect that they show, and by the direction in which they lean."""
+    if not own.marks:
+        return told(now, own)
+    marked = marked_in(own, now.embed([*own.marks, *[own.query] * (own.query is not None)]))  # type: ignore[list-item]
+    if not own.told:
+        own = replace(own, made=from_shown(now.fits, marked).aspect)
+    aspect, scopes = scope.unscoped(told(now, own))
+    lean = leaning(now.sample.traits, now.reader.parts(marked.embeddings), marked.liked)
+    both = {"aspect": aspect, "lean": Aspect.of(lean)}
+    mixed = reading.combined(
+        {"aspect": 1, "lean": LEANING}, both.__getitem__, lambda: now.sample.gallery
+    )
+    return _within(now, mixed, scopes)
+
+
+def parts_of(now: Snapshot, saved: Saved) -> list[Saved | Taken]:
+    """The aspects that a saved search names. It holds its own copy of each that the user could change."""
+    return [
+        loaded(now, name, saved.tensors[f"part {place}"].numpy().tobytes())
+        if f"part {place}" in saved.tensors
+        else names.taken(now, name)
+        if source == TRAINED
+        else _in_words(now, name)
+        for place, (source, name, _) in enumerate(saved.definition["search"]["parts"])
+    ]
+
+
+def _in_words(now: Snapshot, name: str) -> Taken:
+    own = names.in_words(now, name + names.SEEN)
+    return Taken(IN_WORDS, own) if own else names.taken(now, name + names.SEEN, guess=False)
+
+
+def restored(now: Snapshot, saved: Saved) -> Query:
+    """A saved search as it was asked."""
+    search, parts = saved.definition["search"], parts_of(now, saved)
+    embeddings = saved.tensors["examples"].cpu()
+    windows = saved.tensors.get("windows", _no_windows(now, len(embeddings)))
+    pictures: list[Any] = [
+        Embedded({WHOLE: whole.numpy(), WINDOWS: own.numpy()}, hash, example)
+        for whole, own, hash, example in zip(
+            embeddings, windows, search["hashes"], examples_in(saved), strict=True
+        )
+    ]
+    weights = {str(place): each[2] for place, each in enumerate(search["parts"])}
+    made = _mixed(now, weights, lambda place: aspect_of(now, parts[int(place)])) if parts else None
+    return Query(
+        next((pictures[place] for place in search["query"]), None),
+        groups=[[pictures[place] for place in group] for group in search["groups"]],
+        **{
+            key: [pictures[place] for place in search[key]]
+            for key in ("examples", "like", "dislike")
+        },
+        **{key: search[key] for key in ("text", "where", "box", "focus", "applies_to")},
+        made=made,
+        scope=saved.scope(now.reader),
+    )
+
+
+def _no_windows(now: Snapshot, count: int) -> Tensor:
+    """Each then counts as the whole picture."""
+    shape = count, len(WINDOW_BOXES), now.reader.layout.meaning // 2 + 2
+    return torch.zeros(shape, dtype=torch.uint8)
+
+
+def recalled(now: Snapshot, asked: Query) -> Query:
+    """With what a saved search has beside its aspect. From its own query, that is its marks and its box."""
+    saved = names.saved_aspect(now, key := fold(sole(asked.aspect) or ""))
+    search = saved.definition.get("search", {}) if saved else {}
+    if not (saved and any(map(search.get, ("like", "dislike", "text", "where", "box", "focus")))):
+        return asked
+    # For the checks of its weight.
+    aspect = combined(now, asked.aspect or "")
+    own = now.memory.get(("restored", key), (now.fits, saved), lambda: restored(now, saved))
+    kept: dict[str, Any] = {"aspect": None, "text": asked.text or own.text}
+    if isinstance(asked.where, Mapping | None):
+        kept["where"] = {**(own.where or {}), **(asked.where or {})}
+    if not is_its_query(now, own, asked):
+        focus = asked.focus if asked.of_a_part or asked.query is None else own.focus
+        return replace(asked, **kept, focus=focus, made=aspect)
+    part, newer = asked if asked.of_a_part else own, now.hashes(asked.marks)
+    for key in ("like", "dislike"):
+        kept[key] = [*(e for e in getattr(own, key) if e.hash not in newer), *getattr(asked, key)]
+    if not asked.applies_to:
+        kept |= {"applies_to": own.applies_to, "scope": own.scope}
+    ways: dict[str, Any] = {key: getattr(own, key) for key in ("examples", "groups", "made")}
+    return replace(asked, **kept, **ways, box=part.box, focus=part.focus)
+
+
+def is_its_query(now: Snapshot, own: Query, asked: Query) -> bool:
+    if own.query is None or asked.query is None:
+        return own.query is asked.query
+    if (theirs := now.hashes([own.query])) and (ours := now.hashes([asked.query])):
+        return theirs == ours
+    return torch.allclose(*now.embed([own.query, asked.query]), atol=2e-3)

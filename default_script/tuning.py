@@ -62,12 +62,19 @@ def galleries(data: Path) -> Iterator[tuple[str, Catalog, list[str], int]]:
         2,
     )
 
-    products = [data / "fashion" / each for each in fashion.file_name]
-    faces = [data / "people-emoji" / each for each in emoji.file_name]
-    pools = [products, products, sorted((data / "materials").rglob("*.[jp][pn]g")), faces]
+    pools = pools_of(data)
     for number in range(GRIDS):
         catalog = grid(number, pools)
         yield "generated", catalog, list(catalog.table), 2
+
+
+def pools_of(data: Path) -> list[list[Path]]:
+    """The pictures that grids are made from by changing them."""
+    products, faces = (
+        [data / name / each for each in read_collection(data, name, in_sample=False).file_name]
+        for name in ("fashion", "people-emoji")
+    )
+    return [products, products, sorted((data / "materials").rglob("*.[jp][pn]g")), faces]
 
 
 def grid(number: int, pools: list[list[Path]]) -> Catalog:

@@ -64,6 +64,5 @@ def describe(
             found,
             lambda name: gallery.thumbnail(gallery.picture(name), SMALL),
             f"{gallery.folder.name}: {len(gallery):,} pictures",
-            gallery.config.background,
         )
         figures.save_figure(figure, plot)

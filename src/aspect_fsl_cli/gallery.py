@@ -95,6 +95,7 @@ def search(
 
     With no --aspect, --values, --example or --group it is plain similarity.
     """
+    from aspect_fsl.aspects.fits import LOOK
     from aspect_fsl.data.listing import check_output
     from aspect_fsl.ingest.thumbnails import SMALL
     from aspect_fsl.search.served import ServedIndex
@@ -135,7 +136,8 @@ def search(
         readings = [] if named or words else gallery.readings(query, examples, **shown)
     way = "examples" if examples else "groups" if sets else "marks"
     has_words = bool((examples or sets) and gallery.config.vocabulary)
-    note = aspect_note(next(iter(readings), None), has_words, named, words, way)
+    read = readings[0] if readings and readings[0] != LOOK else None
+    note = aspect_note(read, has_words, named, words, way)
 
     def subject(picture: str | None) -> str:
         part = f'"{focus}" in ' if focus else "the box in " if box else ""

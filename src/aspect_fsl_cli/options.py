@@ -43,7 +43,7 @@ Where = Annotated[
     list[str] | None,
     Option(
         metavar="COLUMN=VALUE",
-        help="Only pictures with a value, one of A,B, or in LOW..HIGH. An aspect serves as a column. Repeat it.",
+        help="Only a column's or an aspect's value, one of A,B, or in LOW..HIGH. Repeat it.",
     ),
 ]
 Classifier = Annotated[

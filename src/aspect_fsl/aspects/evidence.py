@@ -10,18 +10,18 @@ from torch.nn import functional as F
 
 from aspect_fsl.aspects.fits import LOOK, Fit, Fits
 from aspect_fsl.aspects.scope import Outside, Scope
-from aspect_fsl.model import gate, reading
+from aspect_fsl.model import gate
 from aspect_fsl.model.aspect import Aspect, Mask, Parts, Term
 from aspect_fsl.model.gallery import Gallery, unlearned
 from aspect_fsl.model.gate import Candidates, Evidence
 
 STATISTICS = 26
 # The kinds of term that the gate does not number. Its own start at 1 and end below these.
-WORDS, LOOKS, PLAIN, GATE = 0, 40, 41, 42
-KINDS = 43
+WORDS, LOOKS, PLAIN = 0, 40, 41
+KINDS = 42
 # Of the vocabulary, the clearest aspects that apply to so much of the collection are tried.
 MOST_WORDS, LEAST_SHARE = 24, 0.15
-FAR = 2.0
+FAR, LEAST_INSIDE = 2.0, 0.75
 # Of more pictures, so many give the pairs.
 MOST_PAIRED = 96
 DISLIKED = -1
@@ -97,6 +97,7 @@ class Known:
         terms = [Within(e.sharpened, e.scope) if e.scope else e.sharpened for e in words]
         self.names = [None, LOOK, *(each.name for each in words)]
         self.aspects = [self.reader.plain(gallery), *map(Aspect.of, [fits.look.sharpened, *terms])]
+        self.scopes = [None, None, *(each.scope for each in words)]
         self.kinds = [PLAIN, LOOKS, *[WORDS] * len(words)]
         about = [
             [
@@ -112,28 +113,25 @@ class Known:
         first, second = gallery.pair_places
         self.usual = torch.stack([(e[first] - e[second]).square().sum(dim=1) for e in points])
 
+    def names_for(self, shown: Shown) -> list[str | None]:
+        """An aspect that does not apply to the pictures may part them well, but is no reading of them."""
+        parts = self.reader.parts(shown.embeddings[shown.liked])
+        return [
+            None if scope and scope.holds(parts).float().mean() < LEAST_INSIDE else name
+            for name, scope in zip(self.names, self.scopes, strict=True)
+        ]
+
 
 class Terms:
-    """The known terms, and then those that are made from what is shown.
-
-    For examples that is the gate's aspect. For groups and marks it is the gate's terms: the thesis's
-    mask, the directions in which the groups' means differ, and the collection's axes.
+    """The known terms, and then those that are made from what is shown, as the model's gate makes them:
+    the thesis's mask, the directions in which the groups' means differ, and the collection's axes.
     """
 
     def __init__(self, known: Known, shown: Shown) -> None:
-        self.known, self.shown, reader, gallery = known, shown, known.reader, known.gallery
-        self.aspects, kinds, usual = list(known.aspects), list(known.kinds), [known.usual]
-        self.found: Candidates | None = None
-        if shown.way == Way.EXAMPLES:
-            self.aspects.append(reading.from_examples(reader, shown.embeddings, gallery))
-            usual.append(self.aspects[-1].distances(*gallery.pairs))
-            kinds.append(GATE)
-        else:
-            self.found = self._from_means(shown.means())
-            usual.append(self.found.usual(gallery)[0])
-            kinds += self.found.kinds.tolist()
-        self.usual = torch.cat(usual) + 1e-9
-        self.kinds = torch.tensor(kinds, device=self.usual.device)
+        self.known, self.shown = known, shown
+        self.found = self._from_means(shown.means())
+        self.usual = torch.cat([known.usual, self.found.usual(known.gallery)[0]]) + 1e-9
+        self.kinds = torch.cat([self.found.kinds.new_tensor(known.kinds), self.found.kinds])
 
     def _from_means(self, means: Tensor) -> Candidates:
         """Likes alone differ from the collection's mean."""
@@ -148,15 +146,18 @@ class Terms:
             mask = reader.traversal(learned[None, :, None], present)
         return gate.candidates(ways[None], present, [], Mask(mask), gallery.sizes, gallery)
 
-    def tables(self, parts: Parts) -> Tensor:
-        """Between each two of some pictures, as shares of the usual distance, (terms, N, N)."""
-        terms = [*self.aspects, *(self.found.terms if self.found else ())]
-        points = [each.points(parts[None])[0] for each in terms]
-        found = torch.stack([torch.cdist(each, each) for each in points])
-        if self.found:
-            along = (unlearned(parts) @ self.found.axes).T
-            found = torch.cat([found, along[:, :, None] - along[:, None]])
-        return found.square() / self.usual.mean(dim=1)[:, None, None]
+    def tables(self, parts: Parts, known: list[Tensor] | None = None) -> Tensor:
+        """Between each two of some pictures, as shares of the usual distance, (terms, N, N).
+
+        Args:
+            known: Their points under the known terms, if those are at hand.
+        """
+        points = known or [each.points(parts[None])[0] for each in self.known.aspects]
+        points = [*points, *(each.points(parts[None])[0] for each in self.found.terms)]
+        along = (unlearned(parts) @ self.found.axes).T
+        gaps = torch.stack([torch.cdist(each, each) for each in points])
+        gaps = torch.cat([gaps, along[:, :, None] - along[:, None]])
+        return gaps.square() / self.usual.mean(dim=1)[:, None, None]
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -185,10 +186,10 @@ class Terms:
     def weighted(self, weights: Tensor) -> Aspect:
         """From a weight for each term, in units of its usual distance."""
         weights = weights / self.usual.mean(dim=1)
-        each = zip(self.aspects, weights.tolist(), strict=False)
-        found = sum((aspect * weight for aspect, weight in each if weight), Aspect(()))
-        rest = weights[None, len(self.aspects) :]
-        return found + Aspect(self.found.weighted(rest)) if self.found else found
+        known, rest = weights.tensor_split([len(self.known.aspects)])
+        each = zip(self.known.aspects, known.tolist(), strict=True)
+        found = (aspect * weight for aspect, weight in each if weight)
+        return sum(found, Aspect(self.found.weighted(rest[None])))
 
 
 def _summary(ranks: Tensor, gaps: Tensor) -> list[Tensor]:

@@ -13,7 +13,9 @@ from aspect_fsl.model.reader import Reader
 from aspect_fsl.model.words import Values
 
 MAX_MARKS = 1000
-LIKE, DISLIKE, RIDGE = 1.0, -0.5, 0.05
+LIKE, DISLIKE = 1.0, -0.5
+# The penalty, and that where an aspect was read from the marks, and so has less to correct.
+RIDGE, RIDGE_AFTER_READING = 0.05, 0.3
 AXES = 256
 SHRINKAGE = 0.005
 
@@ -108,8 +110,8 @@ def leaning(traits: Traits, marked: Parts, liked: Tensor) -> Leaning:
     return Leaning(traits, _regressed(traits(marked[None])[0], torch.where(liked, LIKE, DISLIKE)))
 
 
-def _regressed(traits: Tensor, targets: Tensor) -> Tensor:
-    kernel = traits @ traits.T + RIDGE * torch.eye(len(traits), device=traits.device)
+def _regressed(traits: Tensor, targets: Tensor, ridge: float = RIDGE) -> Tensor:
+    kernel = traits @ traits.T + ridge * torch.eye(len(traits), device=traits.device)
     return torch.linalg.solve(kernel, targets) @ traits
 
 
@@ -138,11 +140,13 @@ class Scores(Term):
             priors.append((aspect, usual.mean(), span * len(aspects)))
         return cls(priors)
 
-    def with_marks(self, traits: Traits, query: Parts, marked: Parts, liked: Tensor) -> "Scores":
+    def with_marks(
+        self, traits: Traits, query: Parts, marked: Parts, liked: Tensor, ridge: float
+    ) -> "Scores":
         """So that a like scores about 1."""
         own = traits(marked)[0]
         lacking = torch.where(liked, LIKE, DISLIKE) - self._prior(query, marked)[0]
-        direction = _regressed(own, lacking)
+        direction = _regressed(own, lacking, ridge)
         hint = direction + (own[liked].mean(dim=0) if self.priors else 0)
         return replace(self, traits=traits, direction=direction, hint=hint)
 

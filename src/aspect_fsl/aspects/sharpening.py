@@ -1,6 +1,7 @@
 """A term whose words are sharpened by the pictures: each moves to the mean of its neighbours."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -57,10 +58,14 @@ class Sharpened(Term):
     def rough(self, parts: Parts) -> Tensor:
         return self._joined(parts) @ self.axes
 
+    @cached_property
+    def _lengths(self) -> Tensor:
+        return self.anchors.square().sum(dim=1)
+
     def neighbours(self, rough: Tensor) -> "Neighbours":
         count = min(NEIGHBOURS, len(self.anchors) // PICTURES_PER_NEIGHBOUR + 2)
-        flat, lengths = rough.flatten(0, -2), self.anchors.square().sum(dim=1)
-        gaps = torch.addmm(lengths, flat, self.anchors.T, alpha=-2)
+        flat = rough.flatten(0, -2)
+        gaps = torch.addmm(self._lengths, flat, self.anchors.T, alpha=-2)
         gaps, places = gaps.topk(count + 1, largest=False)
         gaps = gaps + flat.square().sum(dim=1, keepdim=True)
         weights = (-gaps / REACH).exp() * ((gaps[:, -1:] - gaps) / FADE).clamp(max=1)

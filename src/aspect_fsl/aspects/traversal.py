@@ -9,14 +9,16 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from aspect_fsl.aspects import evidence
-from aspect_fsl.aspects.evidence import Known, Shown, Terms
-from aspect_fsl.aspects.fits import Fits
+from aspect_fsl.aspects.evidence import Known, Shown, Terms, Way
+from aspect_fsl.aspects.fits import LOOK, Fits
 from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.gate import GateNetwork
 
 WEIGHTS = Path(__file__).with_name("traversal.safetensors")
 # A term with less of the weight is not worth computing. A known one costs more than an axis.
-LEAST_SHARE, LEAST_KNOWN = 0.002, 0.02
+LEAST_SHARE, LEAST_KNOWN, MOST_KNOWN = 0.004, 0.02, 4
+# Where the chosen terms disagree with each other, the looks get DOUBT (1 - agreement) ** DOUBT_POWER.
+DOUBT, DOUBT_POWER = 16.0, 6
 # A named term is a reading if it agrees so well with the whole, or has this share of the named terms'
 # weight and agrees a little. It repeats a likelier reading that it agrees with so well.
 AGREES, SHARE, AGREES_A_LITTLE, REPEATS = 0.7, 0.08, 0.3, 0.6
@@ -53,10 +55,16 @@ def known_terms(fits: Fits) -> Known | None:
 def read(known: Known, shown: Shown, network: GateNetwork | None = None) -> Read:
     terms = Terms(known, shown)
     weights = (network or shipped(terms.usual.device))(terms.evidence)[0]
-    shares = weights / weights.sum()
+    shares, agreement = weights / weights.sum(), terms.evidence.agreement[0]
+    if shown.way != Way.MARKS:
+        shares[known.names.index(LOOK)] += DOUBT * (1 - shares @ agreement @ shares) ** DOUBT_POWER
+        shares /= shares.sum()
     kept = shares >= LEAST_SHARE
-    kept[: len(terms.aspects)] &= shares[: len(terms.aspects)] >= LEAST_KNOWN
-    readings = _readings(known.names, shares, terms.evidence.agreement[0])
+    named = shares[1 : len(known.aspects)]
+    kept[1 : len(known.aspects)] = named >= named.topk(min(MOST_KNOWN, len(named))).values[
+        -1
+    ].clamp(min=LEAST_KNOWN)
+    readings = _readings(known.names_for(shown), shares, agreement)
     return Read(Aspect(terms.weighted(shares * kept).terms, next(iter(readings), None)), readings)
 
 

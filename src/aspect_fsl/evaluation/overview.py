@@ -22,7 +22,6 @@ def overview_figure(
     aspects: Sequence[dict[str, Any]],
     picture: Callable[[str], bytes],
     title: str,
-    background: Sequence[int],
 ) -> Figure:
     """For each of `Index.discover`'s aspects, its values as four typical pictures each."""
     shown = [each["values"][: COLUMNS * MOST_ROWS] for each in aspects]
@@ -46,7 +45,7 @@ def overview_figure(
             axes = figure.add_axes(
                 (left / width, 1 - (own + side) / height, side / width, side / height)
             )
-            axes.imshow(_mosaic(list(map(picture, aspect["typical"][value][:4])), background))
+            axes.imshow(_mosaic(list(map(picture, aspect["typical"][value][:4]))))
             axes.set_axis_off()
             caption = f"{value}\N{NO-BREAK SPACE}({aspect['counts'][value]:,})"
             write(left, own + side + 0.05, textwrap.fill(caption, 21, max_lines=3), size=9)
@@ -60,10 +59,10 @@ def _heading(aspect: dict[str, Any], shown: int) -> str:
     return f"{aspect['name']}: {values}" + (f"; none fits {without:,} pictures" if without else "")
 
 
-def _mosaic(pictures: list[bytes], background: Sequence[int]) -> np.ndarray:
+def _mosaic(pictures: list[bytes]) -> np.ndarray:
     sheet = np.full((2 * SIDE + GAP, 2 * SIDE + GAP, 3), 255, np.uint8)
     for place, each in enumerate(pictures):
         top, left = (SIDE + GAP) * np.array(divmod(place, 2))
-        square = ImageOps.fit(read_scaled(each, 3 * SIDE, background), (SIDE, SIDE))
+        square = ImageOps.fit(read_scaled(each, 3 * SIDE), (SIDE, SIDE))
         sheet[top : top + SIDE, left : left + SIDE] = square
     return sheet

@@ -9,7 +9,7 @@ from torch import Tensor
 from aspect_fsl.aspects import scope
 from aspect_fsl.aspects.evidence import Shown
 from aspect_fsl.aspects.examples import from_shown
-from aspect_fsl.aspects.marks import FromLikes, Scores
+from aspect_fsl.aspects.marks import RIDGE, RIDGE_AFTER_READING, FromLikes, Scores
 from aspect_fsl.aspects.parts import AmongParts, Sought, by_words
 from aspect_fsl.aspects.text import from_text
 from aspect_fsl.aspects.traversal import known_terms
@@ -69,10 +69,9 @@ def planned(now: Snapshot, asked: Query) -> Plan:
     usual = now.regions.sample[0] if sought else sample.parts
     if marked:
         parts = now.parts([*marks, own] if own else marks, bool(sought))[None]
-        scores = Scores.of(aspects, query, usual).with_marks(
-            sample.traits, query, parts, marked.liked
-        )
-        aspect = Aspect.of(scores)
+        ridge = RIDGE_AFTER_READING if not asked.told and known_terms(now.fits) else RIDGE
+        scores = Scores.of(aspects, query, usual)
+        aspect = Aspect.of(scores.with_marks(sample.traits, query, parts, marked.liked, ridge))
     else:
         aspect = aspects[0] if len(aspects) == 1 else Aspect.of(Scores.of(aspects, query, usual))
     if scopes:

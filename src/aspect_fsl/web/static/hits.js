@@ -50,11 +50,12 @@ async function found(state, signal) {
   const asked = request(state);
   if (!(asked.query || asked.text || asked.like.length || asked.aspect)) return empty("Choose a picture under Browse, or type some words above.");
   const [answer, [read, ...others]] = await Promise.all([ask("search", { body: asked, signal }), readings(asked, signal)]);
+  const named = read === "look" ? null : read;
   const choose = (name) => h("button", { onclick: () => change({ ...NO_ASPECT, aspect: { [name]: 1 } }) }, name);
   const names = answer.hits.map((each) => each.file_name).filter((name) => name !== state.query).slice(0, asked.top_k - 1);
   const more = answer.hits.length === asked.top_k && asked.top_k < 1000;
   return [
-    h("h1", { "aria-live": "polite" }, heading(state, asked, read)),
+    h("h1", { "aria-live": "polite" }, heading(state, asked, named)),
     asked.examples && others.length > 0 && h("div.line", {}, h("span.soft", {}, "Your examples also fit"), others.map(choose)),
     (answer.warnings ?? []).map((text) => h("p.error", {}, text)),
     state.examples.length === 1 && h("p.error", {}, "One example shows no difference. Pick another."),

@@ -49,7 +49,14 @@ def large_index(data, model, path, count):
     if (path / "index.json").exists():
         return Index(path)
     catalog = read_folder(data / "fashion", source=TableFile(data / "fashion/styles.csv", "id"))
-    real, numbers = embed_features(model, encode(model, catalog)), np.arange(count)
+    (
+        index := index_around(embed_features(model, encode(model, catalog)), model, path, count)
+    ).define("hue", values=COLOURS)
+    return index
+
+
+def index_around(real, model, path, count):
+    numbers = np.arange(count)
     hashes, encoder = np.random.default_rng(0).integers(2**63, size=count), new_encoder(model, None)
     settings = Settings(
         *(encoder.identity, encoder.precision, encoder.half, encoder.stored, "no-pictures"),
@@ -70,5 +77,4 @@ def large_index(data, model, path, count):
     )
     with (store := store_at(path)).building(overwrite=False):
         store.append(lambda _: batch)
-    (index := Index(path)).define("hue", values=COLOURS)
-    return index
+    return Index(path)

@@ -1,8 +1,9 @@
-"""Every way of searching ordinary photos, by `aspect-fsl evaluate`, beside the simple methods."""
+"""The ways to search ordinary photos by a query, by `aspect-fsl evaluate`, beside the simple methods."""
 
 import argparse
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 import samples
@@ -10,16 +11,34 @@ from common import finish
 from galleries import as_catalog, as_index, read_collection
 
 from aspect_fsl import build_index, default_model
-from aspect_fsl.data.joining import CORNERS
 from aspect_fsl.evaluation.index_report import evaluate_index
 
 QUERIES = 200
-# Nothing that ships was trained or tuned on these.
-UNSEEN = {
+# Nothing that ships was trained on these.
+PHOTOS = {
     "pacs": ["style", "object"],
     "actions": ["action"],
     "grocery": ["kind", "brand", "flavour"],
 }
+EIGHT = PHOTOS | {"fashion": ["articleType", "baseColour"]}
+# Their settings were chosen with the labels of half of those photos, so only the others are queries.
+TUNED = ["plain", "name", "examples", "groups", "marks"]
+
+
+def is_test(name, rows):
+    return rows.file_name.map(lambda each: name not in PHOTOS or zlib.crc32(each.encode()) % 2 == 1)
+
+
+def bare_index(data, name, work):
+    """Where the index lies, and the rows that it is tested against."""
+    if name in PHOTOS:
+        if not (work / name).exists():
+            build_index(data / name, work / name, precision="fp32", regions=False)
+        return work / name, samples.read_table(data, name)
+    rows = read_collection(data, name, in_sample=True)
+    if not (work / name).exists():
+        as_index(as_catalog(data, name, rows), default_model(), work / name)
+    return work / name / "index", rows
 
 
 def evaluated(index, rows, **options):
@@ -30,40 +49,26 @@ def evaluated(index, rows, **options):
     return found
 
 
-def measure(data, work):
-    model, found = default_model(), {}
-    for name, aspects in UNSEEN.items():
-        build_index(data / name, work / name, model=model)
-        holdout = "product" if name == "grocery" else None
-        rows = samples.read_table(data, name)
-        found[name] = evaluated(work / name, rows, aspects=aspects, holdout=holdout)
-    with tempfile.TemporaryDirectory() as folder:
-        rows = read_collection(data, "fashion", in_sample=True)
-        as_index(as_catalog(data, "fashion", rows), model, Path(folder))
-        found["fashion"] = evaluated(
-            Path(folder, "index"),
-            rows[["file_name", "articleType", "baseColour"]],
-            by=["plain", "values", "examples", "marks", "labels"],
-        )
-    build_index(data / "coco", work / "coco", model=model)
-    objects, found["coco"] = samples.objects(data), {"class": {}}
-    asked = {
-        "text": objects["class"].isin(samples.text_queries(objects, test=True)),
-        "box": objects.index.isin(samples.box_queries(objects, test=True).index),
-    }
-    for way, tested in asked.items():
-        rows = objects[["file_name", "class", *CORNERS]].assign(split="")
-        rows.loc[tested, "split"] = "test"
-        found["coco"]["class"] |= evaluated(work / "coco", rows, by=[way])["class"]
-    return found
+def measure(data, name, work):
+    index, rows = bare_index(data, name, work)
+    options = {"aspects": EIGHT[name], "holdout": "product" if name == "grocery" else None}
+    split = rows.assign(split=is_test(name, rows).map({True: "test", False: ""}))
+    tuned = evaluated(index, split, by=TUNED, **options)
+    others = evaluated(index, rows, by=["values", "labels"], **options)
+    return {column: tuned[column] | others[column] for column in tuned}
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def arguments(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="holds the collections; see docs/results.md")
     parser.add_argument(
         "--keep", type=Path, help="a folder to keep the indexes in, for the next run"
     )
-    args = parser.parse_args()
+    return parser.parse_args()
+
+
+if __name__ == "__main__":
+    args = arguments(__doc__)
     with tempfile.TemporaryDirectory() as folder:
-        finish({"collections": measure(args.data, args.keep or Path(folder))})
+        work = args.keep or Path(folder)
+        finish({"collections": {name: measure(args.data, name, work) for name in EIGHT}})

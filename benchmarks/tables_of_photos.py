@@ -2,21 +2,25 @@
 
 from statistics import mean
 
-from tabulating import cell, saved, table
+from tabulating import cell, columns, saved, table
 
 WAYS = {
     "plain": "plain similarity",
+    "name": "a name alone",
     "values": "typed values",
     "examples": "four examples",
+    "groups": "four groups of two",
     "marks": "twenty marks",
     "labels": "labels on half",
 }
-UNSEEN = ("pacs", "actions", "grocery")
+PHOTOS = ("pacs", "actions", "grocery")
 HEADER = ["chance", "stock SigLIP", "strongest simple method", "ours", "our lead"]
 
 
 def _scores(way, names):
-    found = saved("photos")["figures"]["collections"]
+    found = saved("text_and_boxes" if way in ("text", "box") else "photos")["figures"][
+        "collections"
+    ]
     return [ways[way] for name in names for ways in found[name].values()]
 
 
@@ -49,14 +53,14 @@ def _cells(scores):
     ]
 
 
-def _unseen():
-    found = {f"like this photo, by {title}": _scores(way, UNSEEN) for way, title in WAYS.items()}
-    found["a value, as text"] = _scores("text", UNSEEN)
+def _of_photos():
+    found = {f"like this photo, by {title}": _scores(way, PHOTOS) for way, title in WAYS.items()}
+    found["a value, as text"] = _scores("text", PHOTOS)
     return found
 
 
 def headline():
-    found = _unseen() | {
+    found = _of_photos() | {
         "an object in a scene, by text": _scores("text", ["coco"]),
         "an object in a scene, by a box": _scores("box", ["coco"]),
     }
@@ -68,14 +72,14 @@ def headline():
 
 
 def photos():
-    groups = {"six unseen aspects": UNSEEN, "all eight, with fashion": (*UNSEEN, "fashion")}
+    groups = {"six photo aspects": PHOTOS, "all eight, with fashion": (*PHOTOS, "fashion")}
     rows = [
         [f"{group}: {title}", *_cells(_scores(way, names))]
         for group, names in groups.items()
         for way, title in WAYS.items()
     ]
-    rows.insert(len(WAYS), ["six unseen aspects: text", *_cells(_scores("text", UNSEEN))])
-    return table(["MAP", *HEADER], rows, "photos")
+    rows.insert(len(WAYS), ["six photo aspects: text", *_cells(_scores("text", PHOTOS))])
+    return table(["MAP", *HEADER], rows, "photos", "text_and_boxes")
 
 
 def photos_by_aspect():
@@ -84,7 +88,6 @@ def photos_by_aspect():
         + [cell([_row([ways[way]])[place] for place in (4, 2)]) for way in WAYS]
         for name, columns in saved("photos")["figures"]["collections"].items()
         for column, ways in columns.items()
-        if name != "coco"
     ]
     return table(["ours / strongest simple method", "chance", *WAYS.values()], rows)
 
@@ -96,4 +99,63 @@ def parts():
     rows += [
         [f"pairs, by the colour {title}", *_cells([pairs[way]])] for way, title in titles.items()
     ]
-    return table(["MAP", *HEADER], rows, "photos", "pairs")
+    return table(["MAP", *HEADER], rows, "text_and_boxes", "pairs")
+
+
+def discovery():
+    keys = "chance", "k_means", "k_means_told", "ours"
+    found = {
+        f"{name} {column}": each
+        for name, own in saved("finding")["figures"]["discovery"].items()
+        for column, each in own["columns"].items()
+    }
+    rows = [
+        [name, *columns(each, *keys), f"{each['as']}, {each['values']} for {each['true_values']}"]
+        for name, each in found.items()
+    ]
+    for title, but in {"mean": "", "mean without flavour": "grocery flavour"}.items():
+        kept = [each for name, each in found.items() if name != but]
+        rows.append([title, *(cell(mean(each[key] for each in kept)) for key in keys), ""])
+    header = [
+        "mutual information",
+        "chance",
+        "k-means",
+        "k-means, told k",
+        "ours",
+        "found as, values",
+    ]
+    return table(header, rows, "finding")
+
+
+def scopes():
+    found = saved("finding")["figures"]["scopes"]
+    rows = [[name, *columns(each, "has", "lacks")] for name, each in found.items()]
+    return table(["", "has it, and gets a label", "lacks it, and gets none"], rows)
+
+
+def finding_speed():
+    found = saved("finding")["figures"]
+    ours, gate = (found["reading"][key] for key in ("ours", "gate"))
+    rows = [
+        [
+            f"{title} search by four examples among 1,000 pictures, ms",
+            *(f"{e[key]:.0f}" for e in (ours, gate)),
+        ]
+        for title, key in {"the first": "first_ms", "a later": "next_ms"}.items()
+    ]
+    rows.append(["`describe` on 100,000 pictures, s", cell(found["describe_seconds"]), ""])
+    return table(["", "ours", "with the gate alone"], rows, "finding")
+
+
+def left_out():
+    def ours(found, way):
+        return 100 * mean(each[way]["methods"]["ours"]["map"] for each in found.values())
+
+    rows = []
+    for name, found in saved("left_out")["figures"]["collections"].items():
+        for way in ("examples", "groups", "marks"):
+            chance, _, rival, *_ = _row([each[way] for each in found["shipped"].values()])
+            figures = chance, rival, ours(found["left_out"], way), ours(found["shipped"], way)
+            rows.append([f"{name}: {WAYS[way]}", *map(cell, figures)])
+    header = ["MAP", "chance", "strongest simple method", "trained without it", "shipped"]
+    return table(header, rows, "left_out")

@@ -52,6 +52,7 @@ def workplace(hub, random_backbone, worded, toys, tmp_path, monkeypatch):
     for colour in ("red", "green", "blue"):
         shutil.copy(toy(toys, colour, "large"), f"{colour}.png")
     shutil.copy(toy(toys), "query.png")
+    shutil.copy(toy(toys, "green", side="right"), "lime.png")
     Path("shop/images").mkdir(parents=True)
     rows = pd.read_csv(toys / "metadata.csv")[::3].assign(id=range(15970, 16030))
     for name, id in zip(rows.file_name, rows.id, strict=True):
@@ -70,6 +71,14 @@ def test_the_readme_and_the_search_page_run(workplace, trained, command, capsys)
     assert Path("hits.png").exists()
     run_page("docs/search.md", command, skip=["a.png", "tasks.jsonl", "--backbone"])
     assert "\ncolour\n" in capsys.readouterr().out
+
+
+def test_the_page_on_aspects_runs(workplace, command):
+    run_page("docs/aspects.md", command)
+    Path("mine.toml").write_text(blocks("docs/aspects.md", "toml")[0])
+    command(*shlex.split(blocks("docs/aspects.md", "text")[0])[1:])
+    assert Path("overview.png").exists()
+    assert Index("photos-index").aspects()["heel type"]["source"] == "vocabulary"
 
 
 def test_the_page_on_evaluating_an_index_runs(workplace, command):

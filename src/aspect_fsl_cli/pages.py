@@ -220,7 +220,8 @@ def app(
     index = str(folder) if folder and is_index(folder) else index
     if index and vocabulary:
         raise BadParameter("add a vocabulary to an index with aspect-fsl index --vocabulary.")
-    source, entries = TableFile.given(table, file_column), vocabulary and read_entries(vocabulary)
+    source = TableFile.given(table, file_column)
+    entries = read_entries(vocabulary) if vocabulary else None
     asked = asked_model(model, backbone, image_size, device)
     loaded = placed_model(asked, device) if asked else None
     if loaded and not model:

@@ -70,7 +70,8 @@ def test_a_saved_aspect_outlives_updates_and_another_model(
     assert Index(path).search(QUERY, aspect="where") == spoken.search(QUERY, values=list(SIDES))
     (gallery / "red-large-left-0-0.png").unlink()
     updated = build_index(gallery, path)
-    assert updated.aspects() == {
+    assert (known := updated.aspects()).pop("look")["source"] == "discovered"
+    assert known == {
         "where": {"source": "saved", "values": list(SIDES)},
         "side": {"source": "saved", "values": []},
         "colour": {"source": "built-in", "values": list(COLOURS)},

@@ -38,7 +38,8 @@ def test_discovery_finds_each_aspect_once_with_its_counts(spoken):
         assert all(value in own for value, typical in each["typical"].items() for own in typical)
 
 
-def test_a_model_with_no_words_finds_groups(index):
+def test_a_model_with_no_words_finds_groups(toys, trained, tmp_path):
+    index = build_index(toys / "images", tmp_path / "index", model=trained)
     (found,) = index.discover()
     groups = index.label(found["name"]).groupby("value").file_name.agg(list)
     assert groups.map(len).to_dict() == found["counts"]

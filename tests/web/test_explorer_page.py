@@ -73,8 +73,14 @@ def test_a_folder_is_browsed_searched_taught_and_sorted(
     first = names(hits)[0]
     hits.get_by_role("button", name="Less like").first.click()
     expect(hits.get_by_role("heading")).to_contain_text("refined by 1 mark")
-    assert first not in names(hits)
-    page.get_by_role("button", name="Undo").click()
+    assert first not in (refined := names(hits))
+    page.get_by_label("Name to save it under").fill("Refined")
+    page.get_by_role("button", name="Save").click()
+    expect(hits.get_by_role("heading")).to_have_text("Alike in refined")
+    assert names(hits) == refined
+    page.go_back()
+    expect(hits.get_by_role("heading")).to_contain_text("refined by 1 mark")
+    page.go_back()
     expect(hits.get_by_role("heading")).to_have_text("Alike in side")
 
     page.get_by_role("link", name="Pick examples").click()

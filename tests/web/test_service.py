@@ -44,6 +44,25 @@ def png(size):
     return {"base64": base64.b64encode(file.getvalue()).decode()}
 
 
+def test_groups_readings_discovery_and_saved_marks_go_over_http(client, place):
+    index = Index(place)
+    groups = [
+        [f"images/{each}-small-left-0-0.png", f"images/{each}-large-right-1-0.png"]
+        for each in COLOURS
+    ]
+    asked = {"query": QUERY, "groups": groups, "dislike": groups[0][:1]}
+    hits = client.post("/search", json=asked).json()["hits"]
+    assert [hit["file_name"] for hit in hits] == [hit["file_name"] for hit in index.search(**asked)]
+    form = {"groups": (None, json.dumps(groups))}
+    assert client.post("/readings", files=form).json()["readings"][0] == "colour"
+    assert client.get("/discover").json()["aspects"] == index.discover()
+    assert client.put("/aspects/mine", json=asked, headers=WRITE).is_success
+    again = client.post("/search", json={"query": QUERY, "aspect": "mine"}).json()["hits"]
+    assert [hit["file_name"] for hit in again] == [hit["file_name"] for hit in hits]
+    refused = client.post("/search", json={"query": QUERY, "groups": [groups[0], [None, QUERY]]})
+    assert "each picture in groups" in refused.json()["detail"]
+
+
 def test_many_clients_get_pythons_hits(client, place):
     index = Index(place)
     searches = [

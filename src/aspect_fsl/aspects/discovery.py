@@ -41,12 +41,11 @@ def discovered(fits: Fits) -> list[Fit | Look]:
 
 def _clear(fits: Fits) -> Iterator[Fit | Look]:
     sharp = fits.sharp(LEAST_SHARE)
-    # Only the world's vectors are whole. A model's own say how values differ, and no more.
-    best = max((each.closeness for each in sharp), default=0) if fits.vocabulary.world else 0
-    found = {}
+    # A model's own vectors say only how values differ, so their clarity has to serve.
+    scores = {each: each.closeness if fits.vocabulary.world else each.clarity for each in sharp}
+    best, found = max([*scores.values(), 1e-9]), {}
     for fit in sharp:
-        closeness = fit.closeness / best if best > 0 else 1.0
-        closeness -= HANDICAP * bool(fit.scope) * (closeness < 1)
+        closeness = scores[fit] / best - HANDICAP * bool(fit.scope) * (scores[fit] < best)
         closeness = max(closeness, CLOSE) if fit.name in fits.vocabulary.own else closeness
         if closeness < LEAST_CLOSENESS or fit.is_wordless:
             continue

@@ -15,7 +15,8 @@ from aspect_fsl.model.aspect import Aspect, Mask, Parts, Term
 from aspect_fsl.model.gallery import Gallery, unlearned
 from aspect_fsl.model.gate import Candidates, Evidence
 
-STATISTICS = 26
+# How many there are, and the place of the one that says how well a term parts the pairs.
+STATISTICS, PARTED = 26, 14
 # The kinds of term that the gate does not number. Its own start at 1 and end below these.
 WORDS, LOOKS, PLAIN = 0, 40, 41
 KINDS = 42

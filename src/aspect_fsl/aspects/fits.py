@@ -108,7 +108,7 @@ class Fit:
     def as_words(self) -> Values:
         if self.is_sharp:
             return Values.of(self.words.values[self.kept], self.own)
-        return Values.of(self.words.values, self.sample.gallery and self.sample.parts)
+        return Values.of(self.words.values, self.sample.parts if self.sample.gallery else None)
 
     @cached_property
     def likely(self) -> Tensor:

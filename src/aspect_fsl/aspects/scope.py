@@ -130,7 +130,8 @@ def inferred(
     """That of the vocabulary's aspect with such values, or else the kinds of picture that they fit."""
     if not (vocabulary.world and sample.gallery and sample.reader.is_untrained):
         return None
-    if known := vocabulary.resembling(values):
+    # Every picture is of some kind, but it need not be one of a few that are typed.
+    if (known := vocabulary.resembling(values)) and known is not vocabulary.words.get("kind"):
         if not len(known.things):
             return None
         scope = of_things(sample, vocabulary, known.things, vectors)

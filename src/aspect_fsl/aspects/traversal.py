@@ -12,16 +12,16 @@ from aspect_fsl.aspects import evidence
 from aspect_fsl.aspects.evidence import Known, Shown, Terms, Way
 from aspect_fsl.aspects.fits import LOOK, Fits
 from aspect_fsl.model.aspect import Aspect
-from aspect_fsl.model.gate import GateNetwork
+from aspect_fsl.model.gate import Evidence, GateNetwork
 
 WEIGHTS = Path(__file__).with_name("traversal.safetensors")
 # A term with less of the weight is not worth computing. A known one costs more than an axis.
 LEAST_SHARE, LEAST_KNOWN, MOST_KNOWN = 0.004, 0.02, 4
 # Where the chosen terms disagree with each other, the looks get DOUBT (1 - agreement) ** DOUBT_POWER.
 DOUBT, DOUBT_POWER = 16.0, 6
-# A named term is a reading if it agrees so well with the whole, or has this share of the named terms'
-# weight and agrees a little. It repeats a likelier reading that it agrees with so well.
-AGREES, SHARE, AGREES_A_LITTLE, REPEATS = 0.7, 0.08, 0.3, 0.6
+# A named term is a reading if it agrees well with the whole. A little is enough if it has this share of
+# the named terms' weight, or parts the pairs well. It repeats a likelier one that it agrees with so well.
+AGREES, AGREES_A_LITTLE, SHARE, PARTS_WELL, REPEATS = 0.7, 0.4, 0.08, 1.8, 0.6
 MOST_READINGS = 4
 
 
@@ -64,16 +64,19 @@ def read(known: Known, shown: Shown, network: GateNetwork | None = None) -> Read
     kept[1 : len(known.aspects)] = named >= named.topk(min(MOST_KNOWN, len(named))).values[
         -1
     ].clamp(min=LEAST_KNOWN)
-    readings = _readings(known.names_for(shown), shares, agreement)
+    readings = _readings(known.names_for(shown), shares, terms.evidence)
     return Read(Aspect(terms.weighted(shares * kept).terms, next(iter(readings), None)), readings)
 
 
-def _readings(names: list[str | None], shares: Tensor, agreement: Tensor) -> list[str]:
+def _readings(names: list[str | None], shares: Tensor, seen: Evidence) -> list[str]:
+    """The looks agree with everything, so they never stand in for an aspect that has words."""
+    agreement, parts = seen.agreement[0], seen.statistics[0, :, evidence.PARTED] >= PARTS_WELL
     with_whole = (agreement @ shares / ((shares @ agreement @ shares).sqrt() + 1e-9)).tolist()
-    own = (shares[: len(names)] / shares[: len(names)].sum()).tolist()
+    own = (shares[: len(names)] / (shares[: len(names)].sum() + 1e-9)).tolist()
     found: dict[int, str] = {}
     for place in sorted(range(len(names)), key=lambda each: -own[each] - with_whole[each]):
-        fits = with_whole[place] >= (AGREES_A_LITTLE if own[place] >= SHARE else AGREES)
-        if (name := names[place]) and fits and all(agreement[place, e] < REPEATS for e in found):
+        least = AGREES_A_LITTLE if own[place] >= SHARE or parts[place] else AGREES
+        is_new = all(agreement[place, each] < REPEATS for each in found if names[each] != LOOK)
+        if (name := names[place]) and with_whole[place] >= least and is_new:
             found[place] = name
     return list(found.values())[:MOST_READINGS]

@@ -64,5 +64,5 @@ def _mosaic(pictures: list[bytes]) -> np.ndarray:
     for place, each in enumerate(pictures):
         top, left = (SIDE + GAP) * np.array(divmod(place, 2))
         square = ImageOps.fit(read_scaled(each, 3 * SIDE), (SIDE, SIDE))
-        sheet[top : top + SIDE, left : left + SIDE] = square
+        sheet[top : top + SIDE, left : left + SIDE] = np.asarray(square)
     return sheet

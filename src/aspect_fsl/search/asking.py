@@ -54,7 +54,8 @@ class Query:
         ):
             raise InputError("Give the groups as lists of images, such as [[a1, a2], [b1, b2]].")
         asked["groups"] = list(map(list, groups or ()))
-        return cls(query, **asked | {"applies_to": phrases(asked.get("applies_to"), "applies_to")})
+        asked["applies_to"] = phrases(asked.get("applies_to"), "applies_to")
+        return cls(query, **asked)
 
     def __post_init__(self) -> None:
         check_examples(len(self.examples))

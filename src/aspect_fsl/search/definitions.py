@@ -20,6 +20,7 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.search import names, respects
 from aspect_fsl.search.asking import Query
+from aspect_fsl.search.pairs import marked_in, shown_in
 from aspect_fsl.search.rows import Column
 from aspect_fsl.search.snapshot import Embedded, Snapshot
 from aspect_fsl.stores.batch import WHOLE, WINDOWS
@@ -43,6 +44,10 @@ def defined(
         )
     if asked.box is not None and asked.query is None:
         raise InputError("A box is a part of a query; give that picture too.")
+    # For their checks, while the pictures have names.
+    shown_in(now, asked)
+    if asked.marks:
+        marked_in(asked, now.embed(asked.marks))
     if own:
         asked = replace(asked, values=None, applies_to=())
         saved = _as_search(now, asked, [(names.SAVED, name, 1.0, own)])
@@ -52,7 +57,7 @@ def defined(
     respects.aspect_of(now, saved)
     if asked.text or asked.focus:
         reading.encode_words(now.reader, [each for each in (asked.text, asked.focus) if each])
-    return replace(saved, quality=own and own.quality)
+    return replace(saved, quality=own.quality if own else None)
 
 
 def _with_values(

@@ -1,6 +1,5 @@
 """The one distance that a search's aspect, part, text and marks make together."""
 
-import warnings
 from typing import NamedTuple
 
 import torch
@@ -51,14 +50,14 @@ def planned(now: Snapshot, asked: Query) -> Plan:
         (own,) = _embedded(now, [shown], bool(asked.text and asked.marks))
         query = now.parts([own])[None]
     if own and not (asked.marks or asked.text):
-        _warn_if_outside(aspect := told(now, asked), query)
-        return Plan(aspect, query, None)
+        return Plan(told(now, asked), query, None)
     marks = _embedded(now, asked.marks, in_parts or bool(asked.text))
     marked = None
     if marks:
         marked = marked_in(asked, now.embed([*marks, own] if own else marks))
+    scopes: list[scope.Scope] = []
     if picture is not None and in_parts:
-        (sought, aspects), scopes = _in_parts(now, asked, picture), []
+        sought, aspects = _in_parts(now, asked, picture)
     else:
         aspects, scopes = _of_whole(now, asked, marked)
     if asked.text and now.settings.regions:
@@ -101,15 +100,6 @@ def _of_whole(
         return [], scopes
     likes = now.reader.parts(marked.embeddings[marked.liked])
     return [Aspect.of(FromLikes.of(aspect, likes))], scopes
-
-
-def _warn_if_outside(aspect: Aspect, query: Parts) -> None:
-    if not all(each.holds(query).all() for each in scope.unscoped(aspect)[1]):
-        warnings.warn(
-            "The aspect does not seem to apply to the query, so the hits are others that it does not "
-            "apply to; if it does, say what it is for with applies_to.",
-            stacklevel=2,
-        )
 
 
 def _in_parts(now: Snapshot, asked: Query, picture: ImageSource) -> tuple[Sought, list[Aspect]]:

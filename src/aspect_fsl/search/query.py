@@ -1,5 +1,6 @@
 """One search, from its plan to the hits."""
 
+import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from aspect_fsl.aspects.marks import Scores
 from aspect_fsl.aspects.parts import BOXES
+from aspect_fsl.aspects.scope import Outside
 from aspect_fsl.ranking import nearest
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.candidates import by_short_vectors, by_traits
@@ -25,11 +27,11 @@ MOST_APPROXIMATE = 2000
 SPARE_FOR_PARTS = 150
 
 
-def search(collection: Collection, asked: Query) -> list[dict[str, Any]]:
+def search(collection: Collection, asked: Query, by_user: bool = True) -> list[dict[str, Any]]:
     while True:
         with suppress(Stale), collection.now() as now:
             now.advise()
-            return _hits(now, recalled(now, asked))
+            return _hits(now, recalled(now, asked), by_user)
 
 
 def prepare(collection: Collection, *aspects: str | None) -> None:
@@ -39,12 +41,21 @@ def prepare(collection: Collection, *aspects: str | None) -> None:
             return
         first = Name(now.view.pictures(now.view.select()[:1])[0].name)
     for aspect in aspects:
-        search(collection, Query(first, aspect=aspect, top_k=1))
+        search(collection, Query(first, aspect=aspect, top_k=1), by_user=False)
 
 
-def _hits(now: Snapshot, asked: Query) -> list[dict[str, Any]]:
+def _hits(now: Snapshot, asked: Query, by_user: bool) -> list[dict[str, Any]]:
     where = as_filter(now, asked.where)
     plan = planned(now, asked)
+    if by_user and any(
+        isinstance(term, Outside) and term.has_query and term.points(plan.query).any()
+        for _, term in plan.aspect.terms
+    ):
+        warnings.warn(
+            "The aspect does not seem to apply to the query, so the hits are others that it does not "
+            "apply to; if it does, say what it is for with applies_to.",
+            stacklevel=2,
+        )
     marked = now.hashes(asked.marks)
     count = asked.top_k + len(marked)
     ids, distances = _measured(now, asked, plan, where, count)

@@ -13,6 +13,7 @@ from aspect_fsl.aspects.fits import Fit
 from aspect_fsl.aspects.marks import leaning
 from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.aspects.scope import Scope
+from aspect_fsl.aspects.traversal import known_terms
 from aspect_fsl.aspects.values import from_values
 from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Aspect
@@ -26,8 +27,8 @@ from aspect_fsl.search.remaking import loaded
 from aspect_fsl.search.snapshot import Embedded, Snapshot
 from aspect_fsl.stores.batch import WHOLE, WINDOWS
 
-# What saved marks count for another query, beside the aspect that they refined.
-LEANING = 0.3
+# What saved marks count for another query, beside the aspect that they refined or show, or beside none.
+LEANING, LEANING_ALONE = 0.3, 3.0
 
 
 class Named(NamedTuple):
@@ -124,13 +125,14 @@ def _for_any_query(now: Snapshot, own: Query) -> Aspect:
     if not own.marks:
         return told(now, own)
     marked = marked_in(own, now.embed([*own.marks, *[own.query] * (own.query is not None)]))  # type: ignore[list-item]
+    weight = LEANING if own.told or known_terms(now.fits) else LEANING_ALONE
     if not own.told:
         own = replace(own, made=from_shown(now.fits, marked).aspect)
     aspect, scopes = scope.unscoped(told(now, own))
     lean = leaning(now.sample.traits, now.reader.parts(marked.embeddings), marked.liked)
     both = {"aspect": aspect, "lean": Aspect.of(lean)}
     mixed = reading.combined(
-        {"aspect": 1, "lean": LEANING}, both.__getitem__, lambda: now.sample.gallery
+        {"aspect": 1, "lean": weight}, both.__getitem__, lambda: now.sample.gallery
     )
     return _within(now, mixed, scopes)
 
@@ -165,17 +167,12 @@ def restored(now: Snapshot, saved: Saved) -> Query:
     ]
     weights = {str(place): each[2] for place, each in enumerate(search["parts"])}
     made = _mixed(now, weights, lambda place: aspect_of(now, parts[int(place)])) if parts else None
-    return Query(
-        next((pictures[place] for place in search["query"]), None),
-        groups=[[pictures[place] for place in group] for group in search["groups"]],
-        **{
-            key: [pictures[place] for place in search[key]]
-            for key in ("examples", "like", "dislike")
-        },
-        **{key: search[key] for key in ("text", "where", "box", "focus", "applies_to")},
-        made=made,
-        scope=saved.scope(now.reader),
-    )
+    asked = {key: search[key] for key in ("text", "where", "box", "focus", "applies_to")}
+    for key in ("examples", "like", "dislike"):
+        asked[key] = [pictures[place] for place in search[key]]
+    asked["groups"] = [[pictures[place] for place in group] for group in search["groups"]]
+    query = next((pictures[place] for place in search["query"]), None)
+    return Query(query, **asked, made=made, scope=saved.scope(now.reader))
 
 
 def _no_windows(now: Snapshot, count: int) -> Tensor:
@@ -213,4 +210,5 @@ def is_its_query(now: Snapshot, own: Query, asked: Query) -> bool:
         return own.query is asked.query
     if (theirs := now.hashes([own.query])) and (ours := now.hashes([asked.query])):
         return theirs == ours
-    return torch.allclose(*now.embed([own.query, asked.query]), atol=2e-3)
+    first, second = now.embed([own.query, asked.query])
+    return torch.allclose(first, second, atol=2e-3)

@@ -78,7 +78,7 @@ class Vocabulary:
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
+        found = defaultdict[str, list[str]](list)
         for name in self.words:
             found[stem(name)].insert(0, name)
             for other in self.words[name].entry.also:
@@ -112,7 +112,8 @@ class Vocabulary:
         scores += CONTAINED * torch.tensor([said >= set(other.split()) for _, other in known])
         found: dict[str, Near] = {}
         for place in scores.argsort(descending=True, stable=True)[:50].tolist():
-            found.setdefault(known[place][0], Near(*known[place], bool(scores[place] >= NEAR)))
+            own, other = known[place]
+            found.setdefault(own, Near(own, other, bool(scores[place] >= NEAR)))
         return list(found.values())
 
     @cached_property

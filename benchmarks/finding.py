@@ -8,6 +8,8 @@ import sys
 import tempfile
 import time
 import warnings
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
@@ -32,7 +34,7 @@ TOPS, EITHER = (
 )
 NECKLINES = ["round neck", "v-neck", "collar", "hooded", "turtleneck"]
 BREEDS = ["St Bernard", "beagle", "poodle", "labrador", "terrier", "husky"]
-LARGE = 100_000
+LARGE, LARGE_QUERIES = 100_000, 4
 
 
 def values_of(index, name, rows):
@@ -114,12 +116,31 @@ def reading(path, rows):
     return rounded({"gate": gate, "ours": timed()})
 
 
-def describing(path, folder):
-    """The whole command, on perturbed copies of a collection's embeddings."""
+def in_large(path, folder):
+    """On perturbed copies of a collection's embeddings: the whole of `describe`, and some searches."""
     with Collection.at(path, None).now() as now:
-        index_around(now.stored(now.view.select()), now.model, folder, LARGE)
+        index = index_around(now.stored(now.view.select()), now.model, folder, LARGE)
     words = [sys.executable, "-m", "aspect_fsl_cli", "describe", folder]
-    return round(seconds(lambda: subprocess.run(words, check=True, stdout=sys.stderr)), 1)
+    described = seconds(lambda: subprocess.run(words, check=True, stdout=sys.stderr))
+    rng, found = np.random.default_rng(0), defaultdict(list)
+    for query in (f"{each:07}.jpg" for each in rng.integers(LARGE, size=LARGE_QUERIES)):
+        near = [hit["file_name"] for hit in index.search(query, aspect="flavour", top_k=500)]
+        far = [f"{each:07}.jpg" for each in rng.integers(LARGE, size=10)]
+        beside = [
+            index.search(each, aspect="flavour", top_k=500)[-1]["file_name"] for each in far[:4]
+        ]
+        ways = {
+            "a name": {"aspect": "flavour"},
+            "groups": {"groups": list(zip(far, beside, strict=False))},
+            "marks": {"like": near[-10:], "dislike": far},
+        }
+        for way, asked in ways.items():
+            exact, hits = index.search(query, **asked, exact=True), index.search(query, **asked)
+            recall = np.mean([hit["distance"] <= exact[-1]["distance"] + 1e-6 for hit in hits])
+            found[way].append((1000 * seconds(partial(index.search, query, **asked)), recall))
+    return rounded(
+        {"describe_seconds": described} | {k: np.mean(e, axis=0) for k, e in found.items()}
+    )
 
 
 if __name__ == "__main__":
@@ -134,6 +155,6 @@ if __name__ == "__main__":
             },
             "scopes": scopes(indexes),
             "reading": reading(*places["actions"]),
-            "describe_seconds": describing(places["grocery"][0], Path(folder, "large")),
+            "large": in_large(places["grocery"][0], Path(folder, "large")),
         }
     finish(figures)

@@ -22,10 +22,11 @@ from large_index import large_index
 
 from aspect_fsl import default_model
 from aspect_fsl.aspects.marks import Traits
-from aspect_fsl.search.asking import Query, planned
+from aspect_fsl.search.asking import Query
 from aspect_fsl.search.build import copy_index
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.filters import as_filter
+from aspect_fsl.search.plan import planned
 from aspect_fsl.stores import store_at
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

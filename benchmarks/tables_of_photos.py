@@ -143,7 +143,12 @@ def finding_speed():
         ]
         for title, key in {"the first": "first_ms", "a later": "next_ms"}.items()
     ]
-    rows.append(["`describe` on 100,000 pictures, s", cell(found["describe_seconds"]), ""])
+    large = found["large"]
+    rows.append(["`describe` on 100,000 pictures, s", cell(large.pop("describe_seconds")), ""])
+    rows += [
+        [f"a search by {way} among those, ms; recall at 10", f"{time:.0f}; {recall:.2f}", ""]
+        for way, (time, recall) in large.items()
+    ]
     return table(["", "ours", "with the gate alone"], rows, "finding")
 
 

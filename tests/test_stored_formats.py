@@ -20,6 +20,8 @@ from aspect_fsl.data.answer_store import AnswerStore
 from aspect_fsl.data.votes import read_votes
 from aspect_fsl.model.bundled import REVISION, TOWER
 from aspect_fsl.sources import open_catalog
+from aspect_fsl.stores import store_at
+from aspect_fsl.stores.batch import Batch
 from aspect_fsl.study.turns import join, turn
 
 STORED = Path(__file__).parent / "stored/v1"
@@ -247,3 +249,16 @@ def test_version_3_keeps_its_regions_and_a_squeezed_checkpoint(tmp_path, encoded
     model = AspectCTMModel.from_pretrained(next(copy.glob("index/model-*")))
     build_index(copy / "gallery", copy / "index", model=model)
     assert (model.config.format_version, encoded) == (3, [])
+
+
+def test_version_3_keeps_saved_searches_scopes_and_a_users_vocabulary(tmp_path):
+    """They were saved in the index of `v3-regions`. None of them needs its text tower again."""
+    copy = shutil.copytree(STORED.with_name("v3-regions"), tmp_path / "copy")
+    saved = STORED.with_name("v3-searches")
+    aspects = {each.stem: each.read_bytes() for each in saved.glob("*.safetensors")}
+    store_at(copy / "index").append(lambda view: Batch(view.settings, aspects=aspects))
+    expected = json.loads((saved / "expected.json").read_text())
+    for name, hits in expected["hits"].items():
+        assert Index(copy / "index").search(expected["query"], aspect=name) == [
+            hit | {"distance": pytest.approx(hit["distance"], rel=0.01, abs=1e-3)} for hit in hits
+        ]

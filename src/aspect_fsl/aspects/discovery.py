@@ -14,8 +14,8 @@ LEAST_SHARE, LEAST_OTHERS = 0.6, 0.05
 # How close its words are to the pictures, as a share of the closest aspect's. One that is meant for
 # certain things starts lower, since its words name those things too.
 LEAST_CLOSENESS, HANDICAP = 0.42, 0.3
-# Words that are less close must stand out.
-CLOSE, LEAST_STANDING = 0.65, 0.2
+# Words that are less close must stand out, and count for nothing if they leave much doubt.
+CLOSE, LEAST_STANDING, LEAST_CLARITY = 0.65, 0.2, 0.25
 # The piles' silhouette, with words and without.
 LEAST_CLEARNESS, LEAST_WORDLESS = 0.3, 0.4
 # An aspect is left out if one that was chosen tells so much of it, or the first two do together.
@@ -51,7 +51,8 @@ def _clear(fits: Fits) -> Iterator[Fit | Look]:
             continue
         if closeness < CLOSE and fit.standing.mean() < LEAST_STANDING:
             continue
-        if fit.piles.clearness >= LEAST_CLEARNESS:
+        is_vague = closeness < CLOSE and fit.clarity < LEAST_CLARITY
+        if fit.piles.clearness >= (LEAST_WORDLESS if is_vague else LEAST_CLEARNESS):
             found[fit] = closeness * fit.piles.clearness
     for fit in sorted(found, key=found.__getitem__, reverse=True):
         # Its name must lead back to it.

@@ -28,9 +28,9 @@ def from_shown(fits: Fits, shown: Shown) -> Read:
         reading.check_shown(reader, embeddings)
     if (known := known_terms(fits)) and not reading.identical(embeddings):
         return read(known, shown)
-    if shown.way == Way.MARKS:
-        return Read(reader.plain(gallery), [])
     groups = [(shown.numbers == each).nonzero()[:, 0] for each in shown.numbers.unique()]
+    if shown.way == Way.MARKS and (len(groups) < 2 or reader.config.fixed_members):
+        return Read(reader.plain(gallery), [])
     # A smaller group repeats its pictures, to fill the K shots.
     turns = torch.arange(max(map(len, groups)), device=embeddings.device)
     shots = torch.stack([each[turns % len(each)] for each in groups])

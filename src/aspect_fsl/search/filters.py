@@ -30,8 +30,11 @@ def _condition(now: Snapshot, name: str, wanted: Any) -> Predicate:
     """On a column, or else on the values that an aspect sees."""
     if heading := names.column_named(now, name):
         return _predicate(Column.of(now, heading), wanted)
-    if not names.known(now, name):
-        aspects = [*now.view.saved_names, *now.fits.vocabulary.words]
+    found = names.known(now, name)
+    # "color" beside a column "colour" could mean either.
+    is_meant = (found and found.source == names.SAVED) or fold(name).endswith(names.SEEN)
+    if not found or (not is_meant and names.column_named(now, found.name)):
+        aspects = [] if found else [*now.view.saved_names, *now.fits.vocabulary.words]
         if not aspects:
             known_heading(now.settings.columns, name)
         check_names([name], dict.fromkeys([*now.settings.columns, *aspects]), "column or aspect")

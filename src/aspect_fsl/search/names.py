@@ -38,8 +38,8 @@ def taken(now: Snapshot, name: str, columns_first: bool = False, guess: bool = T
     """
     if found := known(now, name, columns_first):
         return found
-    if guess and (own := by_meaning(now, name)):
-        return Taken(IN_WORDS, own)
+    if guess and (found := _or_its_column(now, name, by_meaning(now, name))):
+        return found
     raise _unknown(now, name)
 
 
@@ -58,7 +58,15 @@ def known(now: Snapshot, name: str, columns_first: bool = False) -> Taken | None
         return Taken(COLUMN, column)
     if is_trained:
         return Taken(TRAINED, key)
-    return (own := in_words(now, name)) and Taken(IN_WORDS, own)  # type: ignore[return-value]
+    return _or_its_column(now, name, in_words(now, name))
+
+
+def _or_its_column(now: Snapshot, name: str, own: str | None) -> Taken | None:
+    """Another name for an aspect is one for its column too, as "flavor" is for "flavour"."""
+    is_plain = not (fold(name).endswith(SEEN) or _is_models(now, name))
+    if own and is_plain and (column := column_named(now, own)):
+        return Taken(COLUMN, column)
+    return Taken(IN_WORDS, own) if own else None
 
 
 def _is_models(now: Snapshot, name: str) -> bool:
@@ -89,6 +97,8 @@ def fit_of(now: Snapshot, name: str) -> Fit | Look:
 def told_of(now: Snapshot, name: str, columns_first: bool = False, guess: bool = True) -> Taken:
     """As `taken`, with a warning if that is not what was typed, or does not serve the collection."""
     found = taken(now, name, columns_first, guess)
+    if found.source == COLUMN and not column_named(now, name):
+        warnings.warn(f"Took {name!r} as the column {found.name}.", stacklevel=2)
     if found.source == IN_WORDS:
         typed = stem(fold(name).removesuffix(SEEN))
         if stem(found.name) != typed and found.name != reading.in_vocabulary(now.reader, name):

@@ -13,7 +13,6 @@ from aspect_fsl.aspects.fits import Fit
 from aspect_fsl.aspects.marks import leaning
 from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.aspects.scope import Scope
-from aspect_fsl.aspects.traversal import known_terms
 from aspect_fsl.aspects.values import from_values
 from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Aspect
@@ -27,8 +26,8 @@ from aspect_fsl.search.remaking import loaded
 from aspect_fsl.search.snapshot import Embedded, Snapshot
 from aspect_fsl.stores.batch import WHOLE, WINDOWS
 
-# What saved marks count for another query, beside the aspect that they refined or show, or beside none.
-LEANING, LEANING_ALONE = 0.3, 3.0
+# What saved marks count for another query, beside the aspect that they refined or show.
+LEANING = 0.3
 
 
 class Named(NamedTuple):
@@ -125,14 +124,13 @@ def _for_any_query(now: Snapshot, own: Query) -> Aspect:
     if not own.marks:
         return told(now, own)
     marked = marked_in(own, now.embed([*own.marks, *[own.query] * (own.query is not None)]))  # type: ignore[list-item]
-    weight = LEANING if own.told or known_terms(now.fits) else LEANING_ALONE
     if not own.told:
         own = replace(own, made=from_shown(now.fits, marked).aspect)
     aspect, scopes = scope.unscoped(told(now, own))
     lean = leaning(now.sample.traits, now.reader.parts(marked.embeddings), marked.liked)
     both = {"aspect": aspect, "lean": Aspect.of(lean)}
     mixed = reading.combined(
-        {"aspect": 1, "lean": weight}, both.__getitem__, lambda: now.sample.gallery
+        {"aspect": 1, "lean": LEANING}, both.__getitem__, lambda: now.sample.gallery
     )
     return _within(now, mixed, scopes)
 

@@ -73,11 +73,11 @@ def aspects(
             textwrap.shorten(", ".join(each["values"]), width, placeholder=" ..."),
         ]
         for key, each in shown.items()
-        if name or each["values"] or each["source"] != "built-in"
+        if name or len(each["values"]) > 1 or each["source"] != "built-in"
     ]
     print_table("", ["aspect", "source", "values"], rows)
     if left := len(shown) - len(rows):
-        say(f"{left} more built-in aspects have no value in these pictures; --json lists them too.")
+        say(f"{left} more built-in aspects do not divide these pictures; --json lists them too.")
     if quality:
         _print_quality(quality)
 

@@ -1,6 +1,7 @@
 """The ways in which a collection's pictures differ, found with nothing given."""
 
 from collections.abc import Iterator
+from itertools import combinations
 
 import torch
 from torch import Tensor
@@ -18,7 +19,7 @@ LEAST_CLOSENESS, HANDICAP = 0.42, 0.3
 CLOSE, LEAST_STANDING, LEAST_CLARITY = 0.65, 0.2, 0.25
 # The piles' silhouette, with words and without.
 LEAST_CLEARNESS, LEAST_WORDLESS = 0.3, 0.4
-# An aspect is left out if one that was chosen tells so much of it, or the first two do together.
+# An aspect is left out if one that was chosen tells so much of it, or two do together.
 MOST_TOLD, MOST_TOLD_JOINTLY = 0.6, 0.85
 
 
@@ -32,7 +33,9 @@ def discovered(fits: Fits) -> list[Fit | Look]:
             continue
         if any(told(labels, each) > MOST_TOLD for each in others):
             continue
-        if len(others) < 2 or told(labels, _joint(*others[:2])) <= MOST_TOLD_JOINTLY:
+        # Groups with no words are finer, so nearly any two aspects tell much of them.
+        pairs = combinations(others if isinstance(fit, Fit) else others[:2], 2)
+        if all(told(labels, _joint(*pair)) <= MOST_TOLD_JOINTLY for pair in pairs):
             chosen[fit] = labels
     words = [each for each in chosen if isinstance(each, Fit)]
     wordless = [each for each in chosen if isinstance(each, Look)]

@@ -15,8 +15,8 @@ from aspect_fsl.model.aspect import Aspect, Mask, Parts, Term
 from aspect_fsl.model.gallery import Gallery, unlearned
 from aspect_fsl.model.gate import Candidates, Evidence
 
-# How many there are, and the place of the one that says how well a term parts the pairs.
-STATISTICS, PARTED = 26, 14
+# How many there are, and the places of how well a term parts the pairs, and of its words' clarity.
+STATISTICS, PARTED, CLARITY = 26, 14, 22
 # The kinds of term that the gate does not number. Its own start at 1 and end below these.
 WORDS, LOOKS, PLAIN = 0, 40, 41
 KINDS = 42

@@ -68,7 +68,9 @@ class Fit:
         self.sample, self.name, self.words = sample, name, vocabulary.words[name]
         self.scope, self.own = None, sample.parts
         if len(things := self.words.things):
-            self.scope = scope.of_things(sample, vocabulary, things, self.words.values)
+            self.scope = scope.of_things(
+                sample, vocabulary, things, self.words.values, name in vocabulary.own
+            )
             # Words read only the meaning, and a copy of the rest for each aspect would be large.
             meaning = sample.parts.meaning[self.scope.holds(sample.parts)]
             self.own = Parts(meaning[:, :0], meaning[:, :0], meaning)

@@ -19,6 +19,8 @@ from aspect_fsl.vocabulary.words import THING_PROMPT, Words
 THING, ANYTHING = 2.0, 1.5
 SHARE_OF_BEST, LEAST, MOST = 0.62, 0.15, 0.19
 CLEARLY_OUTSIDE, LENIENT = 0.12, 0.09
+# Where even the best get little more than this, a picture needs this much.
+CLEARLY_INSIDE = 0.245
 # With values alone: some pictures must fit them so well, before those that fit so badly are left out.
 FITS_WELL, FITS_BADLY = 0.1, 0.058
 # The principal axes that say what a picture is of.
@@ -90,9 +92,17 @@ def scoped(
 
 
 def of_things(
-    sample: Sample, vocabulary: Vocabulary, things: Tensor, values: Tensor | None
+    sample: Sample,
+    vocabulary: Vocabulary,
+    things: Tensor,
+    values: Tensor | None,
+    is_there: bool = True,
 ) -> Scope:
-    """From the vectors of what it applies to, and of its values if it has any."""
+    """From the vectors of what it applies to, and of its values if it has any.
+
+    Args:
+        is_there: Whether the user has spoken of it. The vocabulary has many that a collection lacks.
+    """
     values, anything = things if values is None else values, vocabulary.anything
     lean = 0 if anything is None else ANYTHING * anything
     scope = Scope(THING * things - lean, values, things.new_zeros(()))
@@ -102,7 +112,9 @@ def of_things(
     elif scores.median() > LEAST and scores.quantile(0.1) > CLEARLY_OUTSIDE:
         least = scores.new_tensor(LENIENT)
     else:
-        least = (SHARE_OF_BEST * _best(scores)).clamp(LEAST, MOST)
+        least = (SHARE_OF_BEST * (best := _best(scores))).clamp(LEAST, MOST)
+        if not is_there:
+            least = least.maximum((2 * CLEARLY_INSIDE - best).clamp(max=CLEARLY_INSIDE))
     return Scope(scope.things, values, least)
 
 

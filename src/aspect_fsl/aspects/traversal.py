@@ -19,9 +19,12 @@ WEIGHTS = Path(__file__).with_name("traversal.safetensors")
 LEAST_SHARE, LEAST_KNOWN, MOST_KNOWN = 0.004, 0.02, 4
 # Where the chosen terms disagree with each other, the looks get DOUBT (1 - agreement) ** DOUBT_POWER.
 DOUBT, DOUBT_POWER = 16.0, 6
-# A named term is a reading if it agrees well with the whole. A little is enough if it has this share of
-# the named terms' weight, or parts the pairs well. It repeats a likelier one that it agrees with so well.
-AGREES, AGREES_A_LITTLE, SHARE, PARTS_WELL, REPEATS = 0.7, 0.4, 0.08, 1.8, 0.6
+# A named term is a reading if it agrees well with the whole. Less is enough if it has this share of the
+# named terms' weight, and less still if it is clear and parts the pairs well.
+AGREES, AGREES_A_LITTLE, AGREES_AT_ALL = 0.7, 0.4, 0.2
+SHARE, CLEAR, PARTS_WELL = 0.08, 0.4, 1.8
+# It repeats a likelier one that it agrees with so well.
+REPEATS = 0.5
 MOST_READINGS = 4
 
 
@@ -74,8 +77,10 @@ def _readings(names: list[str | None], shares: Tensor, seen: Evidence) -> list[s
     with_whole = (agreement @ shares / ((shares @ agreement @ shares).sqrt() + 1e-9)).tolist()
     own = (shares[: len(names)] / (shares[: len(names)].sum() + 1e-9)).tolist()
     found: dict[int, str] = {}
+    clarity = seen.statistics[0, :, evidence.CLARITY].tolist()
     for place in sorted(range(len(names)), key=lambda each: -own[each] - with_whole[each]):
-        least = AGREES_A_LITTLE if own[place] >= SHARE or parts[place] else AGREES
+        least = AGREES_A_LITTLE if own[place] >= SHARE else AGREES
+        least = AGREES_AT_ALL if parts[place] and clarity[place] >= CLEAR else least
         is_new = all(agreement[place, each] < REPEATS for each in found if names[each] != LOOK)
         if (name := names[place]) and with_whole[place] >= least and is_new:
             found[place] = name

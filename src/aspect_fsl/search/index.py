@@ -22,6 +22,7 @@ from aspect_fsl.search.export import export, short_vectors
 from aspect_fsl.search.filters import as_filter, page
 from aspect_fsl.search.labels import label
 from aspect_fsl.search.listing import discover, known_aspects
+from aspect_fsl.search.names import SEEN
 from aspect_fsl.search.own_words import own_entries, with_entries
 from aspect_fsl.search.pairs import readings
 from aspect_fsl.search.query import prepare, search
@@ -119,7 +120,8 @@ class Index:
 
     def read_aspect(self, examples: Pictures) -> str | None:
         """The name of the aspect that the model reads from these examples, if it knows one."""
-        return next((each for each in self.readings(examples=list(examples)) if each != LOOK), None)
+        found = (each.removesuffix(SEEN) for each in self.readings(examples=list(examples)))
+        return next((each for each in found if each != LOOK), None)
 
     def readings(
         self,

@@ -54,7 +54,7 @@ def readings(now: Snapshot, asked: Query) -> list[str]:
         return []
     if known_terms(now.fits):
         found = from_shown(now.fits, shown).readings
-        return [e + names.SEEN * (names.known(now, e) != (names.IN_WORDS, e)) for e in found]
+        return [e + names.SEEN * (names.taken(now, e).source != names.IN_WORDS) for e in found]
     if shown.way == Way.MARKS:
         return []
     name = reading.read_aspect(now.reader, shown.means(), gallery=now.sample.seen_by_gate)

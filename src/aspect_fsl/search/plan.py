@@ -55,9 +55,10 @@ def planned(now: Snapshot, asked: Query) -> Plan:
     marked = None
     if marks:
         marked = marked_in(asked, now.embed([*marks, own] if own else marks))
-    scopes: list[scope.Scope] = []
+    scopes: list[scope.Scope]
     if picture is not None and in_parts:
         sought, aspects = _in_parts(now, asked, picture)
+        scopes = list(filter(None, [said_scope(now, asked)]))
     else:
         aspects, scopes = _of_whole(now, asked, marked)
     if asked.text and now.settings.regions:

@@ -42,13 +42,19 @@ def discovered(fits: Fits) -> list[Fit | Look]:
     return [*words[: MOST_ASPECTS - len(wordless)], *wordless]
 
 
-def _clear(fits: Fits) -> Iterator[Fit | Look]:
-    sharp = fits.sharp(LEAST_SHARE)
+def aptness(fits: Fits, some: list[Fit]) -> dict[Fit, float]:
+    """How well each one's words describe the pictures, beside the best of them."""
     # A model's own vectors say only how values differ, so their clarity has to serve.
-    scores = {each: each.closeness if fits.vocabulary.world else each.clarity for each in sharp}
-    best, found = max([*scores.values(), 1e-9]), {}
-    for fit in sharp:
-        closeness = scores[fit] / best - HANDICAP * bool(fit.scope) * (scores[fit] < best)
+    scores = {each: each.closeness if fits.vocabulary.world else each.clarity for each in some}
+    best = max([*scores.values(), 1e-9])
+    return {
+        fit: own / best - HANDICAP * bool(fit.scope) * (own < best) for fit, own in scores.items()
+    }
+
+
+def _clear(fits: Fits) -> Iterator[Fit | Look]:
+    found = {}
+    for fit, closeness in aptness(fits, fits.sharp(LEAST_SHARE)).items():
         closeness = max(closeness, CLOSE) if fit.name in fits.vocabulary.own else closeness
         if closeness < LEAST_CLOSENESS or fit.is_wordless:
             continue

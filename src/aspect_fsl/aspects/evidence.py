@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from aspect_fsl.aspects.discovery import aptness
 from aspect_fsl.aspects.fits import LOOK, Fit, Fits
 from aspect_fsl.aspects.scope import Outside, Scope
 from aspect_fsl.model import gate
@@ -99,6 +100,8 @@ class Known:
         self.names = [None, LOOK, *(each.name for each in words)]
         self.aspects = [self.reader.plain(gallery), *map(Aspect.of, [fits.look.sharpened, *terms])]
         self.scopes = [None, None, *(each.scope for each in words)]
+        scores = aptness(fits, sharp)
+        self.aptness = [0.0, 0.0, *(scores[each] for each in words)]
         self.kinds = [PLAIN, LOOKS, *[WORDS] * len(words)]
         about = [
             [

@@ -25,6 +25,8 @@ AGREES, AGREES_A_LITTLE, AGREES_AT_ALL = 0.7, 0.4, 0.2
 SHARE, CLEAR, PARTS_WELL = 0.08, 0.4, 1.8
 # It repeats a likelier one that it agrees with so well.
 REPEATS = 0.5
+# Of terms that agree so well, the one with the aptest words gives the name: count, and not dice face.
+SAME = 0.8
 MOST_READINGS = 4
 
 
@@ -67,11 +69,13 @@ def read(known: Known, shown: Shown, network: GateNetwork | None = None) -> Read
     kept[1 : len(known.aspects)] = named >= named.topk(min(MOST_KNOWN, len(named))).values[
         -1
     ].clamp(min=LEAST_KNOWN)
-    readings = _readings(known.names_for(shown), shares, terms.evidence)
+    readings = _readings(known.names_for(shown), known.aptness, shares, terms.evidence)
     return Read(Aspect(terms.weighted(shares * kept).terms, next(iter(readings), None)), readings)
 
 
-def _readings(names: list[str | None], shares: Tensor, seen: Evidence) -> list[str]:
+def _readings(
+    names: list[str | None], aptness: list[float], shares: Tensor, seen: Evidence
+) -> list[str]:
     """The looks agree with everything, so they never stand in for an aspect that has words."""
     agreement, parts = seen.agreement[0], seen.statistics[0, :, evidence.PARTED] >= PARTS_WELL
     with_whole = (agreement @ shares / ((shares @ agreement @ shares).sqrt() + 1e-9)).tolist()
@@ -83,5 +87,7 @@ def _readings(names: list[str | None], shares: Tensor, seen: Evidence) -> list[s
         least = AGREES_AT_ALL if parts[place] and clarity[place] >= CLEAR else least
         is_new = all(agreement[place, each] < REPEATS for each in found if names[each] != LOOK)
         if (name := names[place]) and with_whole[place] >= least and is_new:
-            found[place] = name
-    return list(found.values())[:MOST_READINGS]
+            same = [e for e, other in enumerate(names) if other and agreement[place, e] >= SAME]
+            best = max(same, key=aptness.__getitem__, default=place)
+            found[place] = name if name == LOOK else names[best] or name
+    return list(dict.fromkeys(found.values()))[:MOST_READINGS]

@@ -228,9 +228,17 @@ def test_the_padded_default_model_says_once_how_to_get_the_better_one(published,
     assert (len(caught), hits[0]) == (1, hits[1])
     with pytest.raises(InputError, match=r"no regions.*--model default --overwrite"):
         (old := Index(copy / "index")).search(query, focus="a circle")
-    before = old.rows(), old.aspects(), old.label("outline").query("given").value.tolist()
+
+    def given(index):
+        """A built-in aspect has the values that each encoder sees."""
+        aspects = {
+            name: e for name, e in index.aspects().items() if e["source"] in ("saved", "column")
+        }
+        return index.rows(), aspects, index.label("outline").query("given").value.tolist()
+
+    before = given(old)
     new = build_index(copy / "gallery", copy / "index", model="default", overwrite=True)
-    assert (new.rows(), new.aspects(), new.label("outline").query("given").value.tolist()) == before
+    assert given(new) == before
     assert new.model.config.image_size == 224
     assert len(new.search("uploads/first.png", focus="a circle", aspect="shown")[0]["box"]) == 4
 

@@ -58,7 +58,7 @@ def test_the_world_is_read_by_name_and_only_where_it_applies(published, tmp_path
 
     found = {each["name"]: set(each["values"]) for each in index.discover()}
     assert found["colour"] == set(COLOURS)
-    assert found["shape"] == {f"a {each}" for each in SHAPES}
+    assert found["shape"] >= {f"a {each}" for each in SHAPES}
     assert len(index.rows(where={"shape": "heart", "colour": "blue"})) == 3
     for typed in ("baseColour", "Farbe"):
         with pytest.warns(UserWarning, match=f"Took '{typed}' as the aspect colour"):

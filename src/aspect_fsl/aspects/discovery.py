@@ -17,6 +17,8 @@ LEAST_SHARE, LEAST_OTHERS = 0.6, 0.05
 LEAST_CLOSENESS, HANDICAP = 0.42, 0.3
 # Words that are less close must stand out, and count for nothing if they leave much doubt.
 CLOSE, LEAST_STANDING, LEAST_CLARITY = 0.65, 0.2, 0.25
+# Of two aspects that part the pictures alike, the one whose words leave less doubt comes first.
+CLARITY_POWER = 0.3
 # The piles' silhouette, with words and without.
 LEAST_CLEARNESS, LEAST_WORDLESS = 0.3, 0.4
 # An aspect is left out if one that was chosen tells so much of it, or two do together.
@@ -62,7 +64,7 @@ def _clear(fits: Fits) -> Iterator[Fit | Look]:
             continue
         is_vague = closeness < CLOSE and fit.clarity < LEAST_CLARITY
         if fit.piles.clearness >= (LEAST_WORDLESS if is_vague else LEAST_CLEARNESS):
-            found[fit] = closeness * fit.piles.clearness
+            found[fit] = closeness * fit.piles.clearness * max(fit.clarity, 0) ** CLARITY_POWER
     for fit in sorted(found, key=found.__getitem__, reverse=True):
         # Its name must lead back to it.
         if fits.best(fits.vocabulary.called(fit.name)) is fit:

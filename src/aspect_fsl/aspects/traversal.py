@@ -25,8 +25,8 @@ AGREES, AGREES_A_LITTLE, AGREES_AT_ALL = 0.7, 0.4, 0.2
 SHARE, CLEAR, PARTS_WELL = 0.08, 0.4, 1.8
 # It repeats a likelier one that it agrees with so well.
 REPEATS = 0.5
-# Of terms that agree so well, the one with the aptest words gives the name: count, and not dice face.
-SAME = 0.8
+# Of terms that agree so well, one whose words are so much apter gives the name: count, not dice face.
+SAME, APTER = 0.8, 0.1
 MOST_READINGS = 4
 
 
@@ -89,5 +89,6 @@ def _readings(
         if (name := names[place]) and with_whole[place] >= least and is_new:
             same = [e for e, other in enumerate(names) if other and agreement[place, e] >= SAME]
             best = max(same, key=aptness.__getitem__, default=place)
-            found[place] = name if name == LOOK else names[best] or name
+            is_apter = name != LOOK and aptness[best] > aptness[place] + APTER
+            found[place] = (names[best] if is_apter else None) or name
     return list(dict.fromkeys(found.values()))[:MOST_READINGS]

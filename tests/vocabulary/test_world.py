@@ -73,6 +73,12 @@ def test_the_world_is_read_by_name_and_only_where_it_applies(published, tmp_path
         with pytest.raises(InputError, match=cause):
             index.search(QUERY, aspect=typed)
 
+    # These are shapes of toes too, which is no reason to leave out what is no shoe.
+    index.define("outline", values=["round", "square"])
+    assert "" not in set(index.label("outline").value)
+    index.define("tint", values=list(COLOURS), applies_to="a heart")
+    assert {name[:5] for name in index.label("tint").query("value != ''").file_name} == {"heart"}
+
     # A new name hides no column, whatever its spelling.
     for row in index.rows():
         index.update(row["file_name"], {"Sleeve_length": row["file_name"].split("-")[0]})

@@ -23,6 +23,8 @@ CLEARLY_OUTSIDE, LENIENT = 0.12, 0.09
 CLEARLY_INSIDE = 0.245
 # With values alone: some pictures must fit them so well, before those that fit so badly are left out.
 FITS_WELL, FITS_BADLY = 0.1, 0.058
+# By so much they must fit the pictures of an aspect with such values better than they fit the rest.
+FITS_BETTER = 0.025
 # The principal axes that say what a picture is of.
 SUBJECT_AXES = 8
 # Beyond any distance between two pictures' values.
@@ -109,7 +111,9 @@ def of_things(
     scores = scope.scores(sample.parts)
     if anything is None:
         least = _parting(scores)
-    elif scores.median() > LEAST and scores.quantile(0.1) > CLEARLY_OUTSIDE:
+    elif scores.median() > LEAST and scores.quantile(0.1) > (
+        LEAST if is_there else CLEARLY_OUTSIDE
+    ):
         least = scores.new_tensor(LENIENT)
     else:
         least = (SHARE_OF_BEST * (best := _best(scores))).clamp(LEAST, MOST)
@@ -142,15 +146,19 @@ def inferred(
     """That of the vocabulary's aspect with such values, or else the kinds of picture that they fit."""
     if not (vocabulary.world and sample.gallery and sample.reader.is_untrained):
         return None
+    fit = ((meaning := sample.parts.meaning) @ vectors.T).amax(dim=1)
     # Every picture is of some kind, but it need not be one of a few that are typed.
     if (known := vocabulary.resembling(values)) and known is not vocabulary.words.get("kind"):
         if not len(known.things):
             return None
-        scope = of_things(sample, vocabulary, known.things, vectors)
+        scope = of_things(sample, vocabulary, known.things, known.values, is_there=False)
+        # "Round" and "square" are shapes of toes, but of much else too.
+        inside = scope.holds(sample.parts)
+        if not fit[inside].mean() > fit[~inside].mean() + FITS_BETTER:
+            return None
     else:
         # Half of a picture's score is its own fit, and half the usual fit of pictures of its subject.
-        meaning = sample.parts.meaning
-        fit, axes = (meaning @ vectors.T).amax(dim=1), sample.looks.axes[:, :SUBJECT_AXES]
+        axes = sample.looks.axes[:, :SUBJECT_AXES]
         inputs = F.pad(meaning @ axes, (0, 1), value=1.0).cpu()
         slope = (
             torch.linalg.lstsq(inputs, fit[:, None].cpu(), driver="gelsd").solution[:, 0].to(fit)

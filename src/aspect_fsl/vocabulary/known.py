@@ -118,7 +118,11 @@ class Vocabulary:
 
     @cached_property
     def _bare_values(self) -> dict[str, set[str]]:
-        return {name: set(map(bare, each.entry.values)) for name, each in self.words.items()}
+        """With the last word of each, as "collar" is of "shirt collar"."""
+        found = {name: set(map(bare, each.entry.values)) for name, each in self.words.items()}
+        return {
+            name: own | {each.split()[-1] for each in own if each} for name, own in found.items()
+        }
 
     def resembling(self, values: Sequence[str]) -> Words | None:
         """The aspect that has half of these values or more. One for every picture needs only a third."""

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from aspect_fsl.aspects.scan import Measure
 from aspect_fsl.aspects.short_vectors import ShortVectors
+from aspect_fsl.aspects.traversal import WEIGHTS
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.ranking import largest
 from aspect_fsl.search.respects import named
@@ -13,6 +14,7 @@ from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.base import VOCABULARY, Space
 from aspect_fsl.stores.predicates import Filter
 from aspect_fsl.stores.settings import digest
+from aspect_fsl.vocabulary.words import WORLD_WORDS
 
 SHORT_LENGTH = 64
 # How many candidates there are beyond the hits: from exact short vectors, from cut ones, and from traits.
@@ -42,7 +44,10 @@ def _reader_and_sample(now: Snapshot) -> str:
     """The default model's reader may be newer than the files that the epoch stands for."""
     weights = (each.cpu().numpy().tobytes() for each in now.reader.state_dict().values())
     vocabulary = now.reader.config.vocabulary
-    return now.once("reader's digest", lambda: digest(now.settings.epoch, vocabulary, *weights))
+    shipped = (each.read_bytes() for each in (WORLD_WORDS, WEIGHTS))
+    return now.once(
+        "reader's digest", lambda: digest(now.settings.epoch, vocabulary, *weights, *shipped)
+    )
 
 
 def _short_space(now: Snapshot, name: str) -> tuple[ShortVectors, Space]:

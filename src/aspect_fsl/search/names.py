@@ -75,8 +75,11 @@ def _is_models(now: Snapshot, name: str) -> bool:
 
 
 def column_named(now: Snapshot, name: str) -> str | None:
+    """Spaces and a plural do not count, unless the name as it is typed is one of the model's."""
+    if heading := heading_of(now.settings.columns, name):
+        return heading
     alike = (each for each in now.settings.columns if stem(each) == stem(name))
-    return heading_of(now.settings.columns, name) or next(alike, None)
+    return None if reading.in_vocabulary(now.reader, name) else next(alike, None)
 
 
 def in_words(now: Snapshot, name: str) -> str | None:

@@ -92,7 +92,10 @@ def _with_parts(now: Snapshot, asked: Query) -> tuple[Query, list[Part]]:
         stored = zip(
             saved.definition["search"]["parts"], respects.parts_of(now, saved), strict=True
         )
-        parts = [(*each, own if isinstance(own, Saved) else None) for each, own in stored]  # type: ignore[misc]
+        parts = [
+            (source, name, weight, own if isinstance(own, Saved) else None)
+            for (source, name, weight), own in stored
+        ]
     return whole, parts
 
 

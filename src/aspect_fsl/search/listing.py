@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -59,9 +60,11 @@ def values_of(now: Snapshot, found: Taken) -> list[str]:
         saved = Saved.from_bytes(now.view.aspects[found.name], found.name)
         if len(saved.definition.get("search", {}).get("parts", ())) != 1:
             return saved.definition.get("values", [])
-        return (
-            (sorter := sorter_of(now, names.saved_form(now, found) or found)) and sorter.values
-        ) or []
+        # It is listed even if the index's present model cannot read it.
+        with suppress(InputError):
+            if sorter := sorter_of(now, names.saved_form(now, found) or found):
+                return sorter.values
+        return []
     return [] if found.source == TRAINED else names.fit_of(now, found.name).values
 
 

@@ -123,7 +123,8 @@ def _for_any_query(now: Snapshot, own: Query) -> Aspect:
     """Its marks count by the aspect that they show, and by the direction in which they lean."""
     if not own.marks:
         return told(now, own)
-    marked = marked_in(own, now.embed([*own.marks, *[own.query] * (own.query is not None)]))  # type: ignore[list-item]
+    query = [] if own.query is None else [own.query]
+    marked = marked_in(own, now.embed([*own.marks, *query]))
     if not own.told:
         own = replace(own, made=from_shown(now.fits, marked).aspect)
     aspect, scopes = scope.unscoped(told(now, own))

@@ -11,6 +11,7 @@ from aspect_fsl.aspects.evidence import Shown, Way
 from aspect_fsl.aspects.fits import Fits
 from aspect_fsl.aspects.saved import Key, Saved
 from aspect_fsl.aspects.traversal import Read, known_terms, read
+from aspect_fsl.encoding.packing import from_bytes
 from aspect_fsl.model import reading
 
 
@@ -34,15 +35,12 @@ def from_shown(fits: Fits, shown: Shown) -> Read:
     # A smaller group repeats its pictures, to fill the K shots.
     turns = torch.arange(max(map(len, groups)), device=embeddings.device)
     shots = torch.stack([each[turns % len(each)] for each in groups])
-    aspect = reader.read(embeddings, shots[None], gallery)
-    return Read(aspect, [])
+    return Read(reader.read(embeddings, shots[None], gallery), [])
 
 
 def copies_of(examples: Sequence[Example]) -> dict[str, Tensor]:
     return {
-        f"copy {place}": torch.frombuffer(bytearray(each.copy), dtype=torch.uint8)
-        for place, each in enumerate(examples)
-        if each.copy
+        f"copy {place}": from_bytes(each.copy) for place, each in enumerate(examples) if each.copy
     }
 
 

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from aspect_fsl.aspects import piles, scope
 from aspect_fsl.aspects.sample import Sample
@@ -170,7 +169,7 @@ class Fit:
         values = self.words.entry.values
         if not self.is_sharp:
             return Sorting.by_logits(values, self.as_words.logits, self.scope)
-        members = F.normalize(self.piles.of_anchors.square(), p=1, dim=0)
+        members = self.piles.members
         likely = (members * (self.likely @ self.piles.of_words)).sum(dim=0)
         fits = (self.standing @ members > PILE_STANDS_OUT) & (likely > PILE_LIKELY)
         fits = (fits & (not self.is_wordless)) | (not self._is_open)
@@ -201,7 +200,7 @@ class Fit:
 class Look:
     """How the pictures group themselves. It serves where a `Fit` does."""
 
-    name, is_sharp = LOOK, True
+    name = LOOK
 
     def __init__(self, sample: Sample) -> None:
         self.sharpened = Sharpened.of(None, sample.looks, 1.0, sample.parts)

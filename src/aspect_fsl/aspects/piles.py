@@ -38,6 +38,11 @@ class Piles:
     of_words: Tensor
     clearness: float
 
+    @property
+    def members(self) -> Tensor:
+        """What each anchor counts in a mean over each pile, (anchors, piles)."""
+        return F.normalize(self.of_anchors.square(), p=1, dim=0)
+
     def shares(self, parts: Parts) -> Tensor:
         rough, words = self.term.rough(parts), self.term.words
         if words is None:

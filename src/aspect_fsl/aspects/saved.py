@@ -1,19 +1,15 @@
 """An aspect that is saved in an index: the user's definition, and what was made of it."""
 
-import json
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load, save
 from torch import Tensor
 
 from aspect_fsl.aspects.ridge import Fitted
 from aspect_fsl.aspects.scope import Scope, of_values
+from aspect_fsl.encoding.packing import pack, unpack
 from aspect_fsl.model.aspect import Aspect
-from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.gallery import Gallery
 from aspect_fsl.model.reader import Reader
 from aspect_fsl.model.reading import from_examples
@@ -42,19 +38,12 @@ class Saved:
     quality: dict[str, Any] | None = None
 
     def to_bytes(self) -> bytes:
-        text = json.dumps(
-            {"definition": self.definition, "model": self.encoder, "quality": self.quality}
-        ).encode()
-        tensors = {key: each.cpu().contiguous() for key, each in self.tensors.items()}
-        return save(tensors | {"json": torch.frombuffer(bytearray(text), dtype=torch.uint8)})
+        own = {"definition": self.definition, "model": self.encoder, "quality": self.quality}
+        return pack(own, self.tensors)
 
     @classmethod
     def from_bytes(cls, content: bytes, name: str) -> "Saved":
-        try:
-            tensors = load(content)
-            own = json.loads(tensors.pop("json").numpy().tobytes())
-        except (SafetensorError, ValueError):
-            raise InputError(f"The saved aspect {name} is damaged; define it again.") from None
+        own, tensors = unpack(content, f"The saved aspect {name} is damaged; define it again.")
         return cls(own["definition"], own["model"], tensors, own["quality"])
 
     @property

@@ -57,18 +57,17 @@ def known_terms(fits: Fits) -> Known | None:
     return fits.memory.get("known", None, lambda: Known(fits, gallery))
 
 
-def read(known: Known, shown: Shown, network: GateNetwork | None = None) -> Read:
+def read(known: Known, shown: Shown) -> Read:
     terms = Terms(known, shown)
-    weights = (network or shipped(terms.usual.device))(terms.evidence)[0]
+    weights = shipped(terms.usual.device)(terms.evidence)[0]
     shares, agreement = weights / weights.sum(), terms.evidence.agreement[0]
     if shown.way != Way.MARKS:
         shares[known.names.index(LOOK)] += DOUBT * (1 - shares @ agreement @ shares) ** DOUBT_POWER
         shares /= shares.sum()
     kept = shares >= LEAST_SHARE
     named = shares[1 : len(known.aspects)]
-    kept[1 : len(known.aspects)] = named >= named.topk(min(MOST_KNOWN, len(named))).values[
-        -1
-    ].clamp(min=LEAST_KNOWN)
+    least = named.topk(min(MOST_KNOWN, len(named))).values[-1].clamp(min=LEAST_KNOWN)
+    kept[1 : len(known.aspects)] = named >= least
     readings = _readings(known.names_for(shown), known.aptness, shares, terms.evidence)
     return Read(Aspect(terms.weighted(shares * kept).terms, next(iter(readings), None)), readings)
 

@@ -13,6 +13,7 @@ from aspect_fsl.aspects.labels import from_labels
 from aspect_fsl.aspects.saved import Labels, Saved
 from aspect_fsl.aspects.values import from_values
 from aspect_fsl.data.text import as_text
+from aspect_fsl.encoding.packing import from_bytes
 from aspect_fsl.ingest.changes import named_picture
 from aspect_fsl.ingest.thumbnails import KEPT, as_jpeg
 from aspect_fsl.model import reading
@@ -126,9 +127,7 @@ def _as_search(now: Snapshot, asked: Query, parts: list[Part]) -> Saved:
         tensors |= dict(zip(("examples", "windows"), map(torch.from_numpy, rows), strict=False))
     for place, (*_, own) in enumerate(parts):
         if own:
-            tensors[f"part {place}"] = torch.frombuffer(
-                bytearray(own.to_bytes()), dtype=torch.uint8
-            )
+            tensors[f"part {place}"] = from_bytes(own.to_bytes())
     if scope := respects.said_scope(now, asked):
         tensors |= scope.tensors()
     definition = {"search": search, "examples": [each.key for each in examples]}

@@ -85,7 +85,7 @@ def clearest(now: Snapshot) -> list[Fit | Look]:
 def discover(now: Snapshot) -> list[dict[str, Any]]:
     if not (fits := clearest(now)):
         return []
-    centres = list(map(_centres, fits))
+    centres = [fit.piles.members.T @ fit.sharpened.anchors for fit in fits]
 
     def measure(parts: Parts) -> Tensor:
         """For each aspect, the place of a picture's value, and how far it is from that pile's centre."""
@@ -98,11 +98,6 @@ def discover(now: Snapshot) -> list[dict[str, Any]]:
 
     ids, found = now.view.scan(now.work(measure))
     return [_described(now, fit, ids, *found[:, place].T) for place, fit in enumerate(fits)]
-
-
-def _centres(fit: Fit | Look) -> Tensor:
-    weights = torch.nn.functional.normalize(fit.piles.of_anchors.square(), p=1, dim=0)
-    return weights.T @ fit.sharpened.anchors
 
 
 def _described(

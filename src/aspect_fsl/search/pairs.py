@@ -44,12 +44,16 @@ def marked_in(asked: Query, embeddings: Tensor) -> Shown:
     return Shown.of(Way.MARKS, embeddings, numbers[: len(rows)])
 
 
+def marks_of(now: Snapshot, asked: Query) -> Shown:
+    query = [] if asked.query is None else [asked.query]
+    return marked_in(asked, now.embed([*asked.marks, *query]))
+
+
 def readings(now: Snapshot, asked: Query) -> list[str]:
     """A column or a saved aspect may hide one, which then gets a name that passes over those."""
     shown = shown_in(now, asked)
     if asked.marks and not shown:
-        query = [] if asked.query is None else [asked.query]
-        shown = marked_in(asked, now.embed([*asked.marks, *query]))
+        shown = marks_of(now, asked)
     if not shown:
         return []
     if known_terms(now.fits):

@@ -21,7 +21,7 @@ from aspect_fsl.regions import WINDOW_BOXES
 from aspect_fsl.search import names
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.names import IN_WORDS, TRAINED, Taken
-from aspect_fsl.search.pairs import marked_in, shown_in
+from aspect_fsl.search.pairs import marks_of, shown_in
 from aspect_fsl.search.remaking import loaded
 from aspect_fsl.search.snapshot import Embedded, Snapshot
 from aspect_fsl.stores.batch import WHOLE, WINDOWS
@@ -123,8 +123,7 @@ def _for_any_query(now: Snapshot, own: Query) -> Aspect:
     """Its marks count by the aspect that they show, and by the direction in which they lean."""
     if not own.marks:
         return told(now, own)
-    query = [] if own.query is None else [own.query]
-    marked = marked_in(own, now.embed([*own.marks, *query]))
+    marked = marks_of(now, own)
     if not own.told:
         own = replace(own, made=from_shown(now.fits, marked).aspect)
     aspect, scopes = scope.unscoped(told(now, own))

@@ -1,6 +1,5 @@
 """A vocabulary with its words as vectors: those that ship, a user's, or a model's own."""
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -8,15 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load, load_file, save
+from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional as F
 
 from aspect_fsl.encoding.cache import cached_vectors
+from aspect_fsl.encoding.packing import pack, unpack
 from aspect_fsl.model import reading
 from aspect_fsl.model.bundled import REVISION, TOWER
-from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.reader import Reader
 from aspect_fsl.vocabulary.entries import Entry, world_entries
 
@@ -113,18 +111,13 @@ class Own:
 
     def to_bytes(self) -> bytes:
         entries = {name: asdict(each) for name, each in self.entries.items()}
-        text = bytearray(json.dumps({"entries": entries, "model": self.encoder}).encode())
-        return save(self.tensors | {"json": torch.frombuffer(text, dtype=torch.uint8)})
+        return pack({"entries": entries, "model": self.encoder}, self.tensors)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Own":
-        try:
-            tensors = load(content)
-            own = json.loads(tensors.pop("json").numpy().tobytes())
-        except (SafetensorError, ValueError):
-            raise InputError(
-                "The index's own vocabulary is damaged; give it again with --vocabulary."
-            ) from None
+        own, tensors = unpack(
+            content, "The index's own vocabulary is damaged; give it again with --vocabulary."
+        )
         entries = {name: Entry(**each) for name, each in own["entries"].items()}
         return cls(entries, own["model"], tensors)
 

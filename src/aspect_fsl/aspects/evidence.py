@@ -26,6 +26,8 @@ MOST_WORDS, LEAST_SHARE = 24, 0.15
 FAR, LEAST_INSIDE = 2.0, 0.75
 # Of more pictures, so many give the pairs.
 MOST_PAIRED = 96
+# Distances that differ by less than this share are tied.
+TIED = 1e-3
 DISLIKED = -1
 
 
@@ -52,9 +54,12 @@ class Shown:
         return self.numbers != DISLIKED
 
     def few(self) -> "Shown":
-        """Each group gives its pictures in turn."""
-        turns = (self.numbers[:, None] == self.numbers).tril().sum(dim=1) // 2
-        kept = turns.argsort(stable=True)[:MOST_PAIRED]
+        """Each group gives two pictures in turn. Which ones does not depend on the order they came in."""
+        keys, same = self.embeddings.double().sum(dim=1), self.numbers[:, None] == self.numbers
+        order = keys.argsort()
+        order = order[keys.where(same, torch.inf).amin(dim=1)[order].argsort(stable=True)]
+        turns = same[order][:, order].tril(-1).sum(dim=1) // 2
+        kept = order[turns.argsort(stable=True)[:MOST_PAIRED]]
         return replace(self, embeddings=self.embeddings[kept], numbers=self.numbers[kept])
 
     def pairs(self) -> tuple[Tensor, Tensor]:
@@ -172,9 +177,8 @@ class Terms:
         )
         ranked, unit = usual.sort(dim=1).values, F.normalize(usual - 1, dim=1)
         agreement = unit @ unit.T
-        # Each pair as the share of the collection's pairs that are closer.
         gaps = [tables[:, mask].contiguous() for mask in few.pairs()]
-        same, different = (torch.searchsorted(ranked, each) / ranked.shape[1] for each in gaps)
+        same, different = (_ranks(ranked, each) for each in gaps)
         columns = [
             *_summary(same, gaps[0]),
             *_summary(different, gaps[1]),
@@ -194,6 +198,22 @@ class Terms:
         each = zip(self.known.aspects, known.tolist(), strict=True)
         found = (aspect * weight for aspect, weight in each if weight)
         return sum(found, Aspect(self.found.weighted(rest[None])))
+
+
+def _ranks(ranked: Tensor, gaps: Tensor) -> Tensor:
+    """For each pair, the share of the collection's pairs that are closer, with a tie counting half.
+
+    A pair that is shown may be one of those. So that rounding cannot decide, the share is averaged
+    over all distances that are `TIED` with the pair's.
+    """
+    ranked, exact = ranked.double(), gaps.double() + 1e-12
+    sums = F.pad(ranked.cumsum(dim=1), (1, 0))
+
+    def area(limits: Tensor) -> Tensor:
+        closer = torch.searchsorted(ranked, limits)
+        return (closer * limits - sums.gather(1, closer)) / ranked.shape[1]
+
+    return ((area(exact * (1 + TIED)) - area(exact * (1 - TIED))) / (2 * TIED * exact)).to(gaps)
 
 
 def _summary(ranks: Tensor, gaps: Tensor) -> list[Tensor]:

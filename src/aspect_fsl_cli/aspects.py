@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from aspect_fsl_cli import options
-from aspect_fsl_cli.printing import plain, print_json, print_table, say, say_taken
+from aspect_fsl_cli.printing import plain, print_json, print_table, say, say_copied, say_taken
 
 SHOWN_DOUBTS = 10
 
@@ -30,6 +30,8 @@ def aspects(
     focus: options.Focus = None,
     where: options.Where = None,
     applies_to: options.AppliesTo = None,
+    change: options.Change = None,
+    differ: options.Differ = None,
     json: options.Json = False,
     device: options.Device = None,
 ) -> None:
@@ -51,6 +53,8 @@ def aspects(
         "focus": focus,
         "where": options.where(where) or None,
         "applies_to": applies_to or None,
+        "change": options.change(change),
+        "differ": differ or None,
     }
     if any(each is not None for each in given.values()):
         if not (name := name or column):
@@ -97,24 +101,38 @@ def _print_quality(quality: dict[str, Any]) -> None:
 def label(
     index: options.Index,
     aspect: Annotated[str, Option(help="A column to fill, or an aspect that has values.")],
-    output: Annotated[Path, Option(help="The table to write: .csv, .jsonl or .parquet.")],
+    output: Annotated[
+        Path | None, Option(help="The table to write: .csv, .jsonl or .parquet.")
+    ] = None,
+    into_folders: Annotated[
+        Path | None, Option(help="Copy the pictures here, into a folder for each value.")
+    ] = None,
+    link: options.Link = False,
     device: options.Device = None,
 ) -> None:
     """Give every picture a value with a confidence, and point out labels that are likely wrong."""
-    from aspect_fsl.data.writing import check_suffix, write_rows
+    from aspect_fsl.data.writing import write_rows
     from aspect_fsl.search.served import ServedIndex
 
-    check_suffix(output, ".csv", ".jsonl", ".parquet")
+    if not (into_folders or (output and not link)):
+        raise BadParameter(
+            "--link needs --into-folders." if link else "give --output or --into-folders."
+        )
     gallery = ServedIndex(index, device=device)
-    gallery.check_output(output)
+    if output:
+        gallery.check_table(output)
     table = gallery.label(aspect).round({"confidence": 4})
     say_taken(gallery, aspect, columns_first=True)
-    write_rows(output, list(table), table.itertuples(index=False))
+    if into_folders:
+        values = dict(zip(table.file_name, table.value, strict=True))
+        say_copied(gallery.copy_files(values, into_folders, link=link), into_folders, link)
+    if output:
+        write_rows(output, list(table), table.itertuples(index=False))
     given, doubts = int(table.given.sum()), table[table.instead != ""].sort_values("confidence")
     empty = int((table.value == "").sum())
     filled = f"{len(table) - given - empty:,} values filled in, {given:,} as given"
     rest = f", {empty:,} left empty since none applies" if empty else ""
-    print(plain(f"Wrote {output}: {filled}{rest}."))
+    print(plain(f"Wrote {output or into_folders}: {filled}{rest}."))
     if len(doubts):
         print_table(
             f"{len(doubts):,} given labels are likely wrong. The clearest cases:",

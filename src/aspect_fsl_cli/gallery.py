@@ -2,13 +2,22 @@
 
 import textwrap
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from aspect_fsl_cli import options
-from aspect_fsl_cli.printing import aspect_note, plain, print_json, print_table, say, say_taken
+from aspect_fsl_cli.printing import (
+    aspect_note,
+    plain,
+    print_json,
+    print_table,
+    say,
+    say_copied,
+    say_taken,
+)
 
 SHOWN_COLUMNS = 8
 
@@ -83,12 +92,22 @@ def search(
     like: options.Like = None,
     dislike: options.Dislike = None,
     where: options.Where = None,
+    change: options.Change = None,
+    differ: options.Differ = None,
     top_k: Annotated[int, Option(min=1, help="How many images to list.")] = 10,
+    offset: Annotated[int, Option(min=0, help="Skip so many, for a later page.")] = 0,
+    min_score: options.MinScore = None,
+    one_per: options.OnePer = None,
+    exclude_query: Annotated[
+        bool, Option("--exclude-query", help="Leave out the query, and with --one-per its repeats.")
+    ] = False,
     exact: Annotated[
         bool, Option("--exact", help="Measure every picture of a large index.")
     ] = False,
     json: options.Json = False,
     plot: options.Plot = None,
+    copy_to: Annotated[Path | None, Option(help="Copy the hits into this folder.")] = None,
+    link: options.Link = False,
     device: options.Device = None,
 ) -> None:
     """Find more images like a query, in an aspect that you name or show.
@@ -101,6 +120,8 @@ def search(
     from aspect_fsl.search.served import ServedIndex
     from aspect_fsl.stores.batch import ADDED
 
+    if link and not copy_to:
+        raise BadParameter("--link needs --copy-to.")
     if plot:
         from aspect_fsl.evaluation import figures
 
@@ -111,8 +132,11 @@ def search(
     sets, wanted = options.groups(groups), options.where(where)
     roles = {"example": examples, "like": like, "dislike": dislike}
     roles |= {f"group {number}": each for number, each in enumerate(sets or (), start=1)}
+    wishes = options.change(change) or {}
+    roles |= {f"its {name}": [e] for name, e in wishes.items() if gallery.is_picture(e)}
     check_output(plot, query, *(e for each in roles.values() for e in each or ()), gallery.folder)
-    hits = gallery.search(
+    search = partial(
+        gallery.search,
         query,
         examples,
         aspect=named,
@@ -121,14 +145,19 @@ def search(
         like=like,
         dislike=dislike,
         where=wanted,
-        top_k=top_k,
         exact=exact,
         box=(corners := options.box(box)),
         focus=focus,
         groups=sets,
         applies_to=applies_to,
+        change=wishes,
+        differ=differ,
+        one_per=one_per,
+        exclude_query=exclude_query,
     )
+    hits = search(top_k=top_k, offset=offset, min_score=min_score)
     say_taken(gallery, named)
+    say_taken(gallery, [*wishes, *(differ or ())], columns_first=True)
     for note in filter(None, map(gallery.taken_by_filter, wanted)):
         say(note)
     with warnings.catch_warnings(action="ignore"):
@@ -138,6 +167,11 @@ def search(
     has_words = bool((examples or sets) and gallery.config.vocabulary)
     read = readings[0] if readings and readings[0] != LOOK else None
     note = aspect_note(read, has_words, named, words, way)
+    others = [
+        *(f"{k} {e}" if f"its {k}" not in roles else f"the {k} of {e}" for k, e in wishes.items()),
+        *(f"another {e}" for e in differ or ()),
+    ]
+    note += f", but with {' and '.join(others)}" * bool(others)
 
     def subject(picture: str | None) -> str:
         part = f'"{focus}" in ' if focus else "the box in " if box else ""
@@ -147,14 +181,18 @@ def search(
     if json:
         for hit in hits:
             print_json(hit)
-        if note:
+        if note and hits:
             say(f"Ranked{note[1:]}.")
-    else:
+    elif hits:
         _print_hits(f"Most like {subject(query)}{note}", hits)
     if readings[1:]:
         say(f"The {way} also fit {' and '.join(readings[1:])}; choose one with --aspect.")
     if not hits:
-        say("No picture is left to be a hit; widen --where.")
+        with warnings.catch_warnings(action="ignore"):
+            say(_why_none(search(top_k=1) if offset or min_score else [], min_score, offset))
+    if copy_to and hits:
+        names = [hit["file_name"] for hit in hits]
+        say_copied(gallery.copy_files(names, copy_to, link=link), copy_to, link)
     if plot:
 
         def stored(name: str) -> Path | bytes:
@@ -169,7 +207,7 @@ def search(
         ranked = [
             figures.Shown(
                 stored(hit["file_name"]),
-                f"distance {hit['distance']:.3f}",
+                f"score {hit['score']:.2f}",
                 hit["file_name"],
                 hit.get("box"),
             )
@@ -186,11 +224,20 @@ def search(
         )
 
 
+def _why_none(best: list[dict[str, Any]], min_score: float | None, offset: int) -> str:
+    if not best:
+        return "No picture is left to be a hit; widen --where."
+    if best[0]["score"] < (min_score or 0):
+        return f"Nothing fits: the best hit scores {best[0]['score']:.2f}, below --min-score {min_score:g}."
+    return f"There are no more hits after the first {offset:,}."
+
+
 def _print_hits(title: str, hits: list[dict[str, Any]]) -> None:
     first = hits[0] if hits else {}
     columns, boxed = list(first.get("row", ())), "box" in first
     rows = [
         [
+            f"{hit['score']:.2f}",
             f"{hit['distance']:.3f}",
             hit["file_name"],
             *([",".join(f"{each:g}" for each in hit["box"])] if boxed else []),
@@ -199,7 +246,9 @@ def _print_hits(title: str, hits: list[dict[str, Any]]) -> None:
         for hit in hits
     ]
     print_table(
-        title, ["distance", "file", *["box"] * boxed, *map(plain, columns[:SHOWN_COLUMNS])], rows
+        title,
+        ["score", "distance", "file", *["box"] * boxed, *map(plain, columns[:SHOWN_COLUMNS])],
+        rows,
     )
     if len(columns) > SHOWN_COLUMNS:
         say("The table has more columns; --json gives them all.")

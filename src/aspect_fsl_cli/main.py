@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from aspect_fsl_cli import aspects, cache, describe, gallery, inspect, learn, pages, use
+from aspect_fsl_cli import aspects, cache, describe, gallery, inspect, learn, pages, use, whole
 from aspect_fsl_cli.printing import say
 
 # What typer makes of Ctrl-C.
@@ -44,6 +44,8 @@ app.command()(describe.describe)
 app.command()(gallery.search)
 app.command()(aspects.aspects)
 app.command()(aspects.label)
+app.command()(whole.duplicates)
+app.command()(whole.neighbours)
 app.command()(aspects.export)
 app.command()(gallery.copy)
 app.command()(pages.serve)

@@ -92,6 +92,28 @@ AppliesTo = Annotated[
     list[str] | None,
     Option(help="Words for the pictures that have the aspect at all, such as 'a top'. Repeat it."),
 ]
+Change = Annotated[
+    list[str] | None,
+    Option(
+        metavar="ASPECT=VALUE",
+        help="Like the query, but with this value: a word, or an image that has it. Repeat it.",
+    ),
+]
+Differ = Annotated[
+    list[str] | None,
+    Option(metavar="ASPECT", help="Like the query, but with any other value of this. Repeat it."),
+]
+MinScore = Annotated[
+    float | None, Option(help="Leave out hits whose chance to fit is lower, from 0 to 1.")
+]
+OnePer = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN",
+        help="One hit for each value of a column. 'copies' stands for the sets of copies.",
+    ),
+]
+Link = Annotated[bool, Option("--link", help="Make links to the files, in place of copies.")]
 Vocabulary = Annotated[
     Path | None, Option(help="A TOML file of your own aspects in words, to add to the index.")
 ]
@@ -133,6 +155,18 @@ def where(conditions: list[str] | None) -> dict[str, Any]:
             wanted[:0] = [] if wanted and isinstance(wanted[0], dict) else [{}]
             wanted[0]["min" if parts[2] == ">=" else "max"] = parts[3]
     return found
+
+
+def change(wishes: list[str] | None) -> dict[str, str] | None:
+    found: dict[str, str] = {}
+    for each in wishes or ():
+        name, equals, value = map(str.strip, each.partition("="))
+        if not equals or name in found:
+            raise BadParameter(
+                f"write --change as ASPECT=VALUE, such as colour=blue, once for an aspect, not {each!r}."
+            )
+        found[name] = value
+    return found or None
 
 
 def box(text: str | None) -> list[float] | None:

@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -41,6 +42,11 @@ def say_taken(index: Any, names: str | Iterable[str] | None, columns_first: bool
     for name in [names] if isinstance(names, str) else names or ():
         if note := index.taken(name, columns_first):
             say(note)
+
+
+def say_copied(paths: Mapping[str, Path], folder: Path, link: bool) -> None:
+    count = f"{len(paths):,} picture" + "s" * (len(paths) != 1)
+    say(f"{'Linked' if link else 'Copied'} {count} into {folder}; nothing was replaced.")
 
 
 def aspect_note(

@@ -27,6 +27,10 @@ MOST_TOLD, MOST_TOLD_JOINTLY = 0.6, 0.85
 
 def discovered(fits: Fits) -> list[Fit | Look]:
     """The clearest first."""
+    return fits.memory.get("discovered", None, lambda: _chosen(fits))
+
+
+def _chosen(fits: Fits) -> list[Fit | Look]:
     chosen: dict[Fit | Look, Tensor] = {}
     for fit in _clear(fits) if fits.sample.gallery else ():
         labels, others = fit.sorting(fits.sample.parts)[:, 1].long().cpu() + 1, [*chosen.values()]

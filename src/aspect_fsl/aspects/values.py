@@ -12,6 +12,7 @@ from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.aspects.scope import Scope
 from aspect_fsl.encoding.cache import cached_vectors
 from aspect_fsl.model import reading
+from aspect_fsl.model.reader import Reader
 from aspect_fsl.model.spelling import as_typed
 from aspect_fsl.model.words import Values
 from aspect_fsl.stores.settings import digest
@@ -51,11 +52,15 @@ def words_for(sample: Sample, values: list[str]) -> tuple[Values | None, Tensor 
             return Values(term.directions[order], term.typical[order]), None
     if not reader.config.knows_words:
         return None, None
+    return Values.of(encoded := encoded_values(reader, values), sample.parts), encoded
+
+
+def encoded_values(reader: Reader, values: list[str]) -> Tensor:
+    """Cached, and cut short where they are too long."""
     revision = reader.config.tower["revision"]
-    encoded = cached_vectors(
+    return cached_vectors(
         revision and f"values-{revision}-{digest(reading.PROMPTS)[:8]}",
         [as_typed(each).encode()[:LONGEST_WORD].decode(errors="ignore") for each in values],
         partial(reading.encode_values, reader),
         "Encoding the values",
     ).to(reader.device)
-    return Values.of(encoded, sample.parts), encoded

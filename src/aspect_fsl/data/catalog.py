@@ -1,6 +1,7 @@
 """A catalog: images with ids, and an optional table of their attributes."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ import pandas as pd
 from PIL import Image
 
 from aspect_fsl.data.content import Made, Source, content_hash
-from aspect_fsl.data.copies import copy_groups
+from aspect_fsl.data.copies import copy_groups, to_compare
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import WHITE, read_image, read_pixels
@@ -59,9 +60,14 @@ class Catalog:
 
     @cached_property
     def contents(self) -> np.ndarray:
-        """A number that copies of one picture share, however they were saved."""
+        """A number that copies of one picture share, however they were saved or cropped."""
         drawn = self.episodes or not len(self) or isinstance(self.sources[0], Made)
-        return self.hashes if drawn else copy_groups(self.hashes, self.read)
+        return self.hashes if drawn else copy_groups(self.hashes, self._to_compare)
+
+    def _to_compare(self, id: int) -> np.ndarray | None:
+        with suppress(InputError):
+            return to_compare(self.sources[id])
+        return None
 
     def read(
         self, id: int, size: int | None = None, background: Sequence[int] = WHITE

@@ -2,16 +2,20 @@
 
 import csv
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from aspect_fsl.data.text import valid
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.storage import staged
+
+BATCH = 2**18
 
 
 def check_suffix(target: Path, *suffixes: str) -> None:
@@ -21,24 +25,46 @@ def check_suffix(target: Path, *suffixes: str) -> None:
 
 def write_rows(target: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     """As CSV, JSON Lines or parquet, by the suffix."""
-    suffix = target.suffix.lower()
+    if (suffix := target.suffix.lower()) == ".parquet":
+        columns = list(map(list, zip(*rows, strict=True))) or [[] for _ in header]
+        return _write_parquet(target, header, [columns])
     texts = ([valid(each) if isinstance(each, str) else each for each in row] for row in rows)
-    with staged(target) as path:
-        if suffix == ".parquet":
-            columns = list(map(list, zip(*texts, strict=True))) or [[] for _ in header]
-            pq.write_table(pa.table(columns, names=header), path)
-            return
-        with path.open("w", encoding="utf-8", newline="") as file:
-            if suffix == ".jsonl":
-                objects = (dict(zip(header, row, strict=True)) for row in texts)
-                file.writelines(
-                    json.dumps(each, default=lambda array: array.tolist()) + "\n"
-                    for each in objects
-                )
-            else:
-                # The mark tells a spreadsheet that the text is UTF-8.
-                file.write("\ufeff")
-                csv.writer(file).writerows(map(_as_cell, row) for row in [header, *texts])
+    with staged(target) as path, path.open("w", encoding="utf-8", newline="") as file:
+        if suffix == ".jsonl":
+            objects = (dict(zip(header, row, strict=True)) for row in texts)
+            file.writelines(
+                json.dumps(each, default=lambda array: array.tolist()) + "\n"
+                for each in objects
+            )
+        else:
+            # The mark tells a spreadsheet that the text is UTF-8.
+            file.write("\ufeff")
+            csv.writer(file).writerows(map(_as_cell, row) for row in [header, *texts])
+
+
+def write_columns(target: Path, columns: Mapping[str, np.ndarray]) -> None:
+    """As `write_rows`, for millions of them."""
+    count = len(next(iter(columns.values())))
+    batches = (
+        [each[start : start + BATCH] for each in columns.values()]
+        for start in range(0, max(count, 1), BATCH)
+    )
+    if target.suffix.lower() == ".parquet":
+        return _write_parquet(target, list(columns), batches)
+    rows = (row for each in batches for row in zip(*map(np.ndarray.tolist, each), strict=True))
+    write_rows(target, list(columns), rows)
+
+
+def _write_parquet(target: Path, header: Sequence[str], batches: Iterable[list[Any]]) -> None:
+    tables = (
+        pa.table(
+            [[*map(valid, e)] if len(e) and isinstance(e[0], str) else e for e in each], header
+        )
+        for each in batches
+    )
+    with staged(target) as path, pq.ParquetWriter(path, (first := next(tables)).schema) as file:
+        for each in chain([first], tables):
+            file.write_table(each)
 
 
 def _as_cell(value: object) -> object:

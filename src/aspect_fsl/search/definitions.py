@@ -21,9 +21,10 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.search import names, respects
 from aspect_fsl.search.asking import Query
+from aspect_fsl.search.changing import changed, is_picture
 from aspect_fsl.search.pairs import marked_in, shown_in
 from aspect_fsl.search.rows import Column
-from aspect_fsl.search.snapshot import Embedded, Snapshot
+from aspect_fsl.search.snapshot import Embedded, Name, Snapshot
 from aspect_fsl.stores.batch import WHOLE, WINDOWS
 
 # A part's source, name and weight, and a copy of it if the user could change it.
@@ -34,12 +35,11 @@ def defined(
     now: Snapshot, name: str, asked: Query, column: str | None, labels: Mapping[str, Any] | None
 ) -> Saved:
     own = _with_values(now, name, asked, column, labels)
-    more = asked.marks or asked.text or asked.where or asked.focus
+    more = asked.marks or asked.text or asked.where or asked.focus or asked.changes
     if own and not (more or asked.box is not None):
         return own
-    if not (
-        own or asked.told or asked.text or asked.like or asked.focus or asked.query is not None
-    ):
+    says = own or asked.told or asked.text or asked.like or asked.focus or asked.changes
+    if not (says or asked.query is not None):
         raise InputError(
             f"Say what {name} is, with --values, --example, --group, --like, --aspect or --column."
         )
@@ -49,6 +49,9 @@ def defined(
     shown_in(now, asked)
     if asked.marks:
         marked_in(asked, now.embed(asked.marks))
+    if asked.changes:
+        first = Name(now.view.pictures(now.view.select()[:1])[0].name)
+        changed(now, replace(asked, query=first if asked.query is None else asked.query))
     if own:
         asked = replace(asked, values=None, applies_to=())
         saved = _as_search(now, asked, [(names.SAVED, name, 1.0, own)])
@@ -117,6 +120,11 @@ def _as_search(now: Snapshot, asked: Query, parts: list[Part]) -> Saved:
         "box": None if asked.box is None else list(map(float, asked.box)),
         "where": json.loads(json.dumps(asked.where, default=_plain)),
         "applies_to": list(asked.applies_to),
+        "change": {
+            name: places([each])[0] if is_picture(now, each) else as_text(each)
+            for name, each in asked.change.items()
+        },
+        "differ": list(asked.differ),
     }
     search["hashes"] = [next(iter(now.hashes([each])), None) for each in pictures]
     examples = [_example(now, each) for each in pictures]

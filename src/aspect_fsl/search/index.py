@@ -18,11 +18,14 @@ from aspect_fsl.model.spelling import fold
 from aspect_fsl.search.asking import Query, Where
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.definitions import defined
+from aspect_fsl.search.duplicates import duplicates
 from aspect_fsl.search.export import export, short_vectors
+from aspect_fsl.search.files_out import copy_files
 from aspect_fsl.search.filters import as_filter, page
 from aspect_fsl.search.labels import label
 from aspect_fsl.search.listing import discover, known_aspects
 from aspect_fsl.search.names import SEEN
+from aspect_fsl.search.neighbours import neighbours
 from aspect_fsl.search.own_words import own_entries, with_entries
 from aspect_fsl.search.pairs import readings
 from aspect_fsl.search.query import prepare, search
@@ -78,10 +81,17 @@ class Index:
         focus: str | None = None,
         groups: Sequence[Pictures] | None = None,
         applies_to: str | Sequence[str] | None = None,
+        change: Mapping[str, Any] | None = None,
+        differ: str | Sequence[str] | None = None,
+        min_score: float | None = None,
+        one_per: str | None = None,
+        exclude_query: bool = False,
+        offset: int = 0,
     ) -> list[dict[str, Any]]:
-        """The closest images, as `{"file_name", "distance"}`, and their `"row"` if there is a table.
+        """The closest images, as `{"file_name", "distance", "score"}`. The score is the chance that one fits.
 
-        A query that is in the collection finds itself. Where regions matched, a hit has their `"box"`.
+        A hit has its `"row"` if there is a table, and a `"box"` where regions matched. A query that is in
+        the collection finds itself, unless something is to change.
 
         Args:
             examples: Pictures that differ in the aspect. With no aspect at all it is plain similarity.
@@ -99,6 +109,13 @@ class Index:
             groups: Lists of pictures that are alike in the aspect, and differ in it from the other lists.
             applies_to: Words for the pictures that have the aspect at all, such as `"a top"`. The
                 others rank last. Default: as the aspect's words suggest.
+            change: For some aspects, the value that hits should have, as a word or a picture that has it.
+                They are like the query in all else, or in the aspect that is given.
+            differ: As `change`, to any value but the query's.
+            min_score: Leave out hits that score less, which may leave none.
+            one_per: Only the best hit for each value of this column, or for each set of `"copies"`.
+            exclude_query: Leave out the query, and with `one_per` all that would repeat it.
+            offset: Skip so many hits, for a later page.
         """
         asked = Query.given(
             query,
@@ -115,8 +132,57 @@ class Index:
             focus=focus,
             groups=groups,
             applies_to=applies_to,
+            change=change,
+            differ=differ,
+            min_score=min_score,
+            one_per=one_per,
+            exclude_query=exclude_query,
+            offset=offset,
         )
         return search(self._collection, asked)
+
+    def neighbours(
+        self,
+        aspect: reading.Names | None = None,
+        *,
+        top_k: int = 10,
+        where: Where | None = None,
+        one_per: str | None = None,
+        min_score: float | None = None,
+    ) -> "pd.DataFrame":
+        """Every picture's hits, as `search` gives them with `exclude_query`. A few in 100 may differ.
+
+        A row has the picture's `file_name`, and a hit's `rank` from 1, its name as `neighbour`, its
+        `distance` and its `score`. `where` narrows the hits, and not the pictures that get some.
+        """
+        asked = Query.given(
+            None, aspect=aspect, top_k=top_k, where=where, one_per=one_per, min_score=min_score
+        )
+        with self._collection.now() as now:
+            return neighbours(now, asked)
+
+    def duplicates(self) -> list[list[str]]:
+        """The file names of each set of copies, the best copy first. Nothing is deleted.
+
+        A copy may be resized, recompressed, cropped, mirrored, brightened or stamped.
+        """
+        with self._collection.now() as now:
+            return duplicates(now)
+
+    def copy_files(
+        self,
+        pictures: Sequence[str] | Mapping[str, Any],
+        output: str | os.PathLike[str],
+        *,
+        link: bool = False,
+    ) -> dict[str, Path]:
+        """Copy or link pictures into a folder, and give each one's new path. Nothing is replaced.
+
+        Args:
+            pictures: File names. With a mapping from those to values, each value gets its own folder.
+        """
+        with self._collection.now() as now:
+            return copy_files(now, pictures, Path(output), link)
 
     def read_aspect(self, examples: Pictures) -> str | None:
         """The name of the aspect that the model reads from these examples, if it knows one."""
@@ -177,6 +243,8 @@ class Index:
         focus: str | None = None,
         where: Where | None = None,
         applies_to: str | Sequence[str] | None = None,
+        change: Mapping[str, Any] | None = None,
+        differ: str | Sequence[str] | None = None,
     ) -> dict[str, Any] | None:
         """Save an aspect under a name. It replaces one of that name.
 
@@ -209,6 +277,8 @@ class Index:
             focus=focus,
             groups=groups,
             applies_to=applies_to,
+            change=change,
+            differ=differ,
         )
         with self._collection.now() as now:
             as_filter(now, where)

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -79,7 +78,7 @@ def known_aspects(now: Snapshot) -> dict[str, dict[str, Any]]:
 
 
 def clearest(now: Snapshot) -> list[Fit | Look]:
-    return now.fits.memory.get("discovered", None, partial(discovered, now.fits))
+    return discovered(now.fits)
 
 
 def discover(now: Snapshot) -> list[dict[str, Any]]:

@@ -29,11 +29,13 @@ class Plan(NamedTuple):
     Attributes:
         query: Zeros if there is none, and the aspect then heeds none.
         sought: What it looks for among each picture's regions, if it reads those.
+        words: The distance from its text alone.
     """
 
     aspect: Aspect
     query: Parts
     sought: Sought | None
+    words: Aspect | None = None
 
     def distances(self, candidates: Parts) -> Tensor:
         return self.aspect.distances(self.query, candidates)
@@ -52,9 +54,9 @@ def planned(now: Snapshot, asked: Query) -> Plan:
     if own and not (asked.marks or asked.text):
         return Plan(told(now, asked), query, None)
     marks = _embedded(now, asked.marks, in_parts or bool(asked.text))
-    marked = None
-    if marks:
-        marked = marked_in(asked, now.embed([*marks, own] if own else marks))
+    # The query counts as a like, unless it has what is to change.
+    liked = [own] if own and not asked.changes else []
+    marked = marked_in(asked, now.embed([*marks, *liked])) if marks else None
     scopes: list[scope.Scope]
     if picture is not None and in_parts:
         sought, aspects = _in_parts(now, asked, picture)
@@ -68,7 +70,7 @@ def planned(now: Snapshot, asked: Query) -> Plan:
         aspects.append(from_text(reader, asked.text))
     usual = now.regions.sample[0] if sought else sample.parts
     if marked:
-        parts = now.parts([*marks, own] if own else marks, bool(sought))[None]
+        parts = now.parts([*marks, *liked], bool(sought))[None]
         ridge = RIDGE_AFTER_READING if not asked.told and known_terms(now.fits) else RIDGE
         scores = Scores.of(aspects, query, usual)
         aspect = Aspect.of(scores.with_marks(sample.traits, query, parts, marked.liked, ridge))
@@ -76,7 +78,7 @@ def planned(now: Snapshot, asked: Query) -> Plan:
         aspect = aspects[0] if len(aspects) == 1 else Aspect.of(Scores.of(aspects, query, usual))
     if scopes:
         aspect = scope.scoped(aspect, scopes, aspect.distances(query, usual[None]), has_query=False)
-    return Plan(aspect, query, sought)
+    return Plan(aspect, query, sought, aspects[-1] if asked.text else None)
 
 
 def _embedded(now: Snapshot, pictures: list[ImageSource], windows: bool) -> list:

@@ -28,6 +28,7 @@ from aspect_fsl.stores.batch import WHOLE, WINDOWS
 
 # What saved marks count for another query, beside the aspect that they refined or show.
 LEANING = 0.3
+BESIDE_THE_ASPECT = "like", "dislike", "text", "where", "box", "focus", "change", "differ"
 
 
 class Named(NamedTuple):
@@ -170,6 +171,12 @@ def restored(now: Snapshot, saved: Saved) -> Query:
         asked[key] = [pictures[place] for place in search[key]]
     asked["groups"] = [[pictures[place] for place in group] for group in search["groups"]]
     query = next((pictures[place] for place in search["query"]), None)
+    # A place is a picture's, and a word is text.
+    asked["change"] = {
+        name: pictures[each] if isinstance(each, int) else each
+        for name, each in search.get("change", {}).items()
+    }
+    asked["differ"] = search.get("differ", ())
     return Query(query, **asked, made=made, scope=saved.scope(now.reader))
 
 
@@ -179,11 +186,11 @@ def _no_windows(now: Snapshot, count: int) -> Tensor:
     return torch.zeros(shape, dtype=torch.uint8)
 
 
-def recalled(now: Snapshot, asked: Query) -> Query:
+def recalled(now: Snapshot, asked: Query, for_any: bool = False) -> Query:
     """With what a saved search has beside its aspect. From its own query, that is its marks and its box."""
     saved = names.saved_aspect(now, key := fold(sole(asked.aspect) or ""))
     search = saved.definition.get("search", {}) if saved else {}
-    if not (saved and any(map(search.get, ("like", "dislike", "text", "where", "box", "focus")))):
+    if not (saved and any(map(search.get, BESIDE_THE_ASPECT))):
         return asked
     # For the checks of its weight.
     aspect = combined(now, asked.aspect or "")
@@ -191,9 +198,15 @@ def recalled(now: Snapshot, asked: Query) -> Query:
     kept: dict[str, Any] = {"aspect": None, "text": asked.text or own.text}
     if isinstance(asked.where, Mapping | None):
         kept["where"] = {**(own.where or {}), **(asked.where or {})}
-    if not is_its_query(now, own, asked):
-        focus = asked.focus if asked.of_a_part or asked.query is None else own.focus
-        return replace(asked, **kept, focus=focus, made=aspect)
+    anew = set(map(fold, [*asked.change, *asked.differ]))
+    kept["change"] = {k: e for k, e in own.change.items() if fold(k) not in anew} | {**asked.change}
+    kept["differ"] = [*(e for e in own.differ if fold(e) not in anew), *asked.differ]
+    if for_any or not is_its_query(now, own, asked):
+        focus = (
+            asked.focus if asked.of_a_part or (asked.query is None and not for_any) else own.focus
+        )
+        keeps_all_else = own.changes and not own.told
+        return replace(asked, **kept, focus=focus, made=None if keeps_all_else else aspect)
     part, newer = asked if asked.of_a_part else own, now.hashes(asked.marks)
     for key in ("like", "dislike"):
         kept[key] = [*(e for e in getattr(own, key) if e.hash not in newer), *getattr(asked, key)]

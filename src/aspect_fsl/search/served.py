@@ -1,10 +1,11 @@
 """An index with the methods that our own commands and pages need. They are no part of the public surface."""
 
+import json
 import math
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from aspect_fsl.aspects.fits import Fit
 from aspect_fsl.aspects.traversal import known_terms
@@ -18,7 +19,9 @@ from aspect_fsl.model.task_forms import choose_examples
 from aspect_fsl.regions import Box
 from aspect_fsl.search import labels, listing, names
 from aspect_fsl.search.asking import Where
+from aspect_fsl.search.changing import is_picture
 from aspect_fsl.search.export import refuse_own_files
+from aspect_fsl.search.files_out import Wanted, write_archive
 from aspect_fsl.search.filters import page
 from aspect_fsl.search.index import Index
 from aspect_fsl.search.parts import focus_box
@@ -57,13 +60,38 @@ class ServedIndex(Index):
         with self._collection.now() as now:
             return now.memory.get(name, now.settings.model.name, make)
 
-    def check_output(self, output: Path) -> None:
+    def check_table(self, output: Path) -> None:
+        """Refuse to write one there, before the work for it is done."""
+        from aspect_fsl.data.writing import check_suffix
+
+        check_suffix(output, ".csv", ".jsonl", ".parquet")
         with self._collection.now() as now:
             refuse_own_files(now, output, self._collection.store.path)
 
     def page(self, where: Where | None, offset: int, limit: int) -> dict[str, Any]:
         with self._collection.now() as now:
             return page(now, where, offset, limit)
+
+    def neighbours_page(self, offset: int, limit: int, **asked: Any) -> dict[str, Any]:
+        """The last table is kept, for its other pages."""
+        with self._collection.now() as now:
+            made_from = now.view.version, json.dumps(asked)
+        table = self._collection.memory.get(
+            "neighbours", made_from, lambda: self.neighbours(**asked)
+        )
+        return {
+            "total": len(table),
+            "neighbours": table[offset : offset + limit].to_dict("records"),
+        }
+
+    def archive(self, pictures: Wanted, file: IO[bytes]) -> None:
+        with self._collection.now() as now:
+            write_archive(now, pictures, file)
+
+    def is_picture(self, value: str) -> bool:
+        """Of a new value."""
+        with self._collection.now() as now:
+            return is_picture(now, value)
 
     def picture(self, file_name: str) -> Picture:
         with self._collection.now() as now:

@@ -135,6 +135,24 @@ class Snapshot:
             )
         return id
 
+    def own_id(self, picture: ImageSource | Embedded) -> int | None:
+        """As `id_of`, but also of a path into the folder, and of a saved search's picture."""
+        if isinstance(picture, Embedded):
+            key = picture.example.key if picture.example else ""
+            return key if isinstance(key, int) else self._lying_at(key)
+        if (id := self.id_of(picture)) is not None or isinstance(picture, bytes):
+            return id
+        path = (
+            picture if isinstance(picture, str | os.PathLike) else getattr(picture, "filename", "")
+        )
+        return self._lying_at(path)
+
+    def _lying_at(self, path: str | os.PathLike[str]) -> int | None:
+        for form in (os.path.abspath, os.path.realpath) if path else ():
+            if (file := Path(form(path))).is_relative_to(folder := form(self.view.folder)):
+                return self.view.find(file.relative_to(folder).as_posix())
+        return None
+
     def embed(self, pictures: Pictures) -> Tensor:
         return as_tensor(self.reader, self.rows(pictures, [WHOLE])[0])
 

@@ -135,6 +135,9 @@ class View(ABC):
     @abstractmethod
     def vectors(self, space: Space, ids: np.ndarray) -> np.ndarray: ...
 
+    def let_go(self) -> None:  # noqa: B027
+        """Of the embeddings that it has read, during a pass over more than fit in memory."""
+
     @cached_property
     def folder(self) -> Path:
         """An index may have moved with its pictures, or have been copied without them."""

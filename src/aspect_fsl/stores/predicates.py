@@ -16,6 +16,17 @@ class OneOf:
 
 
 @dataclass(frozen=True)
+class NoneOf:
+    """An empty cell passes."""
+
+    column: str
+    cells: frozenset[str]
+
+    def admits(self, cell: str) -> bool:
+        return not cell or cell not in self.cells
+
+
+@dataclass(frozen=True)
 class Between:
     """For a column whose filled cells are all written like -1234.5. Both ends count."""
 
@@ -37,7 +48,7 @@ class Among:
     ids: np.ndarray
 
 
-Predicate = OneOf | Between | Among
+Predicate = OneOf | NoneOf | Between | Among
 # A picture must pass them all.
 Filter = Sequence[Predicate]
 

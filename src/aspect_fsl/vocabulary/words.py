@@ -78,11 +78,14 @@ def _world(device: torch.device) -> dict[str, Words]:
     return unpacked(world_entries(), load_file(WORLD_WORDS, str(device)))
 
 
+def has_default_tower(reader: Reader) -> bool:
+    tower = reader.config.tower or {}
+    return (tower.get("name"), tower.get("revision")) == (TOWER, REVISION)
+
+
 def world_of(reader: Reader) -> dict[str, Words]:
     """Nothing unless the reader's words are the default tower's, whose vectors ship."""
-    tower = reader.config.tower or {}
-    shipped = (tower.get("name"), tower.get("revision")) == (TOWER, REVISION)
-    return _world(reader.device) if shipped else {}
+    return _world(reader.device) if has_default_tower(reader) else {}
 
 
 def words_of_model(reader: Reader) -> dict[str, Words]:

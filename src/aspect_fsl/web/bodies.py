@@ -5,12 +5,13 @@ import json
 from typing import Annotated, Any, TypeVar
 
 from fastapi import HTTPException, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from starlette.datastructures import UploadFile
 
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import check_header
 from aspect_fsl.model.task_forms import MAX_EXAMPLES
+from aspect_fsl.search.asking import MAX_CHANGES
 from aspect_fsl.search.snapshot import Name
 
 MAX_PIXELS = 50_000_000
@@ -18,6 +19,8 @@ MAX_UPLOADS = 16
 MAX_MARKS = 200
 MAX_VALUES = 100
 MAX_HITS = 1000
+MAX_OFFSET = 10_000
+MAX_NEIGHBOURS = 50
 MAX_ASPECTS = 16
 
 Text = Annotated[str, Field(max_length=1024)]
@@ -70,6 +73,10 @@ class Asking(Showing):
     box: Annotated[list[float], Field(min_length=4, max_length=4)] | None = None
     focus: Text | None = None
     applies_to: Values | Text | None = None
+    change: Annotated[dict[Text, Any], Field(max_length=MAX_CHANGES)] | None = Field(
+        None, description="For each aspect a word, a file_name, or an upload."
+    )
+    differ: Annotated[list[Text], Field(max_length=MAX_CHANGES)] | Text | None = None
 
 
 class Search(Asking):
@@ -80,6 +87,31 @@ class Search(Asking):
     )
     top_k: int = Field(10, ge=1, le=MAX_HITS)
     exact: bool = False
+    min_score: float | None = Field(None, ge=0, le=1)
+    one_per: Text | None = None
+    exclude_query: bool = False
+    offset: int = Field(0, ge=0, le=MAX_OFFSET)
+
+
+class Neighbours(Body):
+    """The arguments of `Index.neighbours`, and a page of its rows."""
+
+    aspect: Names | Text | None = None
+    top_k: int = Field(10, ge=1, le=MAX_NEIGHBOURS)
+    where: Where | None = None
+    one_per: Text | None = None
+    min_score: float | None = Field(None, ge=0, le=1)
+    offset: int = Field(0, ge=0)
+    limit: int = Field(MAX_HITS, ge=0, le=MAX_OFFSET)
+
+
+class Files(Body):
+    """File names, or the value of each, which names its folder."""
+
+    pictures: (
+        Annotated[list[Any], Field(max_length=MAX_HITS)]
+        | Annotated[dict[Any, Cell], Field(max_length=MAX_HITS)]
+    )
 
 
 class Definition(Asking):
@@ -164,6 +196,12 @@ async def read_body(request: Request, kind: type[Kind]) -> dict[str, Any]:
             found[field] = picture(field, given)
     if groups := found.get("groups"):
         found["groups"] = [[picture("groups", each) for each in group] for group in groups]
+    for name, value in (found.get("change") or {}).items():
+        if isinstance(value, str):
+            found["change"][name] = Name(TypeAdapter(Text).validate_python(value))
+        elif isinstance(value, dict):
+            upload = Upload.model_validate(value) if "base64" in value else value
+            found["change"][name] = picture("change", upload)
     return found
 
 
@@ -186,8 +224,8 @@ async def _form_fields(request: Request) -> dict[str, Any]:
     async with request.form() as form:
         for name, part in form.multi_items():
             value: Any = await part.read() if isinstance(part, UploadFile) else part
-            if name in ("where", "row", "labels", "box", "groups") or (
-                name == "aspect" and value[:1] in ("{", "[")
+            if name in ("where", "row", "labels", "box", "groups", "change") or (
+                name in ("aspect", "differ") and value[:1] in ("{", "[")
             ):
                 value = as_json(value, name)
             if name in LISTS:

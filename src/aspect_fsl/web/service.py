@@ -2,18 +2,31 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
+from tempfile import TemporaryFile
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote_to_bytes
 
 import torch
 from fastapi import Depends, FastAPI, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from pydantic import TypeAdapter
+from starlette.background import BackgroundTask
 
 from aspect_fsl.ingest.thumbnails import LARGE, SMALL
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.search.served import ServedIndex
 from aspect_fsl.web import bodies
-from aspect_fsl.web.bodies import Addition, Definition, Search, Showing, documented, read_body
+from aspect_fsl.web.bodies import (
+    Addition,
+    Definition,
+    Files,
+    Neighbours,
+    Search,
+    Showing,
+    documented,
+    read_body,
+)
 from aspect_fsl.web.guard import MAX_REQUESTS, writer
 from aspect_fsl.web.lanes import Lane
 from aspect_fsl.web.serving import Answer
@@ -30,6 +43,8 @@ class Lanes:
     def __init__(self) -> None:
         self.search = Lane(min(torch.get_num_threads(), MOST_SEARCHERS))
         self.write, self.quick = Lane(1), Lane(4, MAX_REQUESTS)
+        # For work on every picture, which may take minutes.
+        self.whole = Lane(1)
 
 
 def name_in(request: Request, prefix: str) -> str:
@@ -41,6 +56,7 @@ def name_in(request: Request, prefix: str) -> str:
 
 def add_routes(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> None:
     _add_search(app, index, lanes)
+    _add_whole(app, index, lanes)
     _add_pictures(app, index, lanes)
 
 
@@ -97,6 +113,42 @@ def _add_search(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) ->
         table = await lanes.search(lambda: index().label(aspect))
         return Answer(
             {"total": len(table), "labels": table[offset : offset + limit].to_dict("records")}
+        )
+
+
+def _add_whole(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> None:
+    @app.get("/duplicates")
+    async def duplicates(offset: Offset = 0, limit: Limit = 100) -> Answer:
+        """A page of `Index.duplicates`. The first request after a change takes long."""
+
+        def job() -> dict[str, Any]:
+            found = index().duplicates()
+            return {"total": len(found), "duplicates": found[offset : offset + limit]}
+
+        return Answer(await lanes.whole.noting(job))
+
+    @app.post("/neighbours", openapi_extra=documented(Neighbours))
+    async def neighbours(request: Request) -> Answer:
+        """A page of `Index.neighbours`. The first page takes long, and the others do not."""
+        asked = await read_body(request, Neighbours)
+        return Answer(await lanes.whole.noting(lambda: index().neighbours_page(**asked)))
+
+    @app.post("/files", dependencies=WRITING, openapi_extra=documented(Files))
+    async def files(request: Request) -> Response:
+        """As `Index.copy_files`, in a ZIP. These are the original files, so it needs the right to write."""
+        pictures = (await read_body(request, Files))["pictures"]
+        if not all(isinstance(each, str) for each in pictures):
+            raise InputError("Give each of the pictures as a file_name.")
+        file = TemporaryFile()  # noqa: SIM115
+        try:
+            await lanes.whole(lambda: index().archive(pictures, file))
+        except BaseException:
+            file.close()
+            raise
+        file.seek(0)
+        chunks = iter(partial(file.read, 2**20), b"")
+        return StreamingResponse(
+            chunks, media_type="application/zip", background=BackgroundTask(file.close)
         )
 
 

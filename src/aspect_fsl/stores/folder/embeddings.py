@@ -4,6 +4,7 @@ One encoder's rows of one region lie end to end in a `.bin`, whose name says the
 `.keys` beside it has each row's hash and checksum. A row counts once it is in both.
 """
 
+import mmap
 import os
 import zlib
 from collections.abc import Sequence
@@ -44,6 +45,12 @@ class Mapped:
         places = np.empty(len(hashes), np.int64)
         places[asked] = order[np.searchsorted(known, hashes[asked], side="right") - 1]
         return np.where(self.hashes[places] == hashes, places, -1)
+
+    def let_go(self) -> None:
+        """Pages that were read count as the process's memory until they are given back."""
+        for each in self.parts:
+            if isinstance(file := getattr(each.base, "base", None), mmap.mmap) and os.name != "nt":
+                file.madvise(mmap.MADV_DONTNEED)
 
     def sound(self, places: np.ndarray) -> np.ndarray:
         """Whether each of these rows is there, and as it was written."""

@@ -153,7 +153,7 @@ class FolderView(View):
                 continue
             cells, codes = self._columns.get(each.column, NO_COLUMN)
             passes[: len(codes)] &= np.array(list(map(each.admits, cells)))[codes]
-            passes[len(codes) :] = False
+            passes[len(codes) :] &= each.admits("")
         return passes
 
     def select(self, where: Filter = ()) -> np.ndarray:
@@ -191,6 +191,9 @@ class FolderView(View):
         if not rows.sound(places := rows.places(self._fields["hash"][ids])).all():
             raise self.damaged("some regions")
         return gather(rows.parts, places)
+
+    def let_go(self) -> None:
+        self._whole.let_go()
 
     def by_hash(self, hashes: np.ndarray, region: int = WHOLE) -> Embeddings:
         rows = self.mapped.get(region) or Mapped([], hashes[:0])

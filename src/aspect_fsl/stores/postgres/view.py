@@ -12,7 +12,7 @@ from aspect_fsl.memory import Memory
 from aspect_fsl.stores.base import Ids, Space, Stale, View
 from aspect_fsl.stores.batch import WHOLE, Embeddings, Picture, Table, coded
 from aspect_fsl.stores.postgres.database import Session
-from aspect_fsl.stores.predicates import Among, Between, Filter, Predicate
+from aspect_fsl.stores.predicates import Among, Between, Filter, NoneOf, Predicate
 from aspect_fsl.stores.settings import Settings
 
 QUICK_ROWS = 1000
@@ -40,6 +40,9 @@ def _compiled(predicate: Predicate) -> tuple[str, list[Any]]:
         # A picture that is gone may have a cell that is no number.
         number = "CASE WHEN present THEN nullif(cells ->> %s, '')::float8 END"
         return f"{number} BETWEEN %s AND %s", [predicate.column, predicate.low, predicate.high]
+    if isinstance(predicate, NoneOf):
+        text = "coalesce(nullif(cells ->> %s, '') <> ALL(%s::text[]), true)"
+        return text, [predicate.column, list(predicate.cells)]
     return "cells ->> %s = ANY(%s::text[])", [predicate.column, list(predicate.cells)]
 
 

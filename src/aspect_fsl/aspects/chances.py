@@ -1,0 +1,85 @@
+"""A hit's score: the chance that it fits, from its distance beside those of the collection's sample.
+
+Each way of searching has a logistic regression, which `benchmarks/scores.py` fits. Within one search,
+a closer hit never scores less.
+"""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from aspect_fsl.aspects.changes import Wanted
+from aspect_fsl.aspects.marks import Scores
+from aspect_fsl.aspects.parts import Sought
+from aspect_fsl.aspects.ridge import Fitted
+from aspect_fsl.aspects.sharpening import Sharpened
+from aspect_fsl.aspects.text import Text
+from aspect_fsl.model.aspect import Aspect, Mask
+from aspect_fsl.model.words import Values
+
+WEIGHTS = Path(__file__).with_name("chances.json")
+# Of the sample, to tell how far pictures usually are.
+PROBES = 256
+# The first features rise as the distance falls, and their weights are never negative.
+RISING = 3
+# Their distances have no scale of their own.
+RELATIVE = "plain", "name", "values", "labels"
+# A text for the default tower, whose cosines are known, and for any other.
+TEXT, OTHER_TEXT = "text", "text of another tower"
+
+
+def way_of(aspect: Aspect, knows_tower: bool) -> str:
+    """Of an aspect without its scopes."""
+    kinds, (_, first) = {type(term) for _, term in aspect.terms}, aspect.terms[0]
+    if isinstance(first, Scores):
+        return "mix" if first.traits is None else "marks"
+    if isinstance(first, Sought) and first.centre is not None:
+        return "part"
+    if kinds & {Text, Sought}:
+        return TEXT if knows_tower else OTHER_TEXT
+    ways = {
+        "labels": {Fitted, Mask},
+        "values": {Values, Fitted},
+        "name": {Sharpened, Values, Fitted},
+    }
+    return "change" if Wanted in kinds else next((k for k in ways if kinds <= ways[k]), "plain")
+
+
+@dataclass(frozen=True)
+class Scale:
+    """
+    Attributes:
+        usual: Each query's distances to the probes, (queries, probes).
+    """
+
+    way: str
+    usual: Tensor
+
+    def features(self, distances: Tensor) -> Tensor:
+        """From (queries, hits) to (queries, hits, features)."""
+        usual = self.usual.cpu()
+        if self.way in ("mix", "marks"):
+            distances, usual = ((each + 1e-30).log() for each in (distances, usual))
+        mean = usual.mean(dim=1, keepdim=True)
+        spread = usual.std(dim=1, correction=0, keepdim=True) + 1e-3 * mean.abs() + 1e-9
+        low = usual.topk(usual.shape[1] // 50 + 1, largest=False).values[:, -1:]
+        if self.way in RELATIVE:
+            share = distances / (mean + 1e-9)
+            own = [-share, -(share + 0.02).log(), spread / (mean + 1e-9)]
+        else:
+            own = [-distances, (low - distances).clamp(max=0), spread]
+            own = [0 * each for each in own] if self.way == OTHER_TEXT else own
+        found = [(mean - distances) / spread, *own, (mean - low) / spread, torch.ones(())]
+        return torch.stack(torch.broadcast_tensors(*found), dim=2)
+
+    def __call__(self, distances: Tensor) -> Tensor:
+        return (self.features(distances) @ torch.tensor(_shipped()[self.way])).sigmoid()
+
+
+@cache
+def _shipped() -> dict[str, list[float]]:
+    return json.loads(WEIGHTS.read_bytes())

@@ -1,0 +1,151 @@
+"""The same in this and different in that: a term for the wanted value, and one for all else."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from aspect_fsl.aspects.discovery import discovered, told
+from aspect_fsl.aspects.fits import Fit, Fits
+from aspect_fsl.aspects.looks import principal_axes
+from aspect_fsl.aspects.sample import Sample
+from aspect_fsl.aspects.scope import Scope, unscoped
+from aspect_fsl.model.aspect import Aspect, Parts, Term
+from aspect_fsl.model.words import Values
+
+# From some pictures to their shares of an aspect's values, (..., values).
+Shares = Callable[[Parts], Tensor]
+# From a query and its candidates to the chance that each has a value.
+Chance = Callable[[Parts, Parts], Tensor]
+
+# No picture is thought less likely than this to have the value, since a reader errs.
+FLOOR = 0.007
+# What the usual distance in the kept aspect counts, beside the logarithm of that chance.
+KEPT = 3.5
+# Words are surer of themselves than they should be, by this factor on their logits.
+SOFTENING = 1.5
+# A value whose centred cosine with new words is higher says much the same, and is no rival to them.
+SYNONYM = 0.35
+# Of all else, the share of the looks beside the discovered aspects. One is left out if the changed
+# aspect tells so much of it.
+LOOKS, MOST_TOLD = 0.4, 0.5
+# So many axes stand for the values of an aspect that has none.
+AXES = 6
+
+
+@dataclass(frozen=True)
+class Wanted(Term):
+    """-log of the chance that a picture has the value."""
+
+    chance: Chance
+    scope: Scope | None = None
+    has_exact_points = False
+
+    def distances(self, query: Parts, candidates: Parts) -> Tensor:
+        chance = self.chance(query, candidates).clamp(0, 1)
+        chance = chance * self.scope.holds(candidates) if self.scope else chance
+        return math.log(1 + FLOOR) - (FLOOR + chance).log()
+
+
+def by_words(words: Values, fit: Fit | None = None) -> Shares:
+    """With a fit, half of a picture's shares are those of its neighbours."""
+
+    def own(parts: Parts) -> Tensor:
+        return (words.logits(parts) / SOFTENING).softmax(dim=-1)
+
+    if not (fit and fit.is_sharp):
+        return own
+    term, of_anchors = fit.sharpened, own(fit.own)
+
+    def shares(parts: Parts) -> Tensor:
+        return (
+            (found := own(parts)) + term.neighbours(term.rough(parts)).mean(found, of_anchors)
+        ) / 2
+
+    return shares
+
+
+def against(new: Tensor, rivals: Tensor, sample: Parts, is_known: bool) -> Values:
+    """A value's words, which come first, and the other values'."""
+    if not is_known and len(rivals) > 2:
+        centre = rivals.mean(dim=0)
+        apart = F.normalize(rivals - centre) @ F.normalize(new - centre, dim=0) < SYNONYM
+        rivals = rivals[apart] if apart.any() else rivals
+    return Values.of(torch.cat([new[None], rivals]), sample)
+
+
+def same_value(shares: Shares) -> Chance:
+    """It is 1 for equal shares, so that doubt between two words for one thing does not count."""
+    return lambda one, others: (shares(one) * shares(others) + 1e-20).sqrt().sum(dim=-1).square()
+
+
+def alike(aspect: Aspect, sample: Sample) -> Chance:
+    """As `same_value`, in an aspect that has no values."""
+    aspect = at_usual(unscoped(aspect)[0], sample)
+    return lambda one, others: (8 * (0.6 - aspect.distances(one, others))).sigmoid()
+
+
+def leading_axes(aspect: Aspect, sample: Sample) -> Shares:
+    axes = principal_axes(points := aspect.points(sample.parts[None])[0], AXES)
+    axes = axes / ((points @ axes).std(dim=0, correction=0) + 1e-6)
+    return lambda parts: aspect.points(parts) @ axes
+
+
+def at_usual(aspect: Aspect, sample: Sample) -> Aspect:
+    """With a mean distance of 1 between pictures that it applies to."""
+    some = sample.parts[None, :256]
+    usual = unscoped(aspect)[0].distances(some, some.map(lambda each: each.roll(1, 1))).mean()
+    return aspect * (1 / (float(usual) + 1e-9))
+
+
+@dataclass(frozen=True)
+class Without(Term):
+    """An aspect's points, less what the shares of some values lead one to expect of them."""
+
+    aspect: Aspect
+    shares: Shares
+    means: Tensor
+    centre: Tensor
+
+    @classmethod
+    def of(cls, aspect: Aspect, shares: Shares, sample: Parts) -> "Without":
+        points, own = aspect.points(sample[None])[0].cpu(), shares(sample[None])[0].cpu()
+        (points, centre), (own, usual) = ((e - e.mean(dim=0), e.mean(dim=0)) for e in (points, own))
+        means = torch.linalg.solve(own.T @ own + torch.eye(own.shape[1]), own.T @ points)
+        return cls(aspect, shares, means.to(sample.raw), (centre - usual @ means).to(sample.raw))
+
+    def points(self, parts: Parts) -> Tensor:
+        left = self.aspect.points(parts) - self.centre - self.shares(parts) @ self.means
+        return F.normalize(left, dim=-1, eps=1e-4)
+
+
+@dataclass(frozen=True)
+class _Looks(Term):
+    sample: Sample
+
+    def points(self, parts: Parts) -> Tensor:
+        return self.sample.looks(parts)
+
+
+def all_else(fits: Fits, changed: list[Shares]) -> Aspect:
+    """The collection's other aspects, and its looks with the changed ones taken out."""
+    sample = fits.sample
+    looks = Aspect.of(_Looks(sample)) if sample.gallery else sample.reader.plain()
+    if not changed:
+        return at_usual(looks, sample)
+
+    def shares(parts: Parts) -> Tensor:
+        return torch.cat([each(parts) for each in changed], dim=-1)
+
+    def is_apart(fit: Fit) -> bool:
+        own = fit.sorting(sample.parts)[:, 1].long().cpu() + 1
+        return all(max(told(own, each), told(each, own)) <= MOST_TOLD for each in values)
+
+    values = [each(sample.parts[None])[0].argmax(dim=1).cpu() for each in changed]
+    others = [each for each in discovered(fits) if isinstance(each, Fit) and is_apart(each)]
+    rest = at_usual(Aspect.of(Without.of(looks, shares, sample.parts)), sample)
+    each = (at_usual(Aspect.of(e.sharpened), sample) * ((1 - LOOKS) / len(others)) for e in others)
+    return sum(each, rest * (LOOKS if others else 1.0))

@@ -2,6 +2,7 @@
 
 import shutil
 
+import pandas as pd
 import samples
 from galleries import ASPECTS, read_collection
 
@@ -27,3 +28,13 @@ def bare(data, name, work, test=True):
             shutil.copy(data / name / each, copy)
         build_index(folder / "pictures", folder / "index")
     return Index(folder / "index"), rows
+
+
+def side_by_side(data, work, test=True):
+    """An index of two products in each picture, and a row for each half."""
+    folder = work / f"pairs{'' if test else '-others'}"
+    if not (folder / "halves.pkl").exists():
+        halves = samples.write_pairs(data, rows_of(data, "fashion", test), folder / "pictures")
+        build_index(folder / "pictures", folder / "index")
+        halves.to_pickle(folder / "halves.pkl")
+    return Index(folder / "index"), pd.read_pickle(folder / "halves.pkl")

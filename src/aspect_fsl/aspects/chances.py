@@ -66,20 +66,20 @@ class Scale:
             distances, usual = ((each + 1e-30).log() for each in (distances, usual))
         mean = usual.mean(dim=1, keepdim=True)
         spread = usual.std(dim=1, correction=0, keepdim=True) + 1e-3 * mean.abs() + 1e-9
-        low = usual.topk(usual.shape[1] // 50 + 1, largest=False).values[:, -1:]
         if self.way in RELATIVE:
             share = distances / (mean + 1e-9)
             own = [-share, -(share + 0.02).log(), spread / (mean + 1e-9)]
         else:
+            low = usual.topk(usual.shape[1] // 50 + 1, largest=False).values[:, -1:]
             own = [-distances, (low - distances).clamp(max=0), spread]
             own = [0 * each for each in own] if self.way == OTHER_TEXT else own
-        found = [(mean - distances) / spread, *own, (mean - low) / spread, torch.ones(())]
+        found = [(mean - distances) / spread, *own, torch.ones(())]
         return torch.stack(torch.broadcast_tensors(*found), dim=2)
 
     def __call__(self, distances: Tensor) -> Tensor:
-        return (self.features(distances) @ torch.tensor(_shipped()[self.way])).sigmoid()
+        return (self.features(distances) @ torch.tensor(shipped()[self.way])).sigmoid()
 
 
 @cache
-def _shipped() -> dict[str, list[float]]:
+def shipped() -> dict[str, list[float]]:
     return json.loads(WEIGHTS.read_bytes())

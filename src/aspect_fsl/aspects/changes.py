@@ -24,14 +24,15 @@ Chance = Callable[[Parts, Parts], Tensor]
 # No picture is thought less likely than this to have the value, since a reader errs.
 FLOOR = 0.007
 # What the usual distance in the kept aspect counts, beside the logarithm of that chance.
-KEPT = 3.5
+KEPT = 3.7
 # Words are surer of themselves than they should be, by this factor on their logits.
 SOFTENING = 1.5
 # A value whose centred cosine with new words is higher says much the same, and is no rival to them.
 SYNONYM = 0.35
-# Of all else, the share of the looks beside the discovered aspects. One is left out if the changed
-# aspect tells so much of it.
-LOOKS, MOST_TOLD = 0.4, 0.5
+# The share of the looks in what is kept: beside an aspect that is given, and beside the discovered ones.
+BESIDE_GIVEN, BESIDE_DISCOVERED = 0.2, 0.4
+# A discovered aspect is not kept if the changed one tells so much of it.
+MOST_TOLD = 0.5
 # So many axes stand for the values of an aspect that has none.
 AXES = 6
 
@@ -82,6 +83,12 @@ def same_value(shares: Shares) -> Chance:
     return lambda one, others: (shares(one) * shares(others) + 1e-20).sqrt().sum(dim=-1).square()
 
 
+def likeliest_value(shares: Shares, picture: Parts) -> Chance:
+    """Of having the value that a picture probably has."""
+    weights = ((own := shares(picture)) / own.max().clamp(min=1e-9)).square()
+    return lambda _, others: (shares(others) * weights).sum(dim=-1)
+
+
 def alike(aspect: Aspect, sample: Sample) -> Chance:
     """As `same_value`, in an aspect that has no values."""
     aspect = at_usual(unscoped(aspect)[0], sample)
@@ -130,22 +137,31 @@ class _Looks(Term):
         return self.sample.looks(parts)
 
 
-def all_else(fits: Fits, changed: list[Shares]) -> Aspect:
-    """The collection's other aspects, and its looks with the changed ones taken out."""
-    sample = fits.sample
+def other_looks(sample: Sample, changed: list[Shares]) -> Aspect:
+    """The looks, with the changed aspects taken out."""
     looks = Aspect.of(_Looks(sample)) if sample.gallery else sample.reader.plain()
-    if not changed:
-        return at_usual(looks, sample)
 
     def shares(parts: Parts) -> Tensor:
         return torch.cat([each(parts) for each in changed], dim=-1)
+
+    left = Aspect.of(Without.of(looks, shares, sample.parts)) if changed else looks
+    return at_usual(left, sample)
+
+
+def other_aspects(fits: Fits, changed: list[Shares]) -> list[Aspect]:
+    """Those that the collection has beside the changed ones."""
+    sample = fits.sample
+    values = [each(sample.parts[None])[0].argmax(dim=1).cpu() for each in changed]
 
     def is_apart(fit: Fit) -> bool:
         own = fit.sorting(sample.parts)[:, 1].long().cpu() + 1
         return all(max(told(own, each), told(each, own)) <= MOST_TOLD for each in values)
 
-    values = [each(sample.parts[None])[0].argmax(dim=1).cpu() for each in changed]
-    others = [each for each in discovered(fits) if isinstance(each, Fit) and is_apart(each)]
-    rest = at_usual(Aspect.of(Without.of(looks, shares, sample.parts)), sample)
-    each = (at_usual(Aspect.of(e.sharpened), sample) * ((1 - LOOKS) / len(others)) for e in others)
-    return sum(each, rest * (LOOKS if others else 1.0))
+    found = (each for each in discovered(fits) if isinstance(each, Fit) and is_apart(each))
+    return [at_usual(Aspect.of(each.sharpened), sample) for each in found]
+
+
+def kept(aspects: list[Aspect], looks: Aspect, share: float) -> Aspect:
+    """`share` is the looks'."""
+    each = (aspect * ((1 - share) / len(aspects)) for aspect in aspects)
+    return sum(each, looks * (share if aspects else 1.0)) * KEPT

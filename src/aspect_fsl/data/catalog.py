@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from aspect_fsl.data.catalog_copies import copy_groups
 from aspect_fsl.data.content import Made, Source, content_hash
-from aspect_fsl.data.copies import copy_groups, to_compare
+from aspect_fsl.data.copies import to_compare
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import WHITE, read_image, read_pixels

@@ -6,6 +6,7 @@ in another colour makes them two pictures.
 """
 
 from collections.abc import Callable
+from enum import IntEnum
 from typing import NamedTuple
 
 import torch
@@ -19,8 +20,12 @@ from aspect_fsl.data.overlay import OVERLAID, grey
 TOLERANCE, AT_EDGES = 0.03, 0.15
 # Detail counts half at this contrast, so that strong outlines do not decide. So many pixels need some.
 FAINT, LEAST_DETAIL = 0.02, 30
-# The correlation of the detail: to look further at all, for a copy, and beside a stamp.
-WORTH_A_LOOK, AGREES, AGREES_BESIDE_STAMP = 0.4, 0.975, 0.985
+# The correlation of the detail: to look further, for a look-alike, for a copy, and beside a stamp.
+WORTH_A_LOOK, LOOKS_ALIKE, AGREES, AGREES_BESIDE_STAMP = 0.4, 0.88, 0.975, 0.985
+# For a sure copy: its correlation, that beside a stamp, and how far the stamp's edges may lie along.
+SURELY_AGREES, SURELY_BESIDE_STAMP, SURELY_ACROSS = 0.99, 0.998, 0.25
+# And the share of what is allowed by which a pixel may differ, if it is not brightened.
+SURELY_WITHIN = 0.5
 # The share of the pixels that may differ: by chance, and under a stamp.
 STRAY, MOST_STAMPED = 0.004, 0.2
 # A stamp leaves so much of the detail, and its edges lie no more along the other picture's than this.
@@ -30,13 +35,21 @@ EASES_AGREEMENT, EASES_STRAY = 0.3, 0.3
 GAINS = torch.arange(1.0, 1.75, 0.05)
 
 
+class Likeness(IntEnum):
+    NONE = 0
+    # No copies, but nearly, as two photos of one card or two variants of one icon.
+    LOOK_ALIKE = 1
+    COPIES = 2
+    SURE = 3
+
+
 class Verdicts(NamedTuple):
     """
     Attributes:
         flaws: In how many ways each is worse than the other: cropped, brightened, stamped, (pairs, 2).
     """
 
-    same: Tensor
+    likeness: Tensor
     flaws: Tensor
 
 
@@ -44,10 +57,11 @@ def judged(pairs: Tensor) -> Verdicts:
     """Of squeezed 8-bit pictures, (pairs, 2, SIZE, SIZE, 3)."""
     pairs = pairs.permute(0, 1, 4, 2, 3).contiguous() / 255
     frames, agreement = _laid_over(grey(pairs))
-    same, flaws = agreement > WORTH_A_LOOK, torch.zeros(len(pairs), 2)
-    if (kept := same.clone()).any():
-        same[kept], flaws[kept] = _compared(pairs[kept], frames[kept])
-    return Verdicts(same, flaws)
+    likeness, flaws = (agreement > LOOKS_ALIKE) * Likeness.LOOK_ALIKE, torch.zeros(len(pairs), 2)
+    if (kept := agreement > WORTH_A_LOOK).any():
+        found, flaws[kept] = _compared(pairs[kept], frames[kept])
+        likeness[kept] = likeness[kept].maximum(found)
+    return Verdicts(likeness, flaws)
 
 
 def _laid_over(greys: Tensor) -> tuple[Tensor, Tensor]:
@@ -77,7 +91,8 @@ def _compared(pairs: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
     contrast = (_around(seen, torch.maximum) - _around(seen, torch.minimum)).amax(dim=2).amin(dim=1)
     eased = lift[:, None, None]
     allowed = TOLERANCE + eased / 10 + (AT_EDGES + eased) * contrast
-    odd = ((seen[:, 0] - seen[:, 1]).abs().amax(dim=1) > allowed) & inside
+    gaps = (seen[:, 0] - seen[:, 1]).abs().amax(dim=1) / allowed * inside
+    odd = gaps > 1
     near = (_around(odd.float(), torch.maximum) > 0) & inside
     details, share = _detail(grey(seen)), _sum(odd, inside) / _sum(inside, inside).clamp(min=1)
     rest, every = (_sum(details.square(), e[:, None]).amin(dim=1) for e in (inside & ~near, inside))
@@ -90,7 +105,11 @@ def _compared(pairs: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
     flaws = (areas > 1.06 * areas.flip(1)).float() + (stamped[:, None] & (edges > edges.flip(1)))
     flaws[:, 1] += lift > 0.06
     overlap = inside.float().mean(dim=(1, 2))
-    return (clean | stamped) & (rest > LEAST_DETAIL) & (overlap > 0.5), _swapped(flaws, swapped)
+    bare = agreement - EASES_AGREEMENT * lift
+    sure = clean & (bare > SURELY_AGREES) & (gaps.amax(dim=(1, 2)) < SURELY_WITHIN + 2 * lift)
+    sure |= stamped & (bare > SURELY_BESIDE_STAMP) & (along < SURELY_ACROSS)
+    same = (clean | stamped) & (rest > LEAST_DETAIL) & (overlap > 0.5)
+    return same * torch.where(sure, Likeness.SURE, Likeness.COPIES), _swapped(flaws, swapped)
 
 
 def _framed(pairs: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:

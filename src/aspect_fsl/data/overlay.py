@@ -80,11 +80,11 @@ def guessed(pairs: Tensor) -> tuple[Tensor, Tensor]:
 def framed(pictures: Tensor, frames: Tensor, side: int) -> tuple[Tensor, Tensor]:
     """What lies in each frame, (N, channels, side, side), and where that is inside the picture."""
     steps = (2 * torch.arange(side) + 1) / side - 1
-    pixels = (2 * torch.arange(SIZE) + 1) / SIZE - 1
+    pixels = (2 * torch.arange(size := pictures.shape[-1]) + 1) / size - 1
     scales, middles = frames[:, ::2, None], frames[:, 1::2, None]
     places = scales * steps + middles
     # A bell as wide as a pixel of the frame, so that a crop and its source are blurred alike.
-    widths = (scales[..., None] * 1.5 / side).abs().clamp(min=1 / SIZE)
+    widths = (scales[..., None] * 1.5 / side).abs().clamp(min=1 / size)
     across, down = _bell((pixels - places[..., None]) / widths)[:, :, None].unbind(dim=1)
     # At its edge, a crop lacks what its source has beyond.
     inside = (places.abs() < 1 - widths[..., 0]) & (steps.abs() < 1 - 1.5 / side)
@@ -97,9 +97,10 @@ def whole(count: int) -> Tensor:
 
 def fitted(first: Tensor, second: Tensor, frames: Tensor) -> Tensor:
     """The frames, moved until the grey pictures agree best (Lucas and Kanade 1981)."""
-    targets = {side: framed(second[:, None], whole(1), side)[0][:, 0] for side in set(STEPS)}
+    first, second = (F.avg_pool2d(each[:, None], 2) for each in (first, second))
+    targets = {side: framed(second, whole(1), side)[0][:, 0] for side in set(STEPS)}
     for side in STEPS:
-        seen, inside = framed(first[:, None], frames, side)
+        seen, inside = framed(first, frames, side)
         seen, steps = seen[:, 0], (2 * torch.arange(side) + 1) / side - 1
         down, across = torch.gradient(seen, spacing=2 / side, dim=(1, 2))
         moves = across * steps, across, down * steps[:, None], down

@@ -1,7 +1,7 @@
 """From `change` and `differ` to the aspect and the filter of a search."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,7 @@ from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.errors import InputError, check_names
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.spelling import fold
+from aspect_fsl.model.words import Values
 from aspect_fsl.search import labels, names, respects
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.rows import Column, values_in
@@ -36,25 +37,32 @@ def changed(now: Snapshot, asked: Query) -> tuple[Query, list[Predicate]]:
     wishes = [*asked.change.items(), *((name, None) for name in asked.differ)]
     every = [_Changing(now, name) for name, _ in wishes]
     _check_apart(now, asked, every)
-    if asked.told:
-        kept = changes.at_usual(respects.told(now, asked), now.sample)
-        if kept.name and any(stem(kept.name) == stem(each.found.name) for each in every):
-            warnings.warn(
-                f"What you show reads as {kept.name}, which is also to change; show another aspect.",
-                stacklevel=2,
-            )
-    else:
-        shares = [each.shares for each in every if not each.is_id]
-        key = "all else", *(each.found for each in every)
-        made_from = now.fits, *(each.is_id or each.part for each in every)
-        kept = now.memory.get(key, made_from, lambda: changes.all_else(now.fits, shares))
-    aspect, filters = kept * changes.KEPT, list[Predicate]()
+    aspect, filters = _kept(now, asked, every), list[Predicate]()
     for each, (_, value) in zip(every, wishes, strict=True):
         wanted, barred = each.other_than(asked.query) if value is None else each.to(value)
         aspect += Aspect.of(wanted) if wanted else Aspect(())
         filters += [NoneOf(each.found.name, barred)] if barred else []
     ways: dict[str, Any] = {"aspect": None, "values": None, "examples": (), "groups": ()}
     return replace(asked, **ways, made=aspect), filters
+
+
+def _kept(now: Snapshot, asked: Query, every: list["_Changing"]) -> Aspect:
+    learned = [each for each in every if not each.is_id]
+    key, made_from = tuple(each.found for each in learned), (now.fits, *(e.part for e in learned))
+
+    def once(make: Callable[[Any, list[Shares]], Any], of: object) -> Any:
+        return now.memory.get((make, key), made_from, lambda: make(of, [e.shares for e in learned]))
+
+    looks = once(changes.other_looks, now.sample)
+    if not asked.told:
+        return changes.kept(once(changes.other_aspects, now.fits), looks, changes.BESIDE_DISCOVERED)
+    given = changes.at_usual(respects.told(now, asked), now.sample)
+    if given.name and any(stem(given.name) == stem(each.found.name) for each in every):
+        warnings.warn(
+            f"What you show reads as {given.name}, which is also to change; show another aspect.",
+            stacklevel=2,
+        )
+    return changes.kept([given], looks, changes.BESIDE_GIVEN)
 
 
 def is_picture(now: Snapshot, value: object) -> bool:
@@ -111,7 +119,8 @@ class _Changing:
         # A pile may hold several words, as blue and navy blue.
         if self.fit and not self.fit.is_wordless:
             return changes.by_words(self.fit.as_words, self.fit)
-        return self.sorter.sorting.shares
+        term = self.sorter.saved.term(self.now.reader) if self.sorter.saved else None
+        return changes.by_words(term) if isinstance(term, Values) else self.sorter.sorting.shares
 
     @cached_property
     def _same(self) -> Chance:
@@ -161,6 +170,8 @@ class _Changing:
         self._check_readable()
         if is_shown and not barred:
             shown = self.now.parts([value])[None]
+            if self.sorter:
+                return self._wanted(changes.likeliest_value(self.shares, shown)), barred
             return self._wanted(lambda _, others: self._same(shown, others)), barred
         shares, places = self._reading(words)
         return self._wanted(lambda _, others: shares(others)[..., places].sum(dim=-1)), barred

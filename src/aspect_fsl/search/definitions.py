@@ -10,11 +10,10 @@ import torch
 
 from aspect_fsl.aspects.examples import Example, copies_of
 from aspect_fsl.aspects.labels import from_labels
-from aspect_fsl.aspects.saved import Labels, Saved
+from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.aspects.values import from_values
 from aspect_fsl.data.text import as_text
 from aspect_fsl.encoding.packing import from_bytes
-from aspect_fsl.ingest.changes import named_picture
 from aspect_fsl.ingest.thumbnails import KEPT, as_jpeg
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
@@ -22,6 +21,7 @@ from aspect_fsl.model.images import ImageSource
 from aspect_fsl.search import names, respects
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.changing import changed, is_picture
+from aspect_fsl.search.labels import labels_by_id
 from aspect_fsl.search.pairs import marked_in, shown_in
 from aspect_fsl.search.rows import Column
 from aspect_fsl.search.snapshot import Embedded, Name, Snapshot
@@ -153,16 +153,3 @@ def _example(now: Snapshot, picture: ImageSource | Embedded) -> Example:
         return Example(id)
     path = os.path.abspath(picture) if isinstance(picture, str | os.PathLike) else ""
     return Example(path, as_jpeg(picture, KEPT))
-
-
-def labels_by_id(now: Snapshot, labels: Mapping[str, Any]) -> Labels:
-    if not isinstance(labels, Mapping):
-        raise InputError(
-            'Give the labels as a mapping from file names to values, such as {"a.jpg": "red"}.'
-        )
-    return {
-        named_picture(now.view, os.fspath(name)).id: list(
-            filter(None, map(as_text, each if isinstance(each, list | tuple) else [each]))
-        )
-        for name, each in labels.items()
-    }

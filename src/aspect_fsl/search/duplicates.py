@@ -102,13 +102,10 @@ def _sets(now: Snapshot, ids: np.ndarray) -> tuple[Sets, list[str]]:
     points = points_of(now, ids[first], now.once("to tell copies", lambda: _telling(now.sample)))
     (pairs, gaps), _ = copies.close_pairs(points, points, WORTH_COMPARING)
     del points
-    same, flaws, counts = [], np.zeros(len(first)), np.zeros(len(first))
-    for pair, own in copies.tested(pairs, read):
-        same.append(pair)
-        flaws[pair] += own
-        counts[pair] += 1
-    same += pairs[missing[pairs].any(axis=1) & (gaps < SURE)].tolist()
+    same, own = copies.tested(len(first), pairs, read)
+    flaws, counts = (np.bincount(same.ravel(), e, len(first)) for e in (own.ravel(), None))
     flaws = np.where(missing, np.inf, flaws / counts.clip(min=1))
+    same = np.concatenate([same, pairs[missing[pairs].any(axis=1) & (gaps < SURE)]])
     numbers = copies.joined(len(first), same)[file]
     return Sets(numbers, flaws[file].round(), names), names[first[missing]].tolist()
 

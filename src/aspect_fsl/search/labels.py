@@ -1,18 +1,21 @@
 """A value of an aspect for every picture, and a label that the user corrects."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from aspect_fsl.aspects.fits import Fit, Look, Sorting
 from aspect_fsl.aspects.labels import Start, from_labels, verdicts
-from aspect_fsl.aspects.saved import Saved
+from aspect_fsl.aspects.saved import Labels, Saved
 from aspect_fsl.aspects.values import from_values
+from aspect_fsl.data.text import as_text
+from aspect_fsl.ingest.changes import named_picture
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.search import names, respects
-from aspect_fsl.search.definitions import labels_by_id
 from aspect_fsl.search.names import IN_WORDS, Taken
 from aspect_fsl.search.snapshot import Snapshot
 
@@ -116,3 +119,16 @@ def relabelled(
     if start or (own and set(values) == set(now.reader.config.vocabulary[own]["values"])):
         return None, before
     return from_values(now.fits, values, applies_to), before
+
+
+def labels_by_id(now: Snapshot, labels: Mapping[str, Any]) -> Labels:
+    if not isinstance(labels, Mapping):
+        raise InputError(
+            'Give the labels as a mapping from file names to values, such as {"a.jpg": "red"}.'
+        )
+    return {
+        named_picture(now.view, os.fspath(name)).id: list(
+            filter(None, map(as_text, each if isinstance(each, list | tuple) else [each]))
+        )
+        for name, each in labels.items()
+    }

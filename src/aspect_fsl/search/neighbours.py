@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 MOST_HITS = 1000
 LENGTH = 128
 # From cut vectors, so many more candidates are taken, and measured by the whole ones.
-SPARE = 30
+SPARE = 16
 MOST_VALUES = 2**22
 
 
@@ -81,7 +81,7 @@ def _found(
         asked.top_k + SPARE * (not short.exact),
         _Measure(now, aspect, short, queries, ids),
     )
-    for block, found in closest(queries, queries[passing] if where else queries, count, keys):
+    for block, found in closest(queries, queries[passing] if where else queries, count, keys, asked.top_k):
         distances, scale = measure(block, places := passing[found])
         distances, order = distances.masked_fill(found == NOTHING, torch.inf).sort(stable=True)
         distances, order = distances[:, : asked.top_k], order[:, : asked.top_k]

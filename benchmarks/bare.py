@@ -9,7 +9,7 @@ from galleries import ASPECTS, read_collection
 from aspect_fsl import Index, build_index
 
 # Of the pictures beside a test sample, so many serve to choose settings.
-OTHERS = {"fashion": 1934, "people-emoji": 700, "set-cards": 400}
+OTHERS = {"fashion": 1000, "people-emoji": 400, "set-cards": 300}
 
 
 def rows_of(data, name, test=True):
@@ -34,7 +34,9 @@ def side_by_side(data, work, test=True):
     """An index of two products in each picture, and a row for each half."""
     folder = work / f"pairs{'' if test else '-others'}"
     if not (folder / "halves.pkl").exists():
-        halves = samples.write_pairs(data, rows_of(data, "fashion", test), folder / "pictures")
+        halves = samples.write_pairs(
+            data, read_collection(data, "fashion", test), folder / "pictures"
+        )
         build_index(folder / "pictures", folder / "index")
         halves.to_pickle(folder / "halves.pkl")
     return Index(folder / "index"), pd.read_pickle(folder / "halves.pkl")

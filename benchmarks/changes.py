@@ -49,9 +49,16 @@ def measure(name, index, rows, changed, kept, called, stock, vectors, count=QUER
     shares = {each: stock.zero_shot(vectors, own) for each, own in values.items()}
     for place, value in wishes(name, rows, changed, kept, count):
         query, word, same = names[place], as_words(value), (rows[kept] == rows[kept][place]).values
-        shown = rng.choice(np.flatnonzero((rows[changed] == value) & ~same) if (~same & (rows[changed] == value)).any() else np.flatnonzero(rows[changed] == value))
+        shown = rng.choice(
+            np.flatnonzero((rows[changed] == value) & ~same)
+            if (~same & (rows[changed] == value)).any()
+            else np.flatnonzero(rows[changed] == value)
+        )
         added = -vectors @ (vectors[place] + WORD_WEIGHT * stock.texts([PROMPT.format(word)])[0])
-        new, overlap = shares[changed][:, values[changed].index(value)], shares[kept] @ shares[kept][place]
+        new, overlap = (
+            shares[changed][:, values[changed].index(value)],
+            shares[kept] @ shares[kept][place],
+        )
         by_text = {"stock": added, "our text": ranks(index, names, query, text=word)}
         both = by_text | {"zero-shot": -new * overlap}
         of_shown = {"stock": -vectors @ (vectors[place] + vectors[shown])}
@@ -63,11 +70,18 @@ def measure(name, index, rows, changed, kept, called, stock, vectors, count=QUER
             "names, kept": ({"change": {called[changed]: word}, "aspect": called[kept]}, both),
             "typed": ({"change": {"to change": word}}, by_text),
             "typed, kept": ({"change": {"to change": word}, "aspect": "to keep"}, both),
-            "picture": ({"change": {called[changed]: names[shown]}, "aspect": called[kept]}, of_shown),
+            "picture": (
+                {"change": {called[changed]: names[shown]}, "aspect": called[kept]},
+                of_shown,
+            ),
             "differ": ({"differ": called[changed], "aspect": called[kept]}, other),
         }
         for way, (asked, theirs) in ways.items():
-            has = ~rows[changed].isin([rows[changed][place], ""]) if way == "differ" else rows[changed] == value
+            has = (
+                ~rows[changed].isin([rows[changed][place], ""])
+                if way == "differ"
+                else rows[changed] == value
+            )
             counted = (names != query) & ((names != names[shown]) | (way != "picture"))
             ours = {"ours": ranks(index, names, query, **asked)}
             trials[way].append(Trial(same & has.to_numpy(), counted, ours | theirs))
@@ -85,7 +99,9 @@ def of_a_part(index, halves, stock, count=BOXES):
         picture = Image.open(index.folder / half.file_name)
         crop = stock.picture(picture.crop(np.multiply(half.box, picture.size * 2).tolist()))
         added = crop + WORD_WEIGHT * stock.texts([PROMPT.format(word)])[0]
-        right = np.isin(names, halves.file_name[(halves.part == half.part) & (halves.colour == colour)])
+        right = np.isin(
+            names, halves.file_name[(halves.part == half.part) & (halves.colour == colour)]
+        )
         for way, part in {"box": half.box, "focus": half.part}.items():
             ours = ranks(index, names, half.file_name, change={"colour": word}, **{way: part})
             distances = {"ours": ours, "stock": -vectors @ added}
@@ -100,7 +116,9 @@ if __name__ == "__main__":
         for name in ("fashion", "pacs", "grocery"):
             index, rows = bare(args.data, name, args.keep or Path(folder))
             vectors = stock.pictures([args.data / name / each for each in rows.file_name])
-            called = COLUMNS[name] if name != "grocery" else {"brand": "brand", "flavour": "flavour"}
+            called = (
+                COLUMNS[name] if name != "grocery" else {"brand": "brand", "flavour": "flavour"}
+            )
             for changed, kept in (list(called)[::-1], list(called))[: 1 + (name != "grocery")]:
                 own = measure(name, index, rows, changed, kept, called, stock, vectors)
                 found[f"{name} {changed}"] = own

@@ -79,7 +79,9 @@ def write_pairs(data: Path, products: pd.DataFrame, folder: Path) -> pd.DataFram
             product = left[kind].pop()
             pair.paste(Image.open(data / "fashion" / product.file_name), (224 * side, 0))
             box = (side / 2, 0, side / 2 + 0.5, 1)
-            rows.append((f"{number:03}.png", box, PARTS[kind], product.baseColour, product.articleType))
+            rows.append(
+                (f"{number:03}.png", box, PARTS[kind], product.baseColour, product.articleType)
+            )
         pair.save(folder / rows[-1][0])
     return pd.DataFrame(rows, columns=["file_name", "box", "part", "colour", "type"])
 

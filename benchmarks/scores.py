@@ -83,7 +83,9 @@ def fit(data, work):
                     features = chances.Scale(own, scales[0].usual).features(distances)[0]
                     # A picture outside an aspect's scope is very far, which says no more than far.
                     rows[own].append((features.clamp(-50, 50).double().numpy(), fits))
-    found = {way: regression(*map(np.concatenate, zip(*own, strict=True))) for way, own in rows.items()}
+    found = {
+        way: regression(*map(np.concatenate, zip(*own, strict=True))) for way, own in rows.items()
+    }
     lines = (f" {json.dumps(way)}: {found[way]}" for way in sorted(found))
     chances.WEIGHTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     chances.shipped.cache_clear()

@@ -24,7 +24,9 @@ a slot machine, a dinosaur skeleton, a cannon, an accordion, a gorilla, a roller
 a chainsaw, a flamingo, a galaxy, a totem pole, a lobster, a wind turbine, a suit of armour, a hedgehog,
 an oil rig, a peacock, a pinball machine, a glacier, a scorpion, a bagpipe, an x-ray of a hand, a walrus,
 a combine harvester, a mushroom, a treasure chest, a bat in a cave, a circuit board, a seahorse, an anvil,
-a tornado, a panda, a pipe organ, a sundial, a beehive, a cement mixer""".replace("\n", " ").split(", ")
+a tornado, a panda, a pipe organ, a sundial, a beehive, a cement mixer""".replace("\n", " ").split(
+    ", "
+)
 # Absent too, but close to what is there.
 NEARLY = {
     "fashion": "a wedding dress, ice skates, a wetsuit, a crown, rubber boots, a helmet, a kimono, an apron",
@@ -55,7 +57,9 @@ def present(rows, column):
 def by_text(name, rows, test):
     column = next(iter(COLUMNS[name]))
     for value in present(rows, column):
-        yield Search("present", {"text": as_words(value)}, set(rows.file_name[rows[column] == value]))
+        yield Search(
+            "present", {"text": as_words(value)}, set(rows.file_name[rows[column] == value])
+        )
     yield from (Search("absent", {"text": each}, set()) for each in ABSENT[test::2])
     if test and name in NEARLY:
         yield from (Search("nearly", {"text": each}, set()) for each in NEARLY[name].split(", "))
@@ -69,7 +73,9 @@ def by_picture(name, index, rows, strangers, count):
         half = rows[rows[column].isin(values)].sample(frac=0.5, random_state=0)
         index.define("labelled", labels=dict(zip(half.file_name, half[column], strict=True)))
         index.define("typed", values=words)
-        queries = rows[is_test(name, rows) & rows[column].isin(values)].drop(half.index, errors="ignore")
+        queries = rows[is_test(name, rows) & rows[column].isin(values)].drop(
+            half.index, errors="ignore"
+        )
         pools = {value: rows.file_name[rows[column] == value].to_numpy() for value in values}
         for _, row in queries.sample(min(count, len(queries)), random_state=0).iterrows():
             right, query = set(pools[row[column]]), {"query": row.file_name, "exclude_query": True}
@@ -79,7 +85,10 @@ def by_picture(name, index, rows, strangers, count):
             ways |= {"groups": {"groups": groups}} | ({"plain": {}} if column == main else {})
             yield from (Search(kind, query | asked, right) for kind, asked in ways.items())
             seen = [hit["file_name"] for hit in index.search(**query)]
-            marks = {"like": [e for e in seen if e in right], "dislike": [e for e in seen if e not in right]}
+            marks = {
+                "like": [e for e in seen if e in right],
+                "dislike": [e for e in seen if e not in right],
+            }
             yield Search("marks", query | marks, right)
             if column != main:
                 yield from _changed(rows, row, column, main, query, rng)
@@ -101,8 +110,13 @@ def _changed(rows, row, column, main, query, rng):
 
 def in_pairs(halves, count):
     for half in halves.head(count).itertuples():
-        kind, query = halves[halves.part == half.part], {"query": half.file_name, "exclude_query": True}
-        yield Search("box", query | {"box": half.box}, set(kind.file_name[kind["type"] == half.type]))
+        kind, query = (
+            halves[halves.part == half.part],
+            {"query": half.file_name, "exclude_query": True},
+        )
+        yield Search(
+            "box", query | {"box": half.box}, set(kind.file_name[kind["type"] == half.type])
+        )
         right = set(kind.file_name[kind.colour == half.colour])
         yield Search("box and aspect", query | {"box": half.box, "aspect": "colour"}, right)
 

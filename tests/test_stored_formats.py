@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import torch
@@ -194,7 +195,7 @@ def test_version_2_of_the_default_model_keeps_all_through_a_renaming(published, 
         for aspect, hits in expected["hits"].items():
             found = index.search(expected["query"], aspect=aspect, top_k=len(hits))
             assert found == [
-                hit | {"distance": pytest.approx(hit["distance"], rel=0.01, abs=1e-3)}
+                hit | {"distance": pytest.approx(hit["distance"], rel=0.01, abs=1e-3), "score": ANY}
                 for hit in hits
             ]
         assert index.rows() == sorted(expected["rows"], key=lambda row: row["file_name"])
@@ -250,7 +251,7 @@ def test_version_3_keeps_its_regions_and_a_squeezed_checkpoint(tmp_path, encoded
     expected, index = json.loads((copy / "expected.json").read_text()), Index(copy / "index")
     for search in expected["searches"]:
         assert index.search(expected["query"], **search["asked"]) == [
-            hit | {"distance": pytest.approx(hit["distance"], rel=1e-3, abs=1e-4)}
+            hit | {"distance": pytest.approx(hit["distance"], rel=1e-3, abs=1e-4), "score": ANY}
             for hit in search["hits"]
         ]
     encoded.clear()
@@ -268,5 +269,6 @@ def test_version_3_keeps_saved_searches_scopes_and_a_users_vocabulary(tmp_path):
     expected = json.loads((saved / "expected.json").read_text())
     for name, hits in expected["hits"].items():
         assert Index(copy / "index").search(expected["query"], aspect=name) == [
-            hit | {"distance": pytest.approx(hit["distance"], rel=0.01, abs=1e-3)} for hit in hits
+            hit | {"distance": pytest.approx(hit["distance"], rel=0.01, abs=1e-3), "score": ANY}
+            for hit in hits
         ]

@@ -137,7 +137,10 @@ class _Cells:
             # Choosing takes longer than measuring, so it is done only where there is something to gain.
             rows = (new.amin(dim=1) < gaps[:, needed - 1]).nonzero()[:, 0]
             new, theirs = self._best(new.index_select(0, rows), places, count)
-            both, known = torch.cat([gaps[rows], new], dim=1), torch.cat([found[rows], theirs], dim=1)
+            both, known = (
+                torch.cat([gaps[rows], new], dim=1),
+                torch.cat([found[rows], theirs], dim=1),
+            )
             if self.keys.one_each:
                 both = both.masked_fill(_repeats(both, self.keys.points[known]), torch.inf)
             best = torch.from_numpy(both.numpy().argsort(axis=1)[:, :count])

@@ -5,6 +5,7 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from zipfile import ZipFile
 
 import httpx
 import pytest
@@ -231,3 +232,42 @@ def test_what_was_acknowledged_survives_a_kill(serve, place, toys):
             if number == 5:
                 threading.Timer(0.1, serve.process.kill).start()
     assert set(acknowledged) <= {each["file_name"] for each in Index(place).rows()}
+
+
+def test_changes_and_pages_go_over_http(client, place, toys):
+    index, red = Index(place), "images/red-small-right-0-0.png"
+    index.define("hue", values=list(COLOURS))
+    asked = {"query": QUERY, "differ": "side", "one_per": "price", "offset": 2, "min_score": 0.01}
+    upload = {"base64": base64.b64encode((toys / red).read_bytes()).decode()}
+    for sent, value in (("red", "red"), (red, red), (upload, toys / red)):
+        hits = client.post("/search", json=asked | {"change": {"hue": sent}}).json()["hits"]
+        assert hits == index.search(**asked, change={"hue": value})
+        assert {hit["row"]["colour"] for hit in hits} == {"red"}
+    form = {
+        "query": (None, QUERY),
+        "change": (None, '{"hue": "red"}'),
+        "exclude_query": (None, "true"),
+    }
+    assert client.post("/search", files=form).json()["hits"][0]["row"]["colour"] == "red"
+    by_path = client.post("/search", json=asked | {"change": {"hue": str(toys / red)}})
+    assert by_path.is_client_error
+
+
+def test_the_whole_collection_goes_over_http_in_pages(client, place):
+    asked = {"aspect": "size", "top_k": 2, "where": {"side": "left"}}
+    page = client.post("/neighbours", json=asked | {"offset": 7, "limit": 3}).json()
+    rows = Index(place).neighbours(**asked)[7:10].to_dict("records")
+    assert (page["total"], page["neighbours"]) == (360, rows)
+    assert client.get("/duplicates").json()["duplicates"] == []
+    for name in ("a.png", "b.png"):
+        client.put(f"/pictures/{name}", json={"picture": png((40, 40))}, headers=WRITE)
+    assert client.get("/duplicates").json()["duplicates"] == [["a.png", "b.png"]]
+
+
+def test_the_files_come_as_a_zip_to_those_who_may_write(client, toys):
+    asked = {"pictures": {QUERY: "../up"}}
+    assert client.post("/files", json=asked).status_code in (401, 403)
+    archive = ZipFile(io.BytesIO(client.post("/files", json=asked, headers=WRITE).content))
+    assert archive.namelist() == ["_._up/blue-large-left-0-0.png"]
+    assert archive.read(archive.namelist()[0]) == (toys / QUERY).read_bytes()
+    assert client.post("/files", json={"pictures": ["styles.csv"]}, headers=WRITE).is_client_error

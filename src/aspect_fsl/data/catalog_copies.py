@@ -71,7 +71,9 @@ def _by_sketches(greys: Tensor) -> np.ndarray:
             gaps[block] = gap.masked_fill(best[:, 0] == NOTHING, torch.inf)
         close = gaps < CLOSE_TO_WINDOW
         found.append((others[close], owners[close], gaps[close]))
-    return np.concatenate([whole.places, _likeliest(*(torch.cat(e).numpy() for e in zip(*found, strict=True)))])
+    return np.concatenate(
+        [whole.places, _likeliest(*(torch.cat(e).numpy() for e in zip(*found, strict=True)))]
+    )
 
 
 def _likeliest(crops: np.ndarray, sources: np.ndarray, gaps: np.ndarray) -> np.ndarray:

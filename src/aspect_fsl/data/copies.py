@@ -50,28 +50,22 @@ def close_pairs(queries: Tensor, points: Tensor, most: float) -> tuple[Pairs, Te
     usual = torch.zeros(count)
     for block, found in closest(queries, points, NEIGHBOURS, keys, 1):
         own = (points[found] - queries[block, None]).square().sum(dim=2)
-        own, usual[block] = (
-            own.masked_fill(found == NOTHING, torch.inf),
-            own[:, -USUAL:].mean(dim=1),
-        )
+        own = own.masked_fill(found == NOTHING, torch.inf)
+        usual[block] = own[:, -USUAL:].mean(dim=1)
         others[block, : found.shape[1]] = found[:, :TESTED] % count
         gaps[block, : found.shape[1]] = own[:, :TESTED]
-    usual = usual.clamp(
-        min=LEAST_USUAL * 2 * float(queries[:10_000].var(0, correction=0).sum()) + 1e-9
-    )
-    # So few pictures do not say what is usual.
-    usual = usual if count > NEIGHBOURS else torch.full_like(usual, 1e9)
+    between_any = 2 * float(queries[:10_000].var(0, correction=0).sum()) + 1e-9
+    usual = usual.clamp(LEAST_USUAL * between_any).nan_to_num(posinf=between_any)
     gaps /= (usual[:, None] * usual[others]).sqrt()
-    first, rank = (gaps < most).nonzero().T
+    # So few pictures do not say what is usual, and are soon tested.
+    few = 1 if count > NEIGHBOURS else 1e9
+    first, rank = (gaps < most * few).nonzero().T
     places = torch.stack([first, others[first, rank]], dim=1)
-    return Pairs(places.numpy(), gaps[first, rank].numpy()), usual
+    return Pairs(places.numpy(), gaps[first, rank].numpy()), usual * few
 
 
 def tested(count: int, pairs: np.ndarray, read: Read) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs that are copies, each once, and the flaws of both.
-
-    Where a set has look-alikes, pictures differ in small things on purpose, and only sure copies count.
-    """
+    """The pairs that are copies, each once, and the flaws of both."""
     # A picture's pairs come together, so that it is seldom read twice.
     pairs = np.unique(np.sort(pairs, axis=1), axis=0)
     likeness, flaws = np.zeros(len(pairs), int), np.zeros(pairs.shape, np.float32)
@@ -79,16 +73,33 @@ def tested(count: int, pairs: np.ndarray, read: Read) -> tuple[np.ndarray, np.nd
         for start in range(0, len(pairs), BATCH):
             numbers = np.unique(batch := pairs[start : start + BATCH]).tolist()
             pixels = dict(zip(numbers, pool.map(read, numbers), strict=True))
-            kept = np.flatnonzero([all(pixels[each] is not None for each in pair) for pair in batch])
+            kept = np.flatnonzero(
+                [all(pixels[each] is not None for each in pair) for pair in batch]
+            )
             if len(kept):
                 both = np.array([list(map(pixels.get, pair)) for pair in batch[kept]])
                 likeness[start + kept], flaws[start + kept] = judged(torch.from_numpy(both))
-    sets = joined(count, pairs[likeness >= Likeness.COPIES])
-    near = pairs[(likeness == Likeness.LOOK_ALIKE) & (sets[pairs[:, 0]] != sets[pairs[:, 1]])]
-    own, other = np.concatenate([near, near[:, ::-1]]).T
-    alike = np.bincount(np.unique([sets[own], other], axis=1)[0], minlength=count)
-    kept = likeness >= np.where(alike[sets[pairs[:, 0]]] > MOST_ALIKE, Likeness.SURE, Likeness.COPIES)
+    kept = likeness >= _needed(count, pairs, likeness)
     return pairs[kept], flaws[kept]
+
+
+def _needed(count: int, pairs: np.ndarray, likeness: np.ndarray) -> np.ndarray:
+    """Where pictures differ in small things on purpose, it takes more to be a copy.
+
+    Among several colours of one design, what seems a stamp may be one more variant.
+    """
+    sets = joined(count, pairs[likeness >= Likeness.STAMPED])
+
+    def has_many(chosen: np.ndarray) -> np.ndarray:
+        near = pairs[chosen & (sets[pairs[:, 0]] != sets[pairs[:, 1]])]
+        own, other = np.concatenate([near, near[:, ::-1]]).T
+        counts = np.bincount(np.unique([sets[own], other], axis=1)[0], minlength=count)
+        return counts[sets[pairs[:, 0]]] > MOST_ALIKE
+
+    first, second = sets[pairs].T
+    is_mixed = np.isin(first, first[(first == second) & (likeness == Likeness.OTHER_COLOUR)])
+    crowded = has_many(likeness == Likeness.LOOK_ALIKE), has_many(likeness > 0) | is_mixed
+    return np.select(crowded, [Likeness.SURE, Likeness.COPIES], Likeness.STAMPED)
 
 
 def joined(count: int, pairs: np.ndarray) -> np.ndarray:

@@ -22,14 +22,14 @@ TOLERANCE, AT_EDGES = 0.03, 0.15
 FAINT, LEAST_DETAIL = 0.02, 30
 # The correlation of the detail: to look further, for a look-alike, for a copy, and beside a stamp.
 WORTH_A_LOOK, LOOKS_ALIKE, AGREES, AGREES_BESIDE_STAMP = 0.4, 0.88, 0.975, 0.985
-# For a sure copy: its correlation, that beside a stamp, and how far the stamp's edges may lie along.
-SURELY_AGREES, SURELY_BESIDE_STAMP, SURELY_ACROSS = 0.99, 0.998, 0.25
-# And the share of what is allowed by which a pixel may differ, if it is not brightened.
-SURELY_WITHIN = 0.5
+# For a sure copy: its correlation, and the share of what is allowed by which a pixel may differ.
+SURELY_AGREES, SURELY_WITHIN = 0.99, 0.5
 # The share of the pixels that may differ: by chance, and under a stamp.
 STRAY, MOST_STAMPED = 0.004, 0.2
 # A stamp leaves so much of the detail, and its edges lie no more along the other picture's than this.
-LEAST_KEPT, MOST_ALONG = 0.65, 0.78
+LEAST_KEPT, MOST_ALONG = 0.65, 0.6
+# In another colour, so many of the pixels differ by twice what is allowed, and the edges lie so far along.
+LEAST_RECOLOURED, RECOLOURED_ALONG = 0.01, 0.7
 # Brightening clips, so for each step of it the limits above ease by these.
 EASES_AGREEMENT, EASES_STRAY = 0.3, 0.3
 GAINS = torch.arange(1.0, 1.75, 0.05)
@@ -37,10 +37,13 @@ GAINS = torch.arange(1.0, 1.75, 0.05)
 
 class Likeness(IntEnum):
     NONE = 0
-    # No copies, but nearly, as two photos of one card or two variants of one icon.
+    # No copies, but nearly, as two photos of one card.
     LOOK_ALIKE = 1
-    COPIES = 2
-    SURE = 3
+    OTHER_COLOUR = 2
+    # From here on they are copies.
+    STAMPED = 3
+    COPIES = 4
+    SURE = 5
 
 
 class Verdicts(NamedTuple):
@@ -61,7 +64,14 @@ def judged(pairs: Tensor) -> Verdicts:
     if (kept := agreement > WORTH_A_LOOK).any():
         found, flaws[kept] = _compared(pairs[kept], frames[kept])
         likeness[kept] = likeness[kept].maximum(found)
-    return Verdicts(likeness, flaws)
+    return Verdicts(likeness.masked_fill(_all_but_equal(pairs), Likeness.SURE), flaws)
+
+
+def _all_but_equal(pairs: Tensor) -> Tensor:
+    """This needs no detail, which a soft picture lacks. Two that are nearly blank do not count."""
+    first, second = (F.avg_pool2d(each, 4) for each in pairs.unbind(dim=1))
+    is_blank = first.std(dim=(2, 3)).amax(dim=1) < FAINT
+    return ((first - second).abs().amax(dim=(1, 2, 3)) < TOLERANCE * SURELY_WITHIN) & ~is_blank
 
 
 def _laid_over(greys: Tensor) -> tuple[Tensor, Tensor]:
@@ -107,9 +117,12 @@ def _compared(pairs: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
     overlap = inside.float().mean(dim=(1, 2))
     bare = agreement - EASES_AGREEMENT * lift
     sure = clean & (bare > SURELY_AGREES) & (gaps.amax(dim=(1, 2)) < SURELY_WITHIN + 2 * lift)
-    sure |= stamped & (bare > SURELY_BESIDE_STAMP) & (along < SURELY_ACROSS)
-    same = (clean | stamped) & (rest > LEAST_DETAIL) & (overlap > 0.5)
-    return same * torch.where(sure, Likeness.SURE, Likeness.COPIES), _swapped(flaws, swapped)
+    counts = (rest > LEAST_DETAIL) & (overlap > 0.5)
+    recoloured = ((gaps > 2).float().mean(dim=(1, 2)) > LEAST_RECOLOURED) & (
+        along > RECOLOURED_ALONG
+    )
+    found = torch.where(clean, Likeness.COPIES + sure.long(), stamped * Likeness.STAMPED) * counts
+    return found.maximum(recoloured * Likeness.OTHER_COLOUR), _swapped(flaws, swapped)
 
 
 def _framed(pairs: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
@@ -145,14 +158,15 @@ def _tone(seen: Tensor, inside: Tensor) -> Callable[[Tensor], Tensor]:
 
 
 def _edges(seen: Tensor, where: Tensor) -> tuple[Tensor, Tensor]:
-    """How far the two have their edges in the same directions, up to 1, and how strong each one's are."""
+    """How far the edges that differ run the same way in both, up to 1, and how strong each one's are."""
     down, across = torch.gradient(seen, dim=(3, 4))
     # With the angle doubled, light on dark is as dark on light.
     doubled = torch.stack([down.square() - across.square(), 2 * down * across]).sum(dim=3)
     strengths = torch.hypot(*doubled)
     weaker, stronger = strengths.aminmax(dim=1)
-    cosines = doubled.prod(dim=2).sum(dim=0) / (stronger + 1e-3) / (weaker + 3e-4)
-    along = _sum(cosines, where) / (_sum(stronger / (stronger + 1e-3), where) + 1e-6)
+    cosines = doubled.prod(dim=2).sum(dim=0) / (stronger + 1e-4) / (weaker + 3e-4)
+    weights = torch.hypot(down.diff(dim=1), across.diff(dim=1)).square().sum(dim=(1, 2)).sqrt()
+    along = _sum(cosines * weights, where) / (_sum(weights, where) + 1e-9)
     return along, _sum(strengths.sqrt(), where[:, None])
 
 

@@ -33,8 +33,7 @@ def write_rows(target: Path, header: Sequence[str], rows: Iterable[Iterable[Any]
         if suffix == ".jsonl":
             objects = (dict(zip(header, row, strict=True)) for row in texts)
             file.writelines(
-                json.dumps(each, default=lambda array: array.tolist()) + "\n"
-                for each in objects
+                json.dumps(each, default=lambda array: array.tolist()) + "\n" for each in objects
             )
         else:
             # The mark tells a spreadsheet that the text is UTF-8.

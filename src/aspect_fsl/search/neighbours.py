@@ -81,7 +81,9 @@ def _found(
         asked.top_k + SPARE * (not short.exact),
         _Measure(now, aspect, short, queries, ids),
     )
-    for block, found in closest(queries, queries[passing] if where else queries, count, keys, asked.top_k):
+    for block, found in closest(
+        queries, queries[passing] if where else queries, count, keys, asked.top_k
+    ):
         distances, scale = measure(block, places := passing[found])
         distances, order = distances.masked_fill(found == NOTHING, torch.inf).sort(stable=True)
         distances, order = distances[:, : asked.top_k], order[:, : asked.top_k]

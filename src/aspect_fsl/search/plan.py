@@ -1,11 +1,13 @@
 """The one distance that a search's aspect, part, text and marks make together."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from aspect_fsl.aspects import scope
+from aspect_fsl.aspects.changes import blind_to_change
 from aspect_fsl.aspects.evidence import Shown
 from aspect_fsl.aspects.examples import from_shown
 from aspect_fsl.aspects.marks import RIDGE, RIDGE_AFTER_READING, FromLikes, Scores
@@ -111,6 +113,9 @@ def _in_parts(now: Snapshot, asked: Query, picture: ImageSource) -> tuple[Sought
         sought, part = focused_part(now, picture, asked.focus)
     else:
         sought, part = boxed_part(now, picture, checked_box(asked.box))
+        if asked.changes and asked.made:
+            blind = blind_to_change(sought.direction, asked.made, now.sample.parts)
+            sought = replace(sought, direction=blind)
     if not (asked.focus or asked.told):
         return sought, [Aspect.of(sought)]
     term = AmongParts(scope.unscoped(told(now, asked))[0], part, sought, now.regions)

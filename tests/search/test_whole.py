@@ -1,0 +1,81 @@
+"""Every picture at once: neighbours, and the sets of copies."""
+
+import shutil
+
+import pytest
+from pictures import write_copies
+
+from aspect_fsl import Index, InputError, build_index
+
+PAIR = ["scene0.jpg", "cropped.jpg"]
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {},
+        {"aspect": "size", "where": {"session": "s1"}},
+        {"aspect": {"side": 1, "colour": 2}, "one_per": "session"},
+        {"aspect": "colour", "where": {"colour": "red"}, "min_score": 0.5},
+    ],
+)
+def test_neighbours_are_the_hits_of_a_search(place, rows, asked):
+    table = (index := Index(place)).neighbours(**asked, top_k=5)
+    assert list(table) == ["file_name", "rank", "neighbour", "distance", "score"]
+    assert len(table)
+    for name in rows.Photo[::31]:
+        own = table[table.file_name == name]
+        hits = index.search(name, **asked, top_k=5, exclude_query=True)
+        assert own["rank"].tolist() == list(range(1, len(hits) + 1))
+        for key in ("distance", "score"):
+            assert own[key].tolist() == pytest.approx([e[key] for e in hits], rel=0.02, abs=2e-3)
+        assert own.neighbour.tolist() == [hit["file_name"] for hit in hits]
+
+
+def test_neighbours_of_a_trained_model_and_of_nothing(index, built, worded):
+    table = index.neighbours("colour", top_k=3)
+    assert len(table) == 3 * len(index)
+    assert (table.file_name.str[:3] == table.neighbour.str[:3]).all()
+    assert Index(built / "index").neighbours(where={"price": {"min": 1000}}).empty
+    with pytest.raises(InputError, match="limit is 1,000"):
+        index.neighbours(top_k=1001)
+
+
+def test_a_saved_search_brings_its_filter_but_no_change(place):
+    (index := Index(place)).define("reds", aspect="side", where={"colour": "red"})
+    assert index.neighbours("reds").neighbour.str.contains("red").all()
+    index.define("other", differ="side")
+    with pytest.raises(InputError, match="saved search with words or a change"):
+        index.neighbours("other")
+
+
+@pytest.fixture(params=["folder", pytest.param("postgres", marks=pytest.mark.slow)])
+def copied(request, worded, tmp_path):
+    write_copies(folder := tmp_path / "photos", 2, 2, ["cropped"])
+    shutil.copy(folder / "blue1.jpg", folder / "blue1 (copy).jpg")
+    is_folder = request.param == "folder"
+    place = tmp_path / "index" if is_folder else request.getfixturevalue("postgres").url + "#copies"
+    return build_index(folder, place, model=worded, overwrite=True)
+
+
+def test_duplicates_puts_the_best_first_and_deletes_nothing(copied):
+    before = sorted(copied.folder.iterdir())
+    assert copied.duplicates() == [["blue1.jpg", "blue1 (copy).jpg"], PAIR]
+    assert (sorted(copied.folder.iterdir()), len(copied)) == (before, 6)
+    copied.remove("cropped.jpg")
+    assert len(copied.duplicates()) == 1
+
+
+def test_one_hit_for_each_set_of_copies(copied):
+    hits = [hit["file_name"] for hit in copied.search("scene1.jpg", one_per="copies")]
+    assert (len(hits), len(set(hits) & set(PAIR))) == (4, 1)
+    hits = copied.search(PAIR[0], one_per="copies", exclude_query=True)
+    assert (len(hits), {hit["file_name"] for hit in hits} & set(PAIR)) == (3, set())
+    table = copied.neighbours(one_per="copies")
+    assert table.groupby("file_name").size().tolist() == [3] * 6
+
+
+def test_a_file_that_is_gone_is_named(copied):
+    (copied.folder / "scene1.jpg").unlink()
+    with pytest.warns(UserWarning, match=r"gone \(scene1.jpg\)"):
+        assert PAIR in copied.duplicates()

@@ -104,6 +104,12 @@ def measure(data, name, work, stock, thresholds):
     }
 
 
+def among_variants(data, name):
+    """These collections have no copies."""
+    catalog = read_folder(data / name)
+    return {"pictures": len(catalog), "spare": len(catalog) - len(set(catalog.contents))}
+
+
 if __name__ == "__main__":
     args, stock, thresholds = arguments(__doc__), Stock(TOWER, REVISION), {}
     with tempfile.TemporaryDirectory() as folder:
@@ -112,4 +118,5 @@ if __name__ == "__main__":
             name: measure(args.data, name, args.keep or Path(folder), stock, thresholds)
             for name in ("pacs", "actions", "fashion")
         }
-    finish({"collections": rounded(found)})
+    variants = {name: among_variants(args.data, name) for name in ("people-emoji", "set-cards")}
+    finish(rounded({"collections": found, "variants": variants}))

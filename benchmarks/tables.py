@@ -7,13 +7,14 @@ import argparse
 import re
 import sys
 
+import tables_of_answers
 import tables_of_photos
 import tables_of_search
 import tables_of_speed
 import tables_of_training
 from tabulating import ROOT
 
-TABLES = vars(tables_of_photos) | vars(tables_of_search)
+TABLES = vars(tables_of_answers) | vars(tables_of_photos) | vars(tables_of_search)
 TABLES |= vars(tables_of_speed) | vars(tables_of_training)
 
 

@@ -73,6 +73,14 @@ def test_the_readme_and_the_search_page_run(workplace, trained, command, capsys)
     assert "\ncolour\n" in capsys.readouterr().out
 
 
+def test_the_page_on_the_whole_collection_runs(workplace, command):
+    run_page("docs/whole-collection.md", command)
+    assert (
+        len(pd.read_parquet("alike.parquet")) == 5 * len(list(Path().glob("by-colour/*/*"))) == 900
+    )
+    assert len(list(Path("moodboard").iterdir())) == len(list(Path("hits").iterdir())) == 10
+
+
 def test_the_page_on_aspects_runs(workplace, command):
     run_page("docs/aspects.md", command)
     Path("mine.toml").write_text(blocks("docs/aspects.md", "toml")[0])

@@ -68,17 +68,17 @@ def closest(
 
 def cells_of(points: Tensor, places: Tensor | None = None) -> list[Tensor]:
     """By a tree, and then by some rounds of k-means, each among the cells that lie near."""
-    cells = _parted(points, torch.arange(len(points)) if places is None else places, CELL)
+    cells = parted(points, torch.arange(len(points)) if places is None else places, CELL)
     for _ in range(ROUNDS * (len(cells) > FIRST_CELLS)):
         centres = _Centres(points, cells)
         gaps = (centres.gaps(points[each]) for each in cells)
         owners, order = torch.cat([near[own.argmin(dim=1)] for near, own in gaps]).sort(stable=True)
         moved = torch.cat(cells)[order].split(owners.bincount().tolist())
-        cells = [part for each in moved if len(each) for part in _parted(points, each, 2 * CELL)]
+        cells = [part for each in moved if len(each) for part in parted(points, each, 2 * CELL)]
     return cells
 
 
-def _parted(points: Tensor, places: Tensor, most: int) -> list[Tensor]:
+def parted(points: Tensor, places: Tensor, most: int) -> list[Tensor]:
     """Each time between two means, but never very unevenly."""
     waiting, found = [places], []
     while waiting:

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageDraw
 from pictures import EDITS, scene, write_copies
+from PIL import Image, ImageDraw
 
 from aspect_fsl.data.copies import to_compare
 from aspect_fsl.data.copy_test import Likeness, judged

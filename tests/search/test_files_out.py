@@ -55,7 +55,7 @@ def test_a_value_is_never_a_path_and_no_two_share_a_folder(place, rows, tmp_path
 
 
 def test_a_wrong_name_or_folder_copies_nothing(place, tmp_path):
-    with pytest.raises(InputError, match="styles.csv"):
+    with pytest.raises(InputError, match=r"styles\.csv"):
         Index(place).copy_files([QUERY, "styles.csv"], tmp_path / "out")
     assert not (tmp_path / "out").exists()
     with pytest.raises(InputError, match="in the way"):

@@ -1,0 +1,170 @@
+"""The tables of changes, scores, copies, neighbours and pages."""
+
+from statistics import mean
+
+from tabulating import cell, saved, table
+
+BOTH_WAYS = ["fashion baseColour", "fashion articleType", "pacs object", "pacs style"]
+CHANGES = {
+    "names": "a word, keeping all else",
+    "names, kept": "a word, with the kept aspect named",
+    "typed": "a word, keeping all else; values typed",
+    "typed, kept": "a word, with the kept aspect named; values typed",
+    "picture": "a picture, with the kept aspect named",
+    "differ": "`differ`, with the kept aspect named",
+}
+HEADER = ["chance", "stock SigLIP", "zero-shot", "our `--text`", "ours"]
+
+
+def _maps(scores):
+    def of(method):
+        found = [each["methods"][method]["map"] for each in scores if method in each["methods"]]
+        return cell(mean(found), 100) if found else ""
+
+    margin = sum(each["methods"]["ours"]["margin"] ** 2 for each in scores) ** 0.5 / len(scores)
+    theirs = map(of, ("stock", "zero-shot", "our text"))
+    chance = cell(mean(each["chance"] for each in scores), 100)
+    return [chance, *theirs, f"{of('ours')} ± {100 * margin:.1f}"]
+
+
+def changes():
+    found = saved("changes")["figures"]
+    rows = [
+        [title, *_maps([found["changed"][name][way] for name in BOTH_WAYS])]
+        for way, title in CHANGES.items()
+    ]
+    rows += [[f"the colour of a {way}", *_maps([each])] for way, each in found["parts"].items()]
+    return table(["MAP", *HEADER], rows, "changes")
+
+
+def changes_by_aspect():
+    rows = [
+        [name, _maps([ways["names"]])[-1], *_maps([ways["names, kept"]])]
+        for name, ways in saved("changes")["figures"]["changed"].items()
+    ]
+    return table(
+        ["what changes", "ours, all else", f"kept aspect named: {HEADER[0]}", *HEADER[1:]], rows
+    )
+
+
+def scores():
+    keys = "error", "brier", "brier_constant", "brier_rank", "fit_above_half", "fit_below_half"
+    rows = [
+        [way, f"{each['hits']:,}", *(cell(each[key], 100) for key in keys)]
+        for way, each in saved("scores")["figures"]["ways"].items()
+    ]
+    header = ["hits", "calibration error", "Brier", "Brier of a constant", "Brier by rank"]
+    return table(["way", *header, "fit, of those from 0.5", "fit, of the rest"], rows, "scores")
+
+
+def nothing_fits():
+    found, rows = saved("scores")["figures"]["texts"], []
+    titles = {
+        "absent": "absent, and give nothing",
+        "nearly": "absent but close, and give nothing",
+        "present": "present, and give hits",
+    }
+
+    def shares(kind, count, *gave):
+        right = [each if kind == "present" else count - each for each in gave]
+        return f"{100 * right[0] / count:.0f} / {100 * right[1] / count:.0f} of {count}"
+
+    for kind, title in titles.items():
+        own = found[kind]
+        each = [shares(kind, *own[name]) if name in own else "" for name in found["absent"]]
+        rows.append([title, *each, shares(kind, *map(sum, zip(*own.values(), strict=True)))])
+    return table(["texts: ours / stock", *found["absent"], "all"], rows)
+
+
+def copies():
+    found = saved("duplicates")["figures"]["collections"]
+    both = [found[name]["methods"] for name in ("pacs", "actions")]
+    titles = {
+        "ours": "`duplicates`",
+        "splits": "the splits",
+        "stock": "stock SigLIP",
+        "hash": "pHash",
+    }
+
+    def row(title, of):
+        return [title, *(" / ".join(f"{of(e[method]):.0f}" for e in both) for method in titles)]
+
+    rows = [
+        ["F1", *(cell([each[method]["f1"] for each in both]) for method in titles)],
+        *(row(key, lambda each, key=key: each[key]) for key in ("precision", "recall")),
+    ]
+    rows += [
+        row(f"joined to its source: {edit}", lambda each, edit=edit: each["by_edit"][edit])
+        for edit in both[0]["ours"]["by_edit"]
+    ]
+    shirts = found["fashion"]["methods"]
+    wrong = (f"{shirts[method]['by_edit']['another colour']:.0f}" for method in titles)
+    rows.append(["joined to its source: fashion's tops in another colour", *wrong])
+    firsts = (found[name]["original_first"] for name in ("pacs", "actions"))
+    first = " / ".join(f"{100 * right / count:.0f}" for right, count in firsts)
+    rows.append(["sets that put the source first", first, "", "", ""])
+    return table(["`pacs` / `actions`", *titles.values()], rows, "duplicates")
+
+
+def copies_among_variants():
+    found = saved("duplicates")["figures"]["variants"]
+    rows = [[name, f"{each['pictures']:,}", each["spare"]] for name, each in found.items()]
+    return table(["", "pictures", "that the splits take for spare copies"], rows)
+
+
+def copies_speed():
+    rows = [
+        [f"{name}, {each['pictures']:,} pictures", *map(cell, each["seconds"].values())]
+        for name, each in saved("duplicates")["figures"]["collections"].items()
+    ]
+    return table(["seconds", "`duplicates`", "the splits' test"], rows, "duplicates")
+
+
+def neighbours():
+    found = saved("whole_collection")["figures"]["ways"]
+    titles = {
+        "faiss": "faiss, flat, on SigLIP",
+        "colour": "ours, in colour",
+        "kind": "ours, in kind",
+        "plain": "ours, by plain similarity",
+        "one_per": "ours, in colour, with `one_per` a column of 100 values",
+        "filtered": "ours, in colour, with a filter that 1% pass",
+    }
+    rows = [
+        [
+            title,
+            cell(found[way]["seconds"]),
+            cell(found["faiss"]["seconds"] / found[way]["seconds"]),
+            f"{found[way]['recall']:.3f}",
+        ]
+        for way, title in titles.items()
+    ]
+    return table(["100,000 pictures", "seconds", "times as fast", "recall at 10"], rows)
+
+
+def whole_growth():
+    rows = []
+    for name, sizes in saved("whole_collection")["figures"]["growth"].items():
+        seconds, peaks = ([each[key] for each in sizes.values()] for key in ("seconds", "peak_gb"))
+        rows.append([f"`{name}`", cell(seconds), cell(seconds[1] / seconds[0]), cell(peaks)])
+    header = ["100,000 / 1,000,000 pictures", "seconds", "times as long", "peak memory, GB"]
+    return table(header, rows, "whole_collection")
+
+
+def pages():
+    rows = [
+        [way, cell([each["first"], each["last"]], 1000), each["faults"], f"{each['recall']:.2f}"]
+        for way, each in saved("hits_to_show")["figures"]["pages"].items()
+    ]
+    header = ["", "first / fifth page, ms", "hits repeated, skipped or lacking", "recall at 10"]
+    return table(header, rows, "hits_to_show")
+
+
+def products_and_files():
+    found = saved("hits_to_show")["figures"]
+    rates = " / ".join(f"{each:,.0f}" for each in found["files"].values())
+    rows = [
+        ["products among ten hits, without / with `one_per`", cell([*found["products"].values()])],
+        ["pictures into folders a second: copied / linked / by a loop of `shutil.copy2`", rates],
+    ]
+    return table(["`grocery`", ""], rows)

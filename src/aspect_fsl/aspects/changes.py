@@ -35,8 +35,6 @@ BESIDE_GIVEN, BESIDE_DISCOVERED = 0.2, 0.4
 MOST_TOLD = 0.5
 # So many axes stand for the values of an aspect that has none.
 AXES = 6
-# Of the largest, for a way in which values move the meaning to count.
-LEAST_MOVE = 0.05
 
 
 @dataclass(frozen=True)
@@ -131,15 +129,11 @@ class Without(Term):
         return F.normalize(left, dim=-1, eps=1e-4)
 
 
-def blind_to_change(direction: Tensor, aspect: Aspect, sample: Parts) -> Tensor:
-    """A direction in the meaning, less the ways in which the aspect's changed values move that."""
-    for _, term in aspect.terms:
-        if isinstance(term, Without):
-            own, meaning = term.shares(sample[None])[0], sample.meaning
-            moves = ((own - own.mean(dim=0)).T @ meaning).cpu()
-            axes = (moves.T @ torch.linalg.pinv(moves.T, rtol=LEAST_MOVE)).to(direction)
-            direction = F.normalize(direction - axes @ direction, dim=0)
-    return direction
+def apart(aspect: Aspect) -> list[Aspect]:
+    """What it keeps and what it changes, if it has both."""
+    wanted = tuple(each for each in aspect.terms if isinstance(each[1], Wanted))
+    rest = tuple(each for each in aspect.terms if not isinstance(each[1], Wanted))
+    return [Aspect(rest), Aspect(wanted)] if rest and wanted else [aspect]
 
 
 @dataclass(frozen=True)

@@ -43,10 +43,13 @@ def changed(now: Snapshot, asked: Query) -> tuple[Query, list[Predicate]]:
         aspect += Aspect.of(wanted) if wanted else Aspect(())
         filters += [NoneOf(each.found.name, barred)] if barred else []
     ways: dict[str, Any] = {"aspect": None, "values": None, "examples": (), "groups": ()}
-    return replace(asked, **ways, made=aspect), filters
+    return replace(asked, **ways, made=aspect if aspect.terms else None), filters
 
 
 def _kept(now: Snapshot, asked: Query, every: list["_Changing"]) -> Aspect:
+    # The search for the part keeps all else.
+    if asked.of_a_part and now.settings.regions and not asked.told:
+        return Aspect(())
     learned = [each for each in every if not each.is_id]
     key, made_from = tuple(each.found for each in learned), (now.fits, *(e.part for e in learned))
 

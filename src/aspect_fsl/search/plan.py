@@ -1,13 +1,12 @@
 """The one distance that a search's aspect, part, text and marks make together."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from aspect_fsl.aspects import scope
-from aspect_fsl.aspects.changes import blind_to_change
+from aspect_fsl.aspects.changes import apart
 from aspect_fsl.aspects.evidence import Shown
 from aspect_fsl.aspects.examples import from_shown
 from aspect_fsl.aspects.marks import RIDGE, RIDGE_AFTER_READING, FromLikes, Scores
@@ -113,15 +112,13 @@ def _in_parts(now: Snapshot, asked: Query, picture: ImageSource) -> tuple[Sought
         sought, part = focused_part(now, picture, asked.focus)
     else:
         sought, part = boxed_part(now, picture, checked_box(asked.box))
-        if asked.changes and asked.made:
-            blind = blind_to_change(sought.direction, asked.made, now.sample.parts)
-            sought = replace(sought, direction=blind)
     if not (asked.focus or asked.told):
         return sought, [Aspect.of(sought)]
-    term = AmongParts(scope.unscoped(told(now, asked))[0], part, sought, now.regions)
-    if (asked.aspect or asked.made) and all(isinstance(e, Mask) for _, e in term.aspect.terms):
+    aspect = scope.unscoped(told(now, asked))[0]
+    if (asked.aspect or asked.made) and all(isinstance(e, Mask) for _, e in aspect.terms):
         raise InputError(
             "A trained aspect is read from whole pictures, so it cannot compare parts; give a built-in "
             "one, values or a column."
         )
-    return sought, [Aspect.of(sought), Aspect.of(term)]
+    among = (AmongParts(each, part, sought, now.regions) for each in apart(aspect))
+    return sought, list(map(Aspect.of, [sought, *among]))

@@ -272,3 +272,22 @@ def test_version_3_keeps_saved_searches_scopes_and_a_users_vocabulary(tmp_path):
             hit | {"distance": pytest.approx(hit["distance"], rel=0.01, abs=1e-3), "score": ANY}
             for hit in hits
         ]
+
+
+def test_version_3_keeps_saved_changes(tmp_path):
+    """They were saved beside those of `v3-searches`."""
+    copy = shutil.copytree(STORED.with_name("v3-regions"), tmp_path / "copy")
+    files = (
+        e for name in ("v3-searches", "v3-changes") for e in STORED.with_name(name).glob("*.s*")
+    )
+    aspects = {each.stem: each.read_bytes() for each in files}
+    store_at(copy / "index").append(lambda view: Batch(view.settings, aspects=aspects))
+    search = Index(copy / "index").search
+    for name, asked in {
+        "in-red": {"change": {"tint": "red"}},
+        "as-that": {"change": {"tint": "red-blue.png"}},
+        "another": {"differ": "tint"},
+    }.items():
+        hits = search("blue-green.png", aspect=name)
+        assert hits == search("blue-green.png", **asked)
+        assert [hit["file_name"] for hit in hits] == ["red-blue.png", "green-blue.png"]

@@ -79,8 +79,8 @@ def tested(count: int, pairs: np.ndarray, read: Read) -> tuple[np.ndarray, np.nd
             if len(kept):
                 both = np.array([list(map(pixels.get, pair)) for pair in batch[kept]])
                 likeness[start + kept], flaws[start + kept] = judged(torch.from_numpy(both))
-    kept = likeness >= _needed(count, pairs, likeness)
-    return pairs[kept], flaws[kept]
+    same = likeness >= _needed(count, pairs, likeness)
+    return pairs[same], flaws[same]
 
 
 def _needed(count: int, pairs: np.ndarray, likeness: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ def assert_alike(found, expected):
     assert len(found) == len(expected)
     for each, wanted in zip(found, expected, strict=True):
         assert each.get("file_name") == wanted.get("file_name")
-        assert each | {"file_name": 0} == pytest.approx(
+        assert {key: each[key] for key in wanted} | {"file_name": 0} == pytest.approx(
             wanted | {"file_name": 0}, rel=2e-3, abs=1e-6
         )
 

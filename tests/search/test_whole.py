@@ -54,8 +54,8 @@ def copied(request, worded, tmp_path):
     write_copies(folder := tmp_path / "photos", 2, 2, ["cropped"])
     shutil.copy(folder / "blue1.jpg", folder / "blue1 (copy).jpg")
     is_folder = request.param == "folder"
-    place = tmp_path / "index" if is_folder else request.getfixturevalue("postgres").url + "#copies"
-    return build_index(folder, place, model=worded, overwrite=True)
+    place = tmp_path / "index" if is_folder else f"{request.getfixturevalue('postgres').url}#{tmp_path.name}"
+    return build_index(folder, place, model=worded)
 
 
 def test_duplicates_puts_the_best_first_and_deletes_nothing(copied):
@@ -75,7 +75,15 @@ def test_one_hit_for_each_set_of_copies(copied):
     assert table.groupby("file_name").size().tolist() == [3] * 6
 
 
+@pytest.mark.parametrize("copied", ["folder"], indirect=True)
 def test_a_file_that_is_gone_is_named(copied):
     (copied.folder / "scene1.jpg").unlink()
     with pytest.warns(UserWarning, match=r"gone \(scene1.jpg\)"):
         assert PAIR in copied.duplicates()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("copied", ["postgres"], indirect=True)
+def test_postgres_compares_its_thumbnails_if_it_has_no_files(copied):
+    shutil.rmtree(copied.folder)
+    assert sorted(map(sorted, copied.duplicates()))[1] == sorted(PAIR)

@@ -100,6 +100,8 @@ def copies():
     shirts = found["fashion"]["methods"]
     wrong = (f"{shirts[method]['by_edit']['another colour']:.0f}" for method in titles)
     rows.append(["joined to its source: fashion's tops in another colour", *wrong])
+    pairs = (f"{shirts[method]['pairs']:,}" for method in titles)
+    rows.append(["all pairs found there, in a sample with no copies", *pairs])
     firsts = (found[name]["original_first"] for name in ("pacs", "actions"))
     first = " / ".join(f"{100 * right / count:.0f}" for right, count in firsts)
     rows.append(["sets that put the source first", first, "", "", ""])

@@ -1,5 +1,7 @@
 """The test for copies, as the splits use it."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 import torch
@@ -56,3 +58,16 @@ def test_a_family_of_icons_that_differ_in_one_part_is_no_set_of_copies(tmp_path)
         icon.save(tmp_path / f"{number}.png")
     Image.new("RGB", (9, 9)).save(tmp_path / "blank.png")
     assert len(set(open_catalog(tmp_path).contents)) == 9
+
+
+def belt(colour, buckle):
+    pen = ImageDraw.Draw(picture := Image.new("RGB", (224, 224), "white"))
+    pen.ellipse((25, 90, 200, 135), outline=colour, width=14)
+    pen.rectangle((buckle, 112, buckle + 30, 138), outline="silver", width=4)
+    return picture
+
+
+def test_small_products_on_white_in_other_colours_are_no_copies():
+    colours = [(20, 20, 25), (70, 20, 25), (30, 40, 90), (190, 90, 110), (30, 90, 90)]
+    for first, second in combinations(colours, 2):
+        assert verdict(belt(first, 85), belt(second, 100))[0] < Likeness.STAMPED, (first, second)

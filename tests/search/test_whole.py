@@ -54,7 +54,11 @@ def copied(request, worded, tmp_path):
     write_copies(folder := tmp_path / "photos", 2, 2, ["cropped"])
     shutil.copy(folder / "blue1.jpg", folder / "blue1 (copy).jpg")
     is_folder = request.param == "folder"
-    place = tmp_path / "index" if is_folder else f"{request.getfixturevalue('postgres').url}#{tmp_path.name}"
+    place = (
+        tmp_path / "index"
+        if is_folder
+        else f"{request.getfixturevalue('postgres').url}#{tmp_path.name}"
+    )
     return build_index(folder, place, model=worded)
 
 

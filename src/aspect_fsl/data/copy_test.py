@@ -21,13 +21,13 @@ TOLERANCE, AT_EDGES = 0.03, 0.15
 # Detail counts half at this contrast, so that strong outlines do not decide. So many pixels need some.
 FAINT, LEAST_DETAIL = 0.02, 30
 # The correlation of the detail: to look further, for a look-alike, for a copy, and beside a stamp.
-WORTH_A_LOOK, LOOKS_ALIKE, AGREES, AGREES_BESIDE_STAMP = 0.4, 0.88, 0.975, 0.985
+WORTH_A_LOOK, LOOKS_ALIKE, AGREES, AGREES_BESIDE_STAMP = 0.4, 0.88, 0.975, 0.982
 # For a sure copy: its correlation, and the share of what is allowed by which a pixel may differ.
 SURELY_AGREES, SURELY_WITHIN = 0.99, 0.5
 # The share of the pixels that may differ: by chance, and under a stamp.
 STRAY, MOST_STAMPED = 0.004, 0.2
-# A stamp leaves so much of the detail, and its edges lie no more along the other picture's than this.
-LEAST_KEPT, MOST_ALONG = 0.65, 0.6
+# What differs leaves so much of the detail. A stamp's edges lie no more along the other picture's than this.
+LEAST_KEPT, MOST_ALONG = 0.7, 0.6
 # In another colour, so many of the pixels differ by twice what is allowed, and the edges lie so far along.
 LEAST_RECOLOURED, RECOLOURED_ALONG = 0.01, 0.7
 # Brightening clips, so for each step of it the limits above ease by these.
@@ -106,21 +106,19 @@ def _compared(pairs: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
     near = (_around(odd.float(), torch.maximum) > 0) & inside
     details, share = _detail(grey(seen)), _sum(odd, inside) / _sum(inside, inside).clamp(min=1)
     rest, every = (_sum(details.square(), e[:, None]).amin(dim=1) for e in (inside & ~near, inside))
-    agreement = _correlation(details[:, 0], details[:, 1], inside & ~near) + EASES_AGREEMENT * lift
+    agreement = _correlation(details[:, 0], details[:, 1], inside & ~near)
     along, edges = _edges(seen, near)
-    clean = (agreement > AGREES) & (share <= STRAY + EASES_STRAY * lift)
+    clean = (agreement > AGREES - EASES_AGREEMENT * lift) & (share <= STRAY + EASES_STRAY * lift)
     stamped = (agreement > AGREES_BESIDE_STAMP) & (share < MOST_STAMPED) & (along < MOST_ALONG)
-    stamped &= (rest > LEAST_KEPT * every) & (share > STRAY / 2)
+    stamped &= share > STRAY / 2
     areas = (frames[..., 0] * frames[..., 2]).abs()
     flaws = (areas > 1.06 * areas.flip(1)).float() + (stamped[:, None] & (edges > edges.flip(1)))
     flaws[:, 1] += lift > 0.06
     overlap = inside.float().mean(dim=(1, 2))
-    bare = agreement - EASES_AGREEMENT * lift
-    sure = clean & (bare > SURELY_AGREES) & (gaps.amax(dim=(1, 2)) < SURELY_WITHIN + 2 * lift)
-    counts = (rest > LEAST_DETAIL) & (overlap > 0.5)
-    recoloured = ((gaps > 2).float().mean(dim=(1, 2)) > LEAST_RECOLOURED) & (
-        along > RECOLOURED_ALONG
-    )
+    sure = (agreement > SURELY_AGREES) & (gaps.amax(dim=(1, 2)) < SURELY_WITHIN + 2 * lift)
+    counts = (rest > (LEAST_KEPT * every).clamp(min=LEAST_DETAIL)) & (overlap > 0.5)
+    recoloured = (gaps > 2).float().mean(dim=(1, 2)) > LEAST_RECOLOURED
+    recoloured &= along > RECOLOURED_ALONG
     found = torch.where(clean, Likeness.COPIES + sure.long(), stamped * Likeness.STAMPED) * counts
     return found.maximum(recoloured * Likeness.OTHER_COLOUR), _swapped(flaws, swapped)
 

@@ -27,8 +27,9 @@ from aspect_fsl.search import scoring
 
 FITTED_ON = ("fashion", "people-emoji", "set-cards")
 QUERIES, TOP = 40, 10
-# What stock SigLIP is given as its threshold. Its own sigmoid is far below 0.5 for most true captions.
-LEAST_COSINE = 0.08
+# Added to the logit of a text, since things in scenes are smaller than in the pictures that are fitted to.
+# It was chosen with the texts for validation.
+LENIENCE = 0.85
 # The feature that says how widely a query's distances spread tells collections apart, so it is held back.
 SPREAD, CAUTION = 3, 0.02
 
@@ -86,6 +87,7 @@ def fit(data, work):
     found = {
         way: regression(*map(np.concatenate, zip(*own, strict=True))) for way, own in rows.items()
     }
+    found[chances.TEXT][-1] = round(found[chances.TEXT][-1] + LENIENCE, 3)
     lines = (f" {json.dumps(way)}: {found[way]}" for way in sorted(found))
     chances.WEIGHTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     chances.shipped.cache_clear()
@@ -105,6 +107,17 @@ def errors(scores, fits, by_rank):
     }
 
 
+def best_cosine(texts):
+    """Stock SigLIP's threshold, chosen with the answers. Its own sigmoid is below 0.5 for most true texts."""
+    absent, present = (
+        np.array(
+            [cosine for (_, kind), own in texts.items() if kind == wanted for _, cosine in own]
+        )
+        for wanted in ("absent", "present")
+    )
+    return max(present, key=lambda least: (absent < least).mean() + (present >= least).mean())
+
+
 def measure(data, work):
     found, texts, stock = defaultdict(list), defaultdict(list), Stock(TOWER, REVISION)
     for name in (*PHOTOS, "coco", "fashion"):
@@ -114,7 +127,7 @@ def measure(data, work):
             if search.kind in ("present", "absent", "nearly"):
                 cosine = (vectors @ stock.texts([PROMPT.format(search.asked["text"])])[0]).max()
                 gives = bool(index.search(**search.asked, min_score=0.5))
-                texts[name, search.kind].append((gives, cosine >= LEAST_COSINE))
+                texts[name, search.kind].append((gives, cosine))
             elif name == "fashion":
                 break
             if name != "fashion" and search.kind != "nearly":
@@ -128,9 +141,9 @@ def measure(data, work):
         ranks = ranks.astype(int)
         return errors(scores, fits, (np.bincount(ranks, fits) / np.bincount(ranks))[ranks])
 
-    gave = defaultdict(dict)
+    gave, least = defaultdict(dict), best_cosine(texts)
     for (name, kind), own in texts.items():
-        gave[kind][name] = [len(own), *np.sum(own, axis=0)]
+        gave[kind][name] = [len(own), *(np.array(own) >= [1, least]).sum(axis=0)]
     return rounded({"ways": {kind: of(*own) for kind, own in ways.items()}, "texts": gave})
 
 

@@ -16,7 +16,15 @@ from aspect_fsl.vocabulary.words import has_default_tower
 def scale_of(now: Snapshot, aspect: Aspect, query: Parts, windows: bool) -> Scale:
     probes = now.regions.sample[:, :PROBES] if windows else now.sample.parts[None, :PROBES]
     inner = unscoped(aspect)[0]
-    return Scale(way_of(inner, has_default_tower(now.reader)), inner.distances(query, probes))
+    way = way_of(inner, has_default_tower(now.reader))
+    if windows or not (aspect.name and all(term.has_exact_points for _, term in inner.terms)):
+        return Scale(way, inner.distances(query, probes))
+    # A named aspect is one object for many searches. Holding it keeps its id from being reused.
+    made_from = id(aspect), now.settings.epoch
+    points, _ = now.memory.get(
+        ("probes", aspect.name), made_from, lambda: (inner.points(probes), aspect)
+    )
+    return Scale(way, (points - inner.points(query)).square().sum(dim=2))
 
 
 def scorer(now: Snapshot, plan: Plan, first: np.ndarray) -> Callable[[np.ndarray], list[float]]:

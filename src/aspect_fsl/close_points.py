@@ -40,12 +40,18 @@ class Keys:
 
 
 def closest(
-    queries: Tensor, points: Tensor, count: int, keys: Keys, needed: int | None = None
+    queries: Tensor,
+    points: Tensor,
+    count: int,
+    keys: Keys,
+    needed: int | None = None,
+    most: int = MOST_CELLS,
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """The places of some queries that lie together, and of their points, closest first or `NOTHING`.
 
     Args:
         needed: It takes care to find so many of them, and the rest are the best that it came across.
+        most: Cells to measure for a query, unless it still lacks hits.
     """
     if not (len(queries) and len(points)):
         return
@@ -56,14 +62,14 @@ def closest(
         for block in blocks:
             asked, own = queries[block], keys.queries[block]
             anyone = torch.full_like(own, NOTHING)
-            found = torch.cat([each.search(asked, anyone, 1, 1) for each in apart], dim=1)
+            found = torch.cat([each.search(asked, anyone, 1, 1, most) for each in apart], dim=1)
             gaps = (points[found] - asked[:, None]).square().sum(dim=2)
             gaps, best = gaps.masked_fill(numbers == own[:, None], torch.inf).sort(dim=1)
             yield block, found.gather(1, best).masked_fill(gaps.isinf(), NOTHING)[:, :count]
         return
     cells = _Cells(points, blocks if points is queries else cells_of(points), keys)
     for block in blocks:
-        yield block, cells.search(queries[block], keys.queries[block], count, needed)
+        yield block, cells.search(queries[block], keys.queries[block], count, needed, most)
 
 
 def cells_of(points: Tensor, places: Tensor | None = None) -> list[Tensor]:
@@ -124,7 +130,7 @@ class _Cells:
         votes = best.flatten().bincount(weights, len(near))
         return near[votes.argsort(descending=True, stable=True)].tolist()
 
-    def search(self, asked: Tensor, own: Tensor, count: int, needed: int) -> Tensor:
+    def search(self, asked: Tensor, own: Tensor, count: int, needed: int, most: int) -> Tensor:
         order, done, more = self._promising(asked, NEAR), 0, FIRST_CELLS
         gaps = asked.new_full((len(asked), count), torch.inf)
         found = torch.full_like(gaps, NOTHING, dtype=torch.long)
@@ -147,7 +153,7 @@ class _Cells:
             gaps[rows], found[rows] = both.gather(1, best), known.gather(1, best)
             is_settled = (best[:, :needed] >= count).sum() <= LATE * len(asked) * needed
             is_full = gaps[:, needed - 1].isfinite().all()
-            if done >= len(self.cells) or (is_full and (is_settled or done >= MOST_CELLS)):
+            if done >= len(self.cells) or (is_full and (is_settled or done >= most)):
                 return found.masked_fill(gaps.isinf(), NOTHING)
             more = min(max(FIRST_CELLS, done), MOST_CELLS // 4)
 

@@ -22,6 +22,8 @@ TESTED, NEIGHBOURS, USUAL = 4, 16, 6
 LEAST_USUAL = 0.02
 # A set may have so many look-alikes by chance, such as a copy that failed the test.
 MOST_ALIKE = 1
+# A copy is so close that it lies in one of the nearest few cells.
+CELLS = 32
 BATCH = 32
 
 
@@ -48,7 +50,7 @@ def close_pairs(queries: Tensor, points: Tensor, most: float) -> tuple[Pairs, Te
     keys = Keys(torch.arange(count), torch.arange(len(points)) % count)
     others, gaps = torch.full((count, TESTED), NOTHING), torch.full((count, TESTED), torch.inf)
     usual = torch.zeros(count)
-    for block, found in closest(queries, points, NEIGHBOURS, keys, 1):
+    for block, found in closest(queries, points, NEIGHBOURS, keys, 1, CELLS):
         own = (points[found] - queries[block, None]).square().sum(dim=2)
         own = own.masked_fill(found == NOTHING, torch.inf)
         usual[block] = own[:, -USUAL:].mean(dim=1)

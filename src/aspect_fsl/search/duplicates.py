@@ -88,6 +88,8 @@ def _sets(now: Snapshot, ids: np.ndarray) -> tuple[Sets, list[str]]:
     """And the names of the files that it could not read."""
     names, hashes = names_and_hashes(now, ids)
     _, first, file = np.unique(hashes, return_index=True, return_inverse=True)
+    # In the store's order, which is far quicker to read.
+    first, file = np.sort(first), first.argsort().argsort()[file]
     if len(first) < 2:
         return Sets(file, np.zeros(len(ids)), names), []
     missing = np.zeros(len(first), bool)

@@ -1,9 +1,11 @@
 """A small collection whose aspects even a random backbone can see, and small models."""
 
 import csv
+from functools import partial
 from itertools import product
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 
@@ -54,3 +56,9 @@ def small_model(**settings):
 
 def pixels(*shape, size=32):
     return torch.randn(*shape, 3, size, size, generator=torch.Generator().manual_seed(sum(shape)))
+
+
+def about(hits, rel=1e-5, abs=1e-9):
+    """The order of sums may differ between two copies of one model."""
+    close = partial(pytest.approx, rel=rel, abs=abs)
+    return [hit | {key: close(hit[key]) for key in ("distance", "score")} for hit in hits]

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pandas as pd
@@ -9,17 +10,12 @@ import pytest
 from filelock import FileLock
 from pictures import P3_SCARLET, disc, display_p3, icon
 from PIL import Image
-from toys import COLOURS, SIZES, small_model, toy
+from toys import COLOURS, SIZES, about, small_model, toy
 from transformers import pipeline
 
 from aspect_fsl import Index, InputError, build_index
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.model.backbones import TimmStages
-
-
-def about(hits):
-    """The order of sums may differ between two copies of one model."""
-    return [hit | {"distance": pytest.approx(hit["distance"], rel=1e-5, abs=1e-9)} for hit in hits]
 
 
 def examples_of(toys, aspect):
@@ -77,7 +73,7 @@ def test_indexing_again_encodes_only_what_changed(index, gallery, toys, tmp_path
     assert {hit["file_name"] for hit in updated.search(third, top_k=99)} == set(os.listdir(gallery))
     for file in (third, gallery / "moved é.PNG", gallery / "new.png"):
         assert updated.search(file, top_k=1) == [
-            {"file_name": file.name, "distance": pytest.approx(0, abs=1e-6)}
+            {"file_name": file.name, "distance": pytest.approx(0, abs=1e-6), "score": ANY}
         ]
 
 
@@ -165,7 +161,7 @@ def test_the_commands_print_json_lines_and_draw(gallery, trained, toys, tmp_path
         "search", path, toy(toys), *flags, "--top_k", 3, "--json", "--plot", tmp_path / "a.png"
     )
     assert [list(json.loads(line)) for line in lines.splitlines()] == [
-        ["file_name", "distance"]
+        ["file_name", "distance", "score"]
     ] * 3
     assert "in size (read from the examples)" in command("search", path, toy(toys), *flags)
     assert "in size" in command(
@@ -194,9 +190,7 @@ def test_its_own_file_names_need_no_encoding_and_no_gallery(index, gallery, toys
     shutil.rmtree(gallery)
     encoded.clear()
     hits = index.search(os.path.basename(query), list(map(os.path.basename, examples)))
-    assert hits == [
-        hit | {"distance": pytest.approx(hit["distance"], abs=1e-3)} for hit in expected
-    ]
+    assert hits == about(expected, abs=1e-3)
     assert not encoded
     with pytest.raises(InputError, match="no file_name of the index"):
         index.search("nowhere.png")
@@ -211,9 +205,7 @@ def test_it_grows_by_appending(index, gallery, toys, trained, tmp_path):
     assert file.read_bytes().startswith(before)
     assert file.stat().st_size == len(before) * 46 / 36
     fresh = build_index(gallery, tmp_path / "fresh", model=trained).search(toy(toys), top_k=99)
-    assert grown.search(toy(toys), top_k=99) == [
-        hit | {"distance": pytest.approx(hit["distance"], abs=1e-3)} for hit in fresh
-    ]
+    assert grown.search(toy(toys), top_k=99) == about(fresh, abs=1e-3)
 
 
 def test_an_unmounted_drive_is_named_and_returns_for_nothing(
@@ -264,4 +256,5 @@ def test_of_a_version_1_index_only_what_it_misread_is_encoded_again(tmp_path, en
         assert updated.search(name)[0] == {
             "file_name": name.name,
             "distance": pytest.approx(0, abs=1e-6),
+            "score": ANY,
         }

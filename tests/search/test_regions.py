@@ -10,6 +10,7 @@ from fastapi.testclient import TestClient
 from PIL import Image
 from torch.nn import functional as F
 from towers import HALVES, side_by_side
+from toys import about
 
 from aspect_fsl import Index, InputError, build_index
 from aspect_fsl.regions import WINDOW_BOXES, packed, unpacked
@@ -86,7 +87,7 @@ def test_a_file_finds_what_its_name_does_with_marks_too(paired, pairs, asked):
     liked = "green-large-left-0-0+red-large-right-0-0.png"
     by_name = paired.search(QUERY, like=[liked], **asked)
     by_file = paired.search(pairs / QUERY, like=[pairs / liked], **asked)
-    assert by_file == [hit | {"distance": pytest.approx(hit["distance"], 0.01)} for hit in by_name]
+    assert by_file == about(by_name, 0.01)
 
 
 def test_a_large_collection_finds_parts_too(paired, large):
@@ -137,7 +138,7 @@ def test_lost_regions_stop_only_searches_in_parts_and_are_computed_again(paired,
     with pytest.raises(InputError, match="lost some regions; run aspect-fsl index"):
         Index(file.parent).search(text="red")
     again = build_index(pairs, file.parent).search(text="red")
-    assert again == [hit | {"distance": pytest.approx(hit["distance"], abs=1e-3)} for hit in hits]
+    assert again == about(hits, abs=1e-3)
 
 
 def test_a_box_is_of_the_upright_picture(paired, pairs, tmp_path):

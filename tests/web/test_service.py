@@ -11,7 +11,7 @@ import httpx
 import pytest
 from fastapi.testclient import TestClient
 from PIL import Image
-from toys import COLOURS, toy
+from toys import COLOURS, about, toy
 
 from aspect_fsl import Index
 from aspect_fsl.search.served import ServedIndex
@@ -80,9 +80,7 @@ def test_many_clients_get_pythons_hits(client, place):
         )
     for asked, answer in zip(searches * 3, answers, strict=True):
         hits = index.search(**asked)
-        assert answer == {
-            "hits": [hit | {"distance": pytest.approx(hit["distance"], abs=1e-5)} for hit in hits]
-        }
+        assert answer == {"hits": about(hits, abs=1e-5)}
 
 
 def test_a_picture_can_be_uploaded_in_a_form_or_as_base64(reader, toys):

@@ -32,7 +32,7 @@ def test_differ_gives_any_other_value_and_joins_a_change(spoken):
     hits = spoken.search(QUERY, aspect="side", differ="colour", top_k=12)
     assert looks(hits) == {("red", "left"), ("green", "left")}
     hits = spoken.search(QUERY, change={"colour": "green"}, differ=["side"])
-    assert hits[0]["file_name"].startswith("green-large-right")
+    assert looks(hits[:1]) == {("green", "right")}
 
 
 @pytest.mark.parametrize("part", [{"box": (0, 0, 0.5, 1)}, {"focus": "left"}])
@@ -43,12 +43,11 @@ def test_a_change_applies_to_a_part(spoken, part):
 
 
 def test_a_change_takes_marks(spoken):
-    first = [hit["file_name"] for hit in spoken.search(QUERY, change={"colour": "red"}, top_k=2)]
-    hits = spoken.search(
-        QUERY, change={"colour": "red"}, like=first[:1], dislike=first[1:], top_k=3
-    )
-    assert {colour for colour, _ in looks(hits)} == {"red"}
-    assert not set(first) & {hit["file_name"] for hit in hits}
+    like, dislike = "red-large-left-0-0.png", "blue-large-left-0-1.png"
+    hits = spoken.search(QUERY, change={"colour": "red"}, like=[like], dislike=[dislike], top_k=99)
+    assert looks(hits[:3]) == {("red", "left")}
+    assert len(hits) == len(spoken) - 3
+    assert not {QUERY, like, dislike} & {hit["file_name"] for hit in hits}
 
 
 def test_a_value_that_the_aspect_lacks_is_taken_as_words(spoken):

@@ -112,6 +112,13 @@ def averaged(runs):
     return means | {"accuracy_by_seed": [round(run["accuracy"], 2) for run in runs]}
 
 
+def timed(work, *args, **options):
+    """Its result, and the seconds that it took."""
+    start = time.perf_counter()
+    found = work(*args, **options)
+    return found, time.perf_counter() - start
+
+
 def rounded(figures, digits=3):
     if isinstance(figures, dict):
         return {name: rounded(each, digits) for name, each in figures.items()}

@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-import time
 from itertools import combinations
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import imagehash
 import numpy as np
 import pandas as pd
 from bare import bare
-from common import finish, rounded
+from common import finish, rounded, timed
 from edits import EDITS, recoloured, write_copy
 from photos import arguments, is_test
 from PIL import Image
@@ -80,8 +79,8 @@ def measure(data, name, work, stock, thresholds):
     copies, numbers = made[made.edit != OTHER_COLOUR], catalog.hashes.copy()
     numbers[places[copies.file_name]] = numbers[places[copies.source]]
     right, ours = numbers[:, None] == numbers, np.zeros((len(places),) * 2, bool)
-    start, sets, middle = time.perf_counter(), index.duplicates(), time.perf_counter()
-    splits, end = catalog.contents[:, None] == catalog.contents, time.perf_counter()
+    sets, for_ours = timed(index.duplicates)
+    splits, for_splits = timed(lambda: catalog.contents[:, None] == catalog.contents)
     for first, second in (pair for each in sets for pair in combinations(places[each], 2)):
         ours[first, second] = ours[second, first] = True
     vectors = stock.pictures(catalog.sources)
@@ -100,7 +99,7 @@ def measure(data, name, work, stock, thresholds):
         "pictures": len(places),
         "methods": {method: scores(each, right, made, places) for method, each in found.items()},
         "original_first": [sum(firsts), len(firsts)],
-        "seconds": {"ours": middle - start, "splits": end - middle},
+        "seconds": {"ours": for_ours, "splits": for_splits},
     }
 
 

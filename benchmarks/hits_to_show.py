@@ -2,13 +2,12 @@
 
 import shutil
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 from bare import bare
-from common import finish, rounded
+from common import finish, rounded, timed
 from photos import arguments
 from whole_collection import SMALL, made
 
@@ -26,11 +25,6 @@ WAYS = {
 
 def names(hits):
     return [each["file_name"] for each in hits]
-
-
-def timed(work, *args, **options):
-    start, found = time.perf_counter(), work(*args, **options)
-    return found, time.perf_counter() - start
 
 
 def paged(index, asked):

@@ -8,14 +8,13 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import faiss
 import numpy as np
 import torch
 from bare import bare
-from common import finish, rounded
+from common import finish, rounded, timed
 from large_index import index_around
 from photos import arguments
 from search_speed import filled
@@ -67,12 +66,10 @@ def recall(path, table, aspect=None, one_per=None, where=None):
 def beside_faiss(path):
     """Each way starts from a newly opened index. faiss's time is ten times that of a tenth of the queries."""
     flat, found = filled(faiss.IndexFlatIP(768), path), {}
-    queries, start = flat.reconstruct_n(0, SMALL // 10), time.perf_counter()
-    flat.search(queries, TOP + 1)
-    found["faiss"] = {"seconds": 10 * (time.perf_counter() - start), "recall": 1}
+    _, seconds = timed(flat.search, flat.reconstruct_n(0, SMALL // 10), TOP + 1)
+    found["faiss"] = {"seconds": 10 * seconds, "recall": 1}
     for way, asked in WAYS.items():
-        start, table = time.perf_counter(), Index(path).neighbours(**asked)
-        seconds = time.perf_counter() - start
+        table, seconds = timed(lambda **options: Index(path).neighbours(**options), **asked)
         found[way] = {"seconds": seconds, "recall": recall(path, table, **asked)}
         print(way, found, file=sys.stderr, flush=True)
     return found

@@ -91,16 +91,19 @@ def _needed(count: int, pairs: np.ndarray, likeness: np.ndarray) -> np.ndarray:
     Among several colours of one design, what seems a stamp may be one more variant.
     """
     sets = joined(count, pairs[likeness >= Likeness.STAMPED])
+    first, second = sets[pairs].T
 
     def has_many(chosen: np.ndarray) -> np.ndarray:
-        near = pairs[chosen & (sets[pairs[:, 0]] != sets[pairs[:, 1]])]
+        near = pairs[chosen & (first != second)]
         own, other = np.concatenate([near, near[:, ::-1]]).T
         counts = np.bincount(np.unique([sets[own], other], axis=1)[0], minlength=count)
-        return counts[sets[pairs[:, 0]]] > MOST_ALIKE
+        return counts[first] > MOST_ALIKE
 
-    first, second = sets[pairs].T
     is_mixed = np.isin(first, first[(first == second) & (likeness == Likeness.OTHER_COLOUR)])
-    crowded = has_many(likeness == Likeness.LOOK_ALIKE), has_many(likeness > 0) | is_mixed
+    crowded = (
+        has_many(likeness == Likeness.LOOK_ALIKE),
+        has_many(likeness > Likeness.NONE) | is_mixed,
+    )
     return np.select(crowded, [Likeness.SURE, Likeness.COPIES], Likeness.STAMPED)
 
 

@@ -26,6 +26,7 @@ import pytest  # noqa: E402
 import servers  # noqa: E402
 import torch  # noqa: E402
 from hypothesis import settings  # noqa: E402
+from shops import Shop  # noqa: E402
 from towers import joined_model, word_vectors, write_tower  # noqa: E402
 from toys import QUICK, write_toys  # noqa: E402
 
@@ -52,7 +53,7 @@ def few_tasks():
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"shapes", "published", "postgres", "serve"} & set(item.fixturenames):
+        if {"shapes", "published", "postgres", "serve", "program"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -203,6 +204,19 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def program():
+    """Finds a server's program. Without it a test is skipped, but for in CI."""
+
+    def find(name):
+        found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+        if not (found or os.environ.get("CI")):
+            pytest.skip(f"needs {name}")
+        return found
+
+    return find
+
+
 @pytest.fixture(params=["folder", pytest.param("postgres", marks=pytest.mark.slow)])
 def place(request, built, worded, tmp_path):
     """The toys' catalogue in each store."""
@@ -229,3 +243,12 @@ def large(monkeypatch):
 def serve():
     yield (command := servers.Command())
     command.kill()
+
+
+@pytest.fixture(scope="module", params=["folder", pytest.param("postgres", marks=pytest.mark.slow)])
+def six(request, tmp_path_factory):
+    """A `Shop` in each store, which a module's tests share. Each reads its own table."""
+    folder = tmp_path_factory.mktemp("six")
+    if request.param == "folder":
+        return Shop(folder, folder / "index")
+    return Shop(folder, f"{request.getfixturevalue('postgres').url}#{folder.name}")

@@ -1,4 +1,4 @@
-"""Servers on free loopback ports: our own commands, and PostgreSQL."""
+"""Servers on free loopback ports: our own commands, PostgreSQL, PgBouncer and nginx."""
 
 import os
 import re
@@ -7,8 +7,12 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
+
+# PostgreSQL and PgBouncer refuse to run as root.
+PLAIN_USER = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
 
 
 def free_port():
@@ -23,7 +27,7 @@ class Command:
     def __init__(self):
         self.port, self.process = free_port(), None
 
-    def __call__(self, *words):
+    def __call__(self, *words, stderr=None):
         self.kill()
         command = [
             sys.executable,
@@ -33,7 +37,7 @@ class Command:
             "--port",
             str(self.port),
         ]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True)
         address = re.search(r"http://\S+/", self.process.stdout.readline())[0]
         assert address == f"http://127.0.0.1:{self.port}/"
         return address
@@ -55,8 +59,7 @@ class PostgresServer:
     def __init__(self, folder):
         self.folder, port = folder, free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{port}/postgres"
-        # PostgreSQL refuses to run as root.
-        self.user = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
+        self.user, self.port = PLAIN_USER, port
         if self.user:
             shutil.chown(folder, self.user)
         self.run("initdb", "--auth=trust", "--username=postgres", "--no-sync", "--encoding=UTF8")
@@ -86,3 +89,57 @@ def postgres():
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def _running(words, settings):
+    """`settings` has a `$port` and a `$folder` to fill in. Gives the port."""
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        if PLAIN_USER:
+            shutil.chown(folder, PLAIN_USER)
+        file = Path(folder, "settings")
+        file.write_text(settings.replace("$port", str(port)).replace("$folder", folder))
+        Path(folder, "users").write_text('"postgres" ""\n"reader" ""\n')
+        process = subprocess.Popen([*words, file], user=PLAIN_USER, cwd=folder)
+        try:
+            while not _is_open(port):
+                assert process.poll() is None
+                time.sleep(0.05)
+            yield port
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def _is_open(port):
+    with socket.socket() as probe:
+        return not probe.connect_ex(("127.0.0.1", port))
+
+
+def nginx(program, locations):
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    folders = "".join(f"{kind}_temp_path $folder/{kind};" for kind in kinds)
+    server = f"server {{ listen 127.0.0.1:$port; {locations} }}"
+    settings = (
+        f"daemon off; pid $folder/pid; events {{}} http {{ access_log off; {folders} {server} }}"
+    )
+    return _running([program, "-e", "stderr", "-c"], settings)
+
+
+def pgbouncer(program, server):
+    """In transaction mode, with so few connections that clients share them."""
+    settings = f"""
+[databases]
+* = host=127.0.0.1 port={server.port}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = $port
+unix_socket_dir =
+auth_type = trust
+auth_file = $folder/users
+pool_mode = transaction
+default_pool_size = 3
+query_wait_timeout = 20
+"""
+    return _running([program, "--quiet"], settings)

@@ -1,6 +1,7 @@
 """Work that threads share."""
 
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -22,3 +23,21 @@ class Memory:
 
     def put(self, name: Hashable, depends_on: Hashable, result: object) -> None:
         self.get(name, depends_on, lambda: result)
+
+
+class Recent:
+    """The latest results by name. A thread waits only for one that makes the same."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._lock, self._known = (
+            most,
+            threading.Lock(),
+            OrderedDict[Hashable, Memory](),
+        )
+
+    def get(self, name: Hashable, make: Callable[[], Result]) -> Result:
+        with self._lock:
+            own = self._known[name] = self._known.pop(name, Memory())
+            if len(self._known) > self._most:
+                self._known.popitem(last=False)
+        return own.get(None, None, make)

@@ -44,6 +44,9 @@ def index(
     encoding: Annotated[
         str | None, Option(help="The table's text encoding. Default: utf-8.")
     ] = None,
+    decimal: Annotated[
+        str | None, Option(help="point or comma, for a table in which 1.200 could be either.")
+    ] = None,
     precision: Annotated[
         str | None, Option(help="fp32, bf16 or auto. Default: auto, or fp32 for timm's backbones.")
     ] = None,
@@ -72,6 +75,7 @@ def index(
         file_column=file_column,
         multiple=options.names(multiple),
         encoding=encoding,
+        decimal=decimal,
         device=device,
     )
     # A URL may hold a password.

@@ -43,7 +43,8 @@ Where = Annotated[
     list[str] | None,
     Option(
         metavar="COLUMN=VALUE",
-        help="Only a column's or an aspect's value, one of A,B, or in LOW..HIGH. Repeat it.",
+        help="Only a column's or an aspect's value, one of A,B, in LOW..HIGH, or none for an empty "
+        "cell. != leaves those out. Repeat it.",
     ),
 ]
 Classifier = Annotated[
@@ -143,17 +144,21 @@ def weighted(aspects: list[str] | None) -> str | dict[str, float] | None:
 def where(conditions: list[str] | None) -> dict[str, Any]:
     """A column that is repeated may have any of its values. Two bounds make one range."""
     found: dict[str, list[Any]] = {}
+    ranges: dict[str, dict[str, str]] = {}
     for each in conditions or ():
-        if not (parts := re.fullmatch(r"(.+?)\s*([<>]?=)(.*)", each, re.DOTALL)):
+        if not (parts := re.fullmatch(r"(.+?)\s*([<>!]?=)(.*)", each, re.DOTALL)):
             raise BadParameter(
-                f"write --where as COLUMN=VALUE, COLUMN>=LOW or COLUMN<=HIGH, not {each!r}."
+                "write --where as COLUMN=VALUE, COLUMN!=VALUE, COLUMN>=LOW or COLUMN<=HIGH, not "
+                f"{each!r}."
             )
-        wanted = found.setdefault(parts[1].casefold(), [])
-        if parts[2] == "=":
-            wanted.append(parts[3])
-        else:
-            wanted[:0] = [] if wanted and isinstance(wanted[0], dict) else [{}]
-            wanted[0]["min" if parts[2] == ">=" else "max"] = parts[3]
+        name, sign, value = parts[1].casefold(), parts[2], parts[3]
+        wanted = found.setdefault(name, [])
+        if sign in ("=", "!="):
+            wanted.append(value if sign == "=" else {"not": value})
+            continue
+        if name not in ranges:
+            wanted.append(ranges.setdefault(name, {}))
+        ranges[name]["min" if sign == ">=" else "max"] = value
     return found
 
 

@@ -4,12 +4,21 @@ import shutil
 from pathlib import Path
 
 import pytest
+from clients import client_of
 from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 )
+# A name for the loopback that the browser trusts no more than any other site.
+SHOP = "shop.test"
 expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def reader(built, worded):
+    with client_of(built / "index") as client:
+        yield client
 
 
 @pytest.fixture
@@ -20,14 +29,15 @@ def new_page():
     faults = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
-            executable_path=CHROMIUM, args=["--disable-background-networking"]
+            executable_path=CHROMIUM,
+            args=["--disable-background-networking", f"--host-resolver-rules=MAP {SHOP} 127.0.0.1"],
         )
 
         def open_page(**options):
             page = browser.new_page(viewport={"width": 1200, "height": 800}, **options)
             page.set_default_timeout(60_000)
             page.on("pageerror", faults.append)
-            elsewhere = re.compile(r"^https?://(?!127\.0\.0\.1)")
+            elsewhere = re.compile(r"^https?://(?!127\.0\.0\.1|shop\.test:)")
             page.route(elsewhere, lambda route: (faults.append(route.request.url), route.abort()))
             return page
 

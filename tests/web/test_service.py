@@ -9,34 +9,17 @@ from zipfile import ZipFile
 
 import httpx
 import pytest
-from fastapi.testclient import TestClient
+from clients import QUERY, WRITE, client_of
 from PIL import Image
 from toys import COLOURS, about, toy
 
 from aspect_fsl import Index
-from aspect_fsl.search.served import ServedIndex
-from aspect_fsl.web.explorer import service
-from aspect_fsl.web.guard import MAX_BODY, Access
-from aspect_fsl.web.opening import Opening
-
-QUERY = "images/blue-large-left-0-0.png"
-WRITE = {"Authorization": "Bearer write"}
-
-
-def client_of(place, **access):
-    app = service(Opening(ServedIndex(place)), Access(**{"write_token": "write"} | access))
-    return TestClient(app, "http://127.0.0.1")
+from aspect_fsl.web.guard import MAX_BODY
 
 
 @pytest.fixture
 def client(place):
     with client_of(place) as client:
-        yield client
-
-
-@pytest.fixture
-def reader(built, worded):
-    with client_of(built / "index") as client:
         yield client
 
 
@@ -150,7 +133,7 @@ def test_a_name_is_looked_up_in_the_index_only(reader, toys):
         ({"values": ["a"] * 101}, "values.*100"),
         ({"like": [QUERY] * 201}, "like.*200"),
         ({"examples": [png((1, 1))] * 17}, "limit is 16 uploaded"),
-        ({"query": png((8000, 8000))}, "limit of 50,000,000 pixels"),
+        ({"query": png((8000, 8000))}, "limit of 52,000,000 pixels"),
         ({"query": {"base64": "aGk="}}, "not an image"),
         ({"query": 7}, "file_name or as"),
         ({"like": [None]}, "file_name or as"),

@@ -16,7 +16,12 @@ Edges = Mapping[str, list[float]]
 
 
 def is_numeric(catalog: Catalog, name: str) -> bool:
-    return bool(as_numbers(pd.Series(catalog.values(name))).notna().all())
+    return bool(_as_numbers(catalog, name)[catalog.column(name) != ""].notna().all())
+
+
+def _as_numbers(catalog: Catalog, name: str) -> pd.Series:
+    has_points = fold(name) in catalog.table.attrs.get("points", ())
+    return as_numbers(catalog.column(name), "." if has_points else "")
 
 
 def bin_edges(catalog: Catalog, request: str | Mapping[str, int] | None) -> Edges:
@@ -50,7 +55,7 @@ def binned(catalog: Catalog, edges: Edges) -> Catalog:
 
 def _numbers(catalog: Catalog, name: str) -> pd.Series:
     column = catalog.column(name)
-    numbers = as_numbers(column)
+    numbers = _as_numbers(catalog, name)
     if len(wrong := np.flatnonzero(~np.isfinite(numbers) & (column != ""))):
         raise InputError(
             f"Cannot bin {name}: {column.iloc[wrong[0]]!r}, for {catalog.file_names[wrong[0]]}, is no "

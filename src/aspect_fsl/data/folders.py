@@ -2,16 +2,20 @@
 
 import os
 import warnings
-from functools import cache
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 import pandas as pd
 
 from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.data.joining import Finder, TableFile, joined_table, suggest_table
+from aspect_fsl.data.cells import shown
+from aspect_fsl.data.finding import ADDRESS, URL, Finder
+from aspect_fsl.data.joining import TableFile, joined_table, suggest_table
 from aspect_fsl.data.listing import Listing, is_metadata, list_folder, some
+from aspect_fsl.data.products import one_for_each_picture, with_products_rows, without_shared
 from aspect_fsl.data.splits import SPLIT_COLUMN, SPLIT_NAMES
-from aspect_fsl.data.tables import NoSuchColumn, read_table
+from aspect_fsl.data.tables import NoSuchColumn, as_shown, read_table
 from aspect_fsl.data.text import valid
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
@@ -30,7 +34,7 @@ def read_folder(folder: Path, encoding: str = "utf-8", source: TableFile | None 
         file_names, table = found.images, _from_folder_names(found.images)
     else:
         file_names = table.pop("file_name").tolist()
-        table = table.drop(columns=table.attrs.get("file_column", []), errors="ignore")
+        table = as_shown(table.drop(columns=table.attrs.get("file_column", []), errors="ignore"))
     return Catalog(name, file_names, [folder / each for each in file_names], table)
 
 
@@ -100,13 +104,16 @@ def _read_metadata(folder: Path, present: list[str], encoding: str) -> pd.DataFr
     parts = []
     for path in filter(None, paths):
         try:
-            part = read_table(path, "file_name", encoding)
+            part = read_table(path, "file_name", encoding, marked=True)
         except NoSuchColumn:
             if not (own and present):
                 raise
             return joined_table(TableFile(path), present, encoding)
-        part["file_name"] = [locate(path, line, cell) for line, cell in part["file_name"].items()]
-        part = _without_repeats(path, part)
+        part = with_products_rows(path, part, "file_name")
+        part, named = one_for_each_picture(part, part["file_name"], partial(locate.parts, path))
+        names = [locate(path, line, cell) for line, cell in named.items()]
+        part = part.assign(file_name=pd.Series(names, part.index, dtype=object))
+        part = _without_repeats(path, without_shared(path, part))
         parts.append(part if own or "split" in part else part.assign(split=path.parent.name))
     if not parts:
         return None
@@ -118,11 +125,11 @@ def _read_metadata(folder: Path, present: list[str], encoding: str) -> pd.DataFr
 def _evened(as_written: pd.DataFrame) -> pd.DataFrame:
     table = one_spelling(as_written)
     for name in table.columns[(table != as_written).any()]:
-        first = (table[name] != as_written[name]).argmax()
-        pair = f"{as_written[name].iloc[first]!r} and {table[name].iloc[first]!r}"
-        warnings.warn(
-            f"In {name}, values that differ only in case are one, such as {pair}.", stacklevel=2
-        )
+        pairs = zip(map(shown, as_written[name]), map(shown, table[name]), strict=True)
+        if pair := next((f"{old!r} and {new!r}" for old, new in pairs if old != new), None):
+            warnings.warn(
+                f"In {name}, values that differ only in case are one, such as {pair}.", stacklevel=2
+            )
     for name in table.columns.difference(["file_name"]):
         values = set(table[name]) - {""}
         if twins := sorted(each for each in values if each[-1] in ".,;" and each[:-1] in values):
@@ -152,13 +159,22 @@ class _Locator:
         # Tables made on Windows and macOS may spell a name in another case or Unicode form.
         self.spellings = {fold(name): name for name in present}
 
+    def _name(self, table: Path, cell: str) -> str:
+        prefix = table.parent.relative_to(self.folder).as_posix()
+        name = PurePosixPath(prefix, cell.replace("\\", "/")).as_posix()
+        return name if name in self.present else self.spellings.get(fold(name), name)
+
+    def parts(self, table: Path, cell: str) -> list[str]:
+        return [cell] if self._name(table, cell) in self.present else self.find().parts(cell)
+
     def __call__(self, table: Path, line: int, cell: str) -> str:
         if not cell or "\0" in cell:
             raise InputError(f"{table}, line {line}: no file_name; fill it in or remove the row.")
-        prefix = table.parent.relative_to(self.folder).as_posix()
-        name = PurePosixPath(prefix, cell.replace("\\", "/")).as_posix()
-        if name not in self.present:
-            name = self.spellings.get(fold(name), name)
+        name = self._name(table, cell)
+        if name not in self.present and (address := ADDRESS.fullmatch(cell)):
+            found = self.find()(cell) if URL.match(cell) else []
+            decoded = found[0] if len(found) == 1 else self._name(table, unquote(address[1]))
+            name = decoded if decoded in self.present else name
         # A linked subfolder is part of the folder. A link to one file elsewhere is not.
         if name in self.present and not (self.folder / name).is_symlink():
             return name
@@ -169,8 +185,9 @@ class _Locator:
             )
         if name in self.present:
             return name
-        # A bare name or an id.
-        found = [] if "/" in cell or os.path.lexists(target) else self.find()(cell)
+        # A bare name, an id, or a URL that fits several.
+        is_path = ("/" in cell and not URL.match(cell)) or os.path.lexists(target)
+        found = [] if is_path else self.find()(cell)
         if len(found) > 1:
             raise InputError(
                 f"{table}, line {line}: {cell} fits {len(found)} pictures ({some(found)}); write its path."

@@ -47,6 +47,10 @@ def read_dataset(
     file_names = columns.pop("file_name", None) or [f"row {number}" for number in range(len(rows))]
     stored = rows.select_columns(image).cast_column(image, datasets.Image(decode=False))[image]
     table = one_spelling(pd.DataFrame(columns, dtype=object))
+    kinds = {fold(key): getattr(kind, "dtype", "") for key, kind in rows.features.items()}
+    table.attrs["points"] = [
+        key for key, each in kinds.items() if each.startswith(("float", "dec"))
+    ]
     return Catalog(name, file_names, _ImageColumn(stored, name, trust_paths), table)
 
 

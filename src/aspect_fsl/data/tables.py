@@ -1,33 +1,71 @@
-"""Read a table as people save it. Every cell stays text, and an empty cell is the empty string."""
+"""Find the header in a table's file, and the cells under it."""
 
-import csv
-import io
-import json
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from dataclasses import dataclass
+from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
+from aspect_fsl.data import sheets
+from aspect_fsl.data.cells import IS_NUMBER, IS_TEXT, as_cell, shown
+from aspect_fsl.data.listing import some
+from aspect_fsl.data.sheets import Rows, Sheet
 from aspect_fsl.data.text import as_text
+from aspect_fsl.data.workbooks import from_workbook
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
 
-DELIMITERS = ",;\t|"
+# Any other file is text with delimiters.
+READERS = {
+    ".parquet": sheets.from_parquet,
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], sheets.from_json),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods", ".numbers"], from_workbook),
+}
 # The columns that we look for. People also write them as "File Name", "filename" or "votesChosen".
 OWN_COLUMNS = {
     name.replace("_", ""): name for name in ("file_name", "votes_chosen", "votes_rejected")
 }
-
-Rows = Iterator[tuple[int, list[Any]]]
+MOST_TITLES = 1000
+DIGITS = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?")
+THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+# Takes a row's folded cells, and the next row.
+IsHeader = Callable[[list[str], list[Any]], bool]
 
 
 class NoSuchColumn(InputError):
     pass
+
+
+@dataclass(frozen=True)
+class Table:
+    """Its columns go by their folded names, and its rows by their lines.
+
+    Attributes:
+        cells: As `as_cell` gives them. Its `attrs` has the `headings` as they were written, and as
+            `points` the columns in which a point is surely a decimal one.
+        written: The same cells with their inner spaces, which count in a file's name.
+    """
+
+    cells: pd.DataFrame
+    written: pd.DataFrame
+    notes: list[str]
+
+    def warn(self) -> None:
+        for note in self.notes:
+            warnings.warn(note, stacklevel=3)
+
+
+class Headed(NamedTuple):
+    """A sheet's header on its line, and the filled rows under that."""
+
+    sheet: Sheet
+    line: int
+    header: list[Any]
+    rows: Rows
 
 
 def _headings(cells: Iterable[object]) -> list[str]:
@@ -38,158 +76,162 @@ def _headings(cells: Iterable[object]) -> list[str]:
     return names
 
 
-def read_text(path: Path, encoding: str = "utf-8") -> str:
-    try:
-        return path.read_bytes().decode(encoding).removeprefix("\ufeff")
-    except LookupError:
-        raise InputError(f"Unknown --encoding {encoding!r}; try cp1252 or utf-16.") from None
-    except UnicodeError:
-        raise InputError(
-            f"{path} is not {encoding.upper()} text; save it as UTF-8, or name a table's encoding "
-            "with --encoding (such as cp1252 or utf-16)."
-        ) from None
-
-
-def read_json_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object of a JSON Lines file, with its line number."""
-    for number, line in enumerate(io.StringIO(read_text(path, encoding), newline=None), start=1):
-        if not line.strip():
-            continue
-        if line.lstrip().startswith("["):
-            raise InputError(f"{path}, line {number}: a JSON array; write one object a line.")
-        try:
-            row = json.loads(line)
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"{path}, line {number}: not JSON ({error.msg}); write one object a line."
-            ) from None
-        if not isinstance(row, dict):
-            raise InputError(f"{path}, line {number}: not an object; write one object a line.")
-        yield number, row
-
-
-def read_table(path: Path, key: str, encoding: str, exact: Iterable[str] = ()) -> pd.DataFrame:
-    """The table in a CSV, TSV, JSON Lines, parquet or Excel file, indexed by line number.
+def read_table(
+    path: Path, key: str, encoding: str, exact: Iterable[str] = (), marked: bool = False
+) -> pd.DataFrame:
+    """The `cells` of a CSV, TSV, JSON, parquet or Excel file.
 
     Args:
         key: A column that the table must have. The header is the first row that holds it.
+        exact: More columns that are wanted as they are `written`.
+        marked: Whether the others keep the marks of their types.
     """
-    for table in candidate_tables(path, lambda header, _: key in header, encoding, [key, *exact]):
+    for table in candidate_tables(path, lambda header, _: key in header, encoding):
         if isinstance(table, InputError):
             raise table
-        return table
+        table.warn()
+        cells = table.cells if marked else as_shown(table.cells)
+        return cells.assign(**{e: table.written[e] for e in (key, *exact) if e in cells})
     raise NoSuchColumn(f"{path} has no header row with the column {key}; add one.")
 
 
 def candidate_tables(
-    path: Path,
-    is_header: Callable[[list[str], list[Any]], bool],
-    encoding: str,
-    exact: Iterable[str] | None = None,
-) -> Iterator[pd.DataFrame | InputError]:
-    """For each delimiter or sheet, the table under the first row that `is_header` accepts, or its fault.
+    path: Path, is_header: IsHeader, encoding: str
+) -> Iterator[Table | InputError]:
+    """The table under each header, or its fault, the likeliest first.
 
-    A table's `attrs["headings"]` has each column's name as it was written.
-
-    Args:
-        is_header: Takes a row's folded cells, and the next row.
-        exact: The columns, by default all, in which inner spaces count, as they do in a file's name.
+    That is by the delimiter whose header comes first, or by the order of the visible sheets. Sheets with
+    the same headings are one table.
     """
-    for rows, delimiter in _readings(path, encoding):
-        try:
-            filled = ((line, row) for line, row in rows if any(map(as_text, row)))
-            above: list[Any] = []
-            for line, row in filled:
-                if above and is_header(_headings(above), row):
-                    yield _table(path, above, [(line, row), *filled], delimiter, exact)
-                    break
-                above = row
-            else:
-                if not above or is_header(_headings(above), []):
-                    yield InputError(f"{path} has no rows; list one image a row.")
-        except csv.Error as error:
-            yield InputError(f"{path}: {error}; check its quotes.")
-        except InputError as error:
-            yield error
-
-
-def _readings(path: Path, encoding: str) -> Iterator[tuple[Rows, str]]:
-    """The ways to cut a file into rows of cells: by each delimiter, or by each sheet."""
-    suffix = path.suffix.lower()
     if not path.is_file():
         raise InputError(f"The table {path} does not exist; check the path.")
-    if suffix == ".parquet":
+    every = READERS.get(path.suffix.lower(), sheets.delimited)(path, encoding)
+    groups, faults = dict[Any, list[Headed]](), []
+    for sheet in every:
         try:
-            table = pq.read_table(path)
-        except pa.ArrowException:
-            raise InputError(f"{path} is not a whole parquet file; export it again.") from None
-        cells = map(list, zip(*table.to_pydict().values(), strict=True))
-        yield enumerate(chain([table.column_names], cells)), ""
-    elif suffix in (".jsonl", ".ndjson", ".json"):
-        objects, written = {}, dict[str, str]()
-        for line, row in read_json_lines(path, encoding):
-            objects[line] = dict(zip(names := _headings(row), row.values(), strict=True))
-            written |= dict(zip(names, row, strict=True))
-        rows = ((line, list(map(row.get, written))) for line, row in objects.items())
-        yield chain([(0, list(written.values()))], rows), ""
-    elif suffix in (".xlsx", ".xlsm", ".xls", ".ods", ".numbers"):
+            if found := _headed(path, sheet, is_header):
+                key = (
+                    sheet.is_hidden,
+                    sheet.delimiter,
+                    frozenset(filter(None, _headings(found.header))),
+                )
+                groups.setdefault(key, []).append(found)
+        except InputError as error:
+            faults.append(error)
+    for group in sorted(groups.values(), key=lambda each: _rank(each[0])):
+        own = {each.sheet.name for each in group}
+        others = [each.name for each in every if each.name not in own and each.rows]
         try:
-            sheets = pd.read_excel(
-                path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-            )
-        except Exception:
-            raise InputError(
-                f"{path} is no whole .xlsx workbook; save it as .xlsx or CSV."
-            ) from None
-        yield from ((enumerate(each.to_numpy().tolist(), start=1), "") for each in sheets.values())
-    else:
-        text = read_text(path, encoding)
-        if "\0" in text.partition("\n")[0]:
-            raise InputError(
-                f"{path} is not UTF-8 text; save it as UTF-8, or try --encoding utf-16-le."
-            )
-        # The commonest first, so that a table of one column is the last resort.
-        for delimiter in sorted(DELIMITERS, key=lambda each: -text.count(each)):
-            reader = csv.reader(
-                io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True
-            )
-            yield ((reader.line_num, row) for row in reader), delimiter
+            yield _table(path, group, others)
+        except InputError as error:
+            yield error
+    yield from faults
 
 
-def _table(
-    path: Path,
-    written: list[Any],
-    rows: list[tuple[int, list[Any]]],
-    delimiter: str,
-    exact: Iterable[str] | None,
-) -> pd.DataFrame:
-    header = _headings(written)
+def _rank(found: Headed) -> tuple[int, int]:
+    sheet = found.sheet
+    return (found.line, -len(found.header)) if sheet.delimiter else (sheet.is_hidden, 0)
+
+
+def _headed(path: Path, sheet: Sheet, is_header: IsHeader) -> Headed | None:
+    filled = ((line, row) for line, row in sheet.rows if any(map(as_text, row)))
+    is_empty = True
+    for (line, header), below in pairwise(chain(islice(filled, MOST_TITLES), [(0, [])])):
+        is_empty = is_header(_headings(header), below[1])
+        if is_empty and below[1]:
+            return Headed(sheet, line, header, chain([below], filled))
+    if is_empty and not sheet.name:
+        raise InputError(f"{path} has no rows; list one image a row.")
+    return None
+
+
+def _table(path: Path, group: list[Headed], unread: list[str]) -> Table:
+    lines, values, notes = list[int | str](), dict[str, list[Any]](), []
+    for each in group:
+        rows, header = _rows(path, each), _headings(each.header)
+        lines += [line if len(group) == 1 else f"{line} of {each.sheet.name}" for line in rows]
+        for place, name in enumerate(header):
+            cells = (row[place] if place < len(row) else None for row in rows.values())
+            values.setdefault(name, []).extend(cells if name else ())
+        notes += [*each.sheet.notes, *_unnamed(path, header, rows)]
+    values.pop("", None)
+    if unread:
+        read = some(each.sheet.name + " (hidden)" * each.sheet.is_hidden for each in group)
+        notes.append(
+            f"Of the sheets in {path}, {read} is read, and not {some(unread)}: only visible ones with "
+            "the same headings are joined."
+        )
+    delimiter, header = group[0].sheet.delimiter, group[0].header
+    pairs = {name: _column(each, is_typed=not delimiter) for name, each in values.items()}
+    cells, written = (
+        pd.DataFrame({name: pair[side] for name, pair in pairs.items()}, lines, dtype=object)
+        for side in (0, 1)
+    )
+    cells.attrs = {
+        "headings": dict(zip(_headings(header), map(as_text, header), strict=True)),
+        "points": [name for name, (own, _) in pairs.items() if _has_points(own, delimiter)],
+    }
+    filled = (cells != "").any(axis=1)
+    return Table(cells[filled], written[filled], notes)
+
+
+def _rows(path: Path, found: Headed) -> dict[int, list[Any]]:
+    header, delimiter, rows = _headings(found.header), found.sheet.delimiter, dict(found.rows)
     if twins := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{path} has two columns named {twins[0]!r}; rename one.")
-    for line, row in rows if delimiter else ():
+    for line, row in rows.items() if delimiter else ():
         if any(cell.strip() for cell in row[len(header) :]):
             raise InputError(
                 f"{path}, line {line}: {len(row)} cells under {len(header)} headings; "
                 f"put quotes round a value that holds {delimiter!r}."
             )
-        if any(cell.count("\n") > 1 and cell.count(delimiter) > 1 for cell in row):
-            raise InputError(f"{path}, before line {line}: a quote is never closed; close it.")
+    for top, bottom, left, right in found.sheet.merged:
+        value, right = rows.get(top, [])[left : left + 1], min(right, len(header) - 1)
+        for row in filter(None, map(rows.get, range(top, bottom + 1))) if value else ():
+            row += [None] * (right + 1 - len(row))
+            row[left : right + 1] = value * (right + 1 - left)
     # Joined files repeat their header.
-    rows = [
-        each
-        for each in rows
-        if _headings(each[1][:1]) != header[:1] or _headings(each[1]) != header
-    ]
-    columns = {}
-    for place, name in enumerate(header):
-        cells = (row[place] if place < len(row) else "" for _, row in rows)
-        kept, known = exact is None or name in exact, dict[str, str]()
-        texts = (
-            cell.strip() if kept and isinstance(cell, str) else as_text(cell) for cell in cells
-        )
-        # Equal cells share one string.
-        columns[name] = [known.setdefault(text, text) for text in texts]
-    columns.pop("", None)
-    table = pd.DataFrame(columns, index=[line for line, _ in rows], dtype=object)
-    table.attrs["headings"] = dict(zip(header, map(as_text, written), strict=True))
-    return table[(table != "").any(axis=1)]
+    return {
+        line: row
+        for line, row in rows.items()
+        if _headings(row[:1]) != header[:1] or _headings(row) != header
+    }
+
+
+def _unnamed(path: Path, header: list[str], rows: dict[int, list[Any]]) -> Iterator[str]:
+    """The first column may hold the numbers of the rows."""
+    for place in range(max(map(len, rows.values()), default=0)):
+        if not any(header[place : place + 1]):
+            cells = [text for row in rows.values() if (text := as_text(row[place : place + 1]))]
+            if cells and (place or not all(map(str.isdigit, cells))):
+                yield f"In {path}, column {place + 1} has no heading, and is not read ({some(cells)})."
+
+
+def _column(values: list[Any], is_typed: bool) -> tuple[list[str], list[str]]:
+    """Its cells, and the same as they are written. Equal ones share one string."""
+    texts = {each for each in values if isinstance(each, str)}
+    is_text = is_typed and all(each is None or isinstance(each, str) for each in values)
+    known = {}
+    for text in texts:
+        cell, written = as_cell(text), text.strip()
+        written = cell if written == cell else written
+        known[text] = cell + IS_TEXT if is_text and DIGITS.fullmatch(cell) else cell, written
+    pairs = [known[each] if isinstance(each, str) else (as_cell(each),) * 2 for each in values]
+    return [each[0] for each in pairs], [each[1] for each in pairs]
+
+
+def _has_points(cells: list[str], delimiter: str) -> bool:
+    """Where commas part the cells, 1.250 and 2.375 are fractions if every cell is written so."""
+    filled = set(cells) - {""}
+    if delimiter:
+        return delimiter == "," and bool(filled) and all(map(THREE_DECIMALS.fullmatch, filled))
+    with_point = [each for each in filled if "." in each]
+    return bool(with_point) and all(each.endswith(IS_NUMBER) for each in with_point)
+
+
+def as_shown(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the marks of types."""
+    table = table.copy()
+    for name in table.columns.difference(["file_name"]):
+        table[name] = pd.Series(list(map(shown, table[name])), table.index, dtype=object)
+    return table

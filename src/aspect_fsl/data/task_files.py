@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from aspect_fsl.data.tables import read_json_lines
+from aspect_fsl.data.sheets import read_json_lines
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.pipeline import task_images
 

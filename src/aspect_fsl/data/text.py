@@ -1,6 +1,7 @@
 """Values as the text that cells hold."""
 
 import unicodedata
+from decimal import Decimal
 
 
 def as_text(value: object) -> str:
@@ -9,7 +10,7 @@ def as_text(value: object) -> str:
     if isinstance(value, list):
         return "; ".join(map(as_text, value))
     if isinstance(value, float) and value.is_integer():
-        value = int(value)
+        value = int(Decimal(str(value)))
     return " ".join(unicodedata.normalize("NFC", valid(str(value)).replace("\0", "")).split())
 
 

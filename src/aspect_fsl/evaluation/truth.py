@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from aspect_fsl.data.cells import values_in
 from aspect_fsl.data.columns import ID_SHARE
 from aspect_fsl.data.joining import CORNERS, TableFile, has_boxes, joined_table
 from aspect_fsl.data.numbers import as_numbers
@@ -14,7 +15,6 @@ from aspect_fsl.data.splits import SPLIT_COLUMN, SPLIT_NAMES, TEST
 from aspect_fsl.model.errors import InputError, check_names
 from aspect_fsl.model.reading import MAX_VALUES
 from aspect_fsl.model.spelling import fold
-from aspect_fsl.search.rows import values_in
 from aspect_fsl.stores.base import View
 
 # The baseline has to encode each.
@@ -48,12 +48,13 @@ def read_truths(
     own = {"file_name", table.attrs["file_column"], SPLIT_COLUMN, fold(holdout or ""), *CORNERS}
     names = np.sort(np.random.default_rng(0).permutation(table.file_name.unique())[:MOST_PICTURES])
     table = table[table.file_name.isin(names)]
+    lines, table = table.index, table.reset_index(drop=True)
     shared = pd.DataFrame({"place": np.searchsorted(names, table.file_name)}, table.index)
     asked = table.get(SPLIT_COLUMN, pd.Series("", table.index)).map(fold).map(SPLIT_NAMES) == TEST
     shared["asked"] = asked | ~asked.any()
     shared["group"] = table[fold(holdout)].map(fold) if holdout else ""
     if has_boxes(table):
-        shared["corners"] = _corners(table, source)
+        shared["corners"] = _corners(table.set_axis(lines), source)
     multiple, truths = set(map(fold, view.settings.table.multiple)), {}
     for name in map(fold, columns) if columns else (each for each in table if each not in own):
         cells = table[name].map(lambda cell, several=name in multiple: values_in(cell, several))
@@ -74,7 +75,8 @@ def read_truths(
 
 
 def _corners(table: pd.DataFrame, source: TableFile) -> list[list[float]]:
-    corners = table[CORNERS].apply(as_numbers)
+    # No picture is 123.456 thousand pixels wide.
+    corners = table[CORNERS].apply(lambda cells: as_numbers(cells).fillna(as_numbers(cells, ".")))
     sound = (corners.x0 < corners.x1) & (corners.y0 < corners.y1) & (corners.max(axis=None) > 1)
     for line in corners.index[~sound][:1]:
         raise InputError(

@@ -1,6 +1,7 @@
 """One picture that is added, updated or removed, as a batch."""
 
 import os
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from aspect_fsl.data.cells import as_cell
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.data.headings import heading_of
 from aspect_fsl.data.text import as_text
@@ -18,6 +20,8 @@ from aspect_fsl.stores.base import Unavailable, View, no_such_picture
 from aspect_fsl.stores.batch import ADDED, REMOVED, VERSION_1, WINDOWS, Batch, Embeddings, Picture
 
 LONGEST_NAME = 1024
+# Control characters, halves of characters, and breaks of lines.
+UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
 Row = Mapping[str, Any] | None
 
 
@@ -35,11 +39,16 @@ class Upload(NamedTuple):
     copy: bytes
 
 
+def is_printable(text: str) -> bool:
+    """`str.isprintable` would refuse the narrow space of a Mac's screenshots, and the joiner in an emoji."""
+    return not any(unicodedata.category(each) in UNPRINTABLE for each in text)
+
+
 def checked_name(name: str) -> str:
     """As a folder's listing would write it."""
     plain = (
         isinstance(name, str)
-        and name.isprintable()
+        and is_printable(name)
         and 0 < len(name) <= LONGEST_NAME
         and "\\" not in name
     )
@@ -114,8 +123,8 @@ def _with_cells(view: View, picture: Picture, row: Row) -> Batch:
     columns, given = list(view.settings.columns), dict(picture.given)
     for name, value in (row or {}).items():
         if heading := heading_of(columns, name):
-            given[heading] = as_text(value)
-        elif cell := as_text(value):
+            given[heading] = as_cell(value)
+        elif cell := as_cell(value):
             columns.append(as_text(name))
             given[columns[-1]] = cell
     next_id = max(view.settings.next_id, picture.id + 1)
@@ -124,10 +133,11 @@ def _with_cells(view: View, picture: Picture, row: Row) -> Batch:
 
 
 def _resampled(view: View, batch: Batch) -> Batch:
-    """A small collection's sample keeps up with it. A large one's stays, as derived vectors hang on it."""
+    """The sample keeps up. Derived vectors hang on it, so a large collection's seldom changes."""
     settings = replace(batch.settings, unsampled=batch.settings.unsampled + 1)
-    if len(view) <= 4 * SAMPLE and settings.unsampled > min(SAMPLE, len(view) / 2):
-        pictures = {each.id: each for each in [*view.pictures(view.select()), *batch.pictures]}
-        sample = drawn_sample([each.hash for each in pictures.values() if each.present])
+    if settings.unsampled > min(SAMPLE if len(view) <= 4 * SAMPLE else len(view), len(view) / 2):
+        others = np.setdiff1d(view.select(), [each.id for each in batch.pictures])
+        own = [each.hash for each in batch.pictures if each.present]
+        sample = drawn_sample([*view.hashes()[others].tolist(), *own])
         settings = replace(settings, sample=sample or settings.sample, unsampled=0)
     return replace(batch, settings=settings)

@@ -47,6 +47,7 @@ class Build:
     multiple: Sequence[str] | None = None
     encoding: str | None = None
     regions: bool | None = None
+    decimal: str | None = None
 
 
 def ingest_folder(
@@ -105,7 +106,7 @@ class Run:
     def __init__(self, build: Build, store: Store, old: View | None, listing: Listing) -> None:
         self.build, self.store = build, store
         self.table = read_table(
-            build.folder, listing, build.table, build.encoding, build.multiple, old
+            build.folder, listing, build.table, build.encoding, build.multiple, build.decimal, old
         )
         self.encoder = chosen_encoder(
             old, build.model, build.precision, build.overwrite, build.device

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import count, product
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -23,10 +24,10 @@ class File(NamedTuple):
 
 # How a file is recognised, the surest way first: unchanged, moved, renamed, edited in place.
 LIKENESSES: list[Callable[[File | Picture], Hashable]] = [
-    lambda each: (each.name, each.hash),
+    lambda each: (normalize("NFC", each.name), each.hash),
     lambda each: (each.name.rpartition("/")[2], each.hash),
     lambda each: each.hash,
-    lambda each: each.name,
+    lambda each: normalize("NFC", each.name),
 ]
 
 
@@ -60,8 +61,10 @@ def perhaps_moved(folder: Path, names: list[str], missing: Sequence[Picture]) ->
 def sparing(known: Sequence[Picture], files: list[File]) -> list[File]:
     """Less those that would bring back a removed picture, or take the place of an added one."""
     removed = {(each.name, each.hash) for each in known if each.stamp == REMOVED}
-    added = {each.name: each.hash for each in known if each.present and each.stamp == ADDED}
-    kept = [each for each in files if added.get(each.name, each.hash) == each.hash]
+    added = {normalize("NFC", e.name): e.hash for e in known if e.present and e.stamp == ADDED}
+    kept = [
+        each for each in files if added.get(normalize("NFC", each.name), each.hash) == each.hash
+    ]
     return [each for each in kept if (each.name, each.hash) not in removed] or files
 
 

@@ -1,6 +1,8 @@
 """A user's table, laid over the pictures. It overrules only the cells that it states."""
 
+import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from aspect_fsl.data.cells import BETWEEN, IS_NUMBER, shown, values_in
 from aspect_fsl.data.folders import folder_table
 from aspect_fsl.data.headings import heading_of, known_heading
 from aspect_fsl.data.joining import TableFile
@@ -17,6 +20,11 @@ from aspect_fsl.storage import relative_path
 from aspect_fsl.stores.base import LOST_TABLE, View
 from aspect_fsl.stores.batch import Picture, Table, coded
 from aspect_fsl.stores.settings import TableSettings
+
+MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
+# A comma between digits is a number's.
+SEVERAL = re.compile(r"[;|]|,\D|\D,|^\[.+\]$")
+LONGEST_LIST = 200
 
 
 @dataclass(frozen=True)
@@ -78,8 +86,8 @@ def _overrule(
             is_users = bool(cell or before.present or not picture.present)
             if not stated or (is_users and not overrules):
                 given[heading] = cell
-            elif is_users and cell != stated:
-                changed.append(f"{heading} of {picture.name} was {cell!r}")
+            elif is_users and shown(cell) != shown(stated):
+                changed.append(f"{heading} of {picture.name} was {shown(cell)!r}")
         pictures[picture.id] = picture._replace(given=given)
     if changed:
         warnings.warn(
@@ -94,6 +102,7 @@ def read_table(
     source: TableFile | None,
     encoding: str | None,
     multiple: Sequence[str] | None,
+    decimal: str | None,
     old: View | None,
 ) -> ReadTable:
     """The table that is given, or else the one from before, or else the folder's own.
@@ -103,6 +112,9 @@ def read_table(
     before, columns = (
         (TableSettings(), []) if old is None else (old.settings.table, old.settings.columns)
     )
+    if decimal is not None and decimal not in MARKS:
+        raise InputError(f"--decimal is point or comma, not {decimal!r}.")
+    before = replace(before, decimal=MARKS[decimal]) if decimal else before
     given, encoding = bool(source), encoding or before.encoding
     if not source and before.source:
         source = TableFile(folder / before.source, before.file_column)
@@ -117,13 +129,48 @@ def read_table(
     if rows is not None:
         headings = rows.attrs.get("headings", {}) | {"file_name": "file_name"}
         file_column = headings.get(rows.attrs.get("file_column"))
+        if not (source or file_column):
+            _warn_of_missing(rows, listing)
+        for name in rows.attrs.get("points", ()) if not before.decimal else ():
+            rows[name] = rows[name].str.replace(r"^-?\d+\.\d+\Z", rf"\g<0>{IS_NUMBER}", regex=True)
         rows = rows.rename(columns=headings)
         columns = [*(heading for heading in rows if heading != "file_name"), *columns]
         path = relative_path(source.path, folder) if source else None
-        settings = TableSettings(path, file_column, encoding, before.multiple)
+        settings = TableSettings(
+            path, file_column, encoding, before.multiple, decimal=before.decimal
+        )
     elif old is not None and LOST_TABLE in old.lost:
         warnings.warn("The index has lost its table; give --table to read it again.", stacklevel=3)
     if multiple is not None:
         named = [multiple] if isinstance(multiple, str) else multiple
         settings = replace(settings, multiple=[known_heading(columns, each) for each in named])
+    for heading, cells in () if rows is None else rows.items():
+        if heading not in ("file_name", settings.file_column, *settings.multiple):
+            _suggest_multiple(heading, set(cells))
     return ReadTable(rows, settings)
+
+
+def _warn_of_missing(rows: pd.DataFrame, listing: Listing) -> None:
+    if lost := sorted(set(rows["file_name"]) - set(listing.images)):
+        warnings.warn(
+            f"{len(lost):,} rows of the table have no picture: {some(lost)}.", stacklevel=4
+        )
+
+
+def _suggest_multiple(heading: str, cells: set[str]) -> None:
+    """If short cells have parts in common, a filter on one of those would miss them."""
+    short = sorted(each for each in cells if len(each) <= LONGEST_LIST and BETWEEN not in each)
+    several = {each: values_in(each, True) for each in short if SEVERAL.search(each)}
+    counts = Counter(value for values in several.values() for value in values)
+    lists = [
+        cell
+        for cell, values in several.items()
+        if any(each in cells for each in values)
+        or min(map(counts.__getitem__, values), default=0) > 1
+    ]
+    if lists:
+        warnings.warn(
+            f"In {heading}, a cell such as {lists[0]!r} counts as one value; if it holds several, index "
+            f"with --multiple {heading}.",
+            stacklevel=4,
+        )

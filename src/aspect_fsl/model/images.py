@@ -23,6 +23,7 @@ else:
 # Editors write megabytes of XMP into a PNG. Pillow's limit for all of its text together stays.
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF", "JPEG2000", "PPM", "ICO")
 MAX_PIXELS = 120_000_000
 # A JPEG is decoded at a fraction of its size.
 MAX_JPEG_PIXELS = 250_000_000
@@ -123,7 +124,7 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
         return
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
         try:
-            image = Image.open(file)
+            image = Image.open(file, formats=_formats(source))
         except Image.DecompressionBombError as error:
             file.seek(0)
             # Pillow's own limit is lower than ours for a JPEG.
@@ -132,6 +133,13 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
             except SyntaxError:
                 raise error from None
         yield _within_limit(image)
+
+
+def _formats(source: str | os.PathLike[str] | bytes) -> list[str]:
+    """Some of Pillow's other readers start programs. A file gets one of those only by its own extension."""
+    suffix = "" if isinstance(source, bytes) else os.path.splitext(source)[1].lower()
+    own = Image.registered_extensions().get(suffix)
+    return [each for each in (*FORMATS, own) if each and each in Image.OPEN]
 
 
 def _within_limit(image: Image.Image) -> Image.Image:
@@ -161,7 +169,9 @@ def _naming_faults(name: str) -> Iterator[None]:
             "JPEG); scale it down."
         ) from None
     except Image.UnidentifiedImageError:
-        raise InputError(f"Cannot read {name}: not an image; replace or remove it.") from None
+        raise InputError(
+            f"Cannot read {name}: not an image in a format that we read; replace or remove it."
+        ) from None
     except Exception as error:
         # Each decoder has its own exceptions.
         raise InputError(f"Cannot read {name}: {error}; replace or remove it.") from None

@@ -1,6 +1,6 @@
 """The ways to make an aspect, from examples, words or a name, and saying which one examples show."""
 
-import math
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
@@ -156,8 +156,13 @@ def combined(
         raise InputError("Give the aspect as a name, a list of names, or a mapping to weights.")
     weighted = list(names.items()) if isinstance(names, Mapping) else [(name, 1) for name in names]
     for name, weight in weighted:
-        if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
-            raise InputError(f"The weight of {name} must be a number from 0 up, not {weight!r}.")
+        if not (isinstance(weight, Real) and 0 <= weight <= sys.float_info.max):
+            raise InputError(
+                f"The weight of {name} must be a number from 0 up, not {str(weight)[:20]}."
+            )
+    # Their sum must not overflow.
+    largest = max([1, *(weight for _, weight in weighted)])
+    weighted = [(name, weight / largest) for name, weight in weighted]
     total, aspects = sum(weight for _, weight in weighted), [named(name) for name, _ in weighted]
     if not total:
         raise InputError("No aspect has a weight above 0; give at least one.")

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from aspect_fsl.data.joining import TableFile
@@ -11,6 +13,7 @@ from aspect_fsl.ingest.copy import copied
 from aspect_fsl.ingest.folder import Build, ingest_folder
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.search.candidates import usual_spaces
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.index import Index, index_over
 from aspect_fsl.search.own_words import add_entries
@@ -38,6 +41,7 @@ def build_index(
     image_size: int | None = None,
     regions: bool | None = None,
     vocabulary: str | os.PathLike[str] | None = None,
+    decimal: str | None = None,
 ) -> Index:
     """Index every image below `folder`. If `output` is an index, only what it lacks is encoded.
 
@@ -54,12 +58,20 @@ def build_index(
             or at another size than the backbone's own.
         regions: Whether to store parts of each picture. Default: as before, or if the model can.
         vocabulary: A TOML file of your own aspects in words. They replace those of their names.
+        decimal: `point` or `comma`, for a table in which 1.200 could be either. Default: as before.
     """
     source = TableFile.given(table, file_column)
     entries = None if vocabulary is None else read_entries(vocabulary)
     model = asked_model(model, backbone, image_size, device)
     options = precision, skip_unreadable, overwrite, device, source, multiple, encoding, regions
-    *_, collection = build_in_stages(Build(Path(folder), output, model, *options), entries)
+    *_, collection = build_in_stages(Build(Path(folder), output, model, *options, decimal), entries)
+    if is_url(output) and is_main_process():
+        # Services whose role may only read cannot make the tables of vectors.
+        with collection.now() as now:
+            saved = now.view.saved_names
+        for name in (None, *saved):
+            with suppress(InputError):
+                prepare(collection, name)
     return index_over(collection, Index)
 
 
@@ -87,6 +99,7 @@ def copy_index(path: str, url: str, overwrite: bool = False) -> Index:
             "Copy from an index's folder to a URL such as postgresql://user@host/database."
         )
     with Collection.at(path, None).now() as source:
+        spaces = usual_spaces(source)
 
         def everything(old: View | None) -> Batch:
             if old is not None:
@@ -94,8 +107,7 @@ def copy_index(path: str, url: str, overwrite: bool = False) -> Index:
                     f"{old.title} exists; name another after #, or index into it. --overwrite replaces "
                     "it, with all that was added or saved there."
                 )
-            return copied(source.view)
+            return replace(copied(source.view), spaces=spaces)
 
         store_at(url, replacing=overwrite).append(everything)
-    prepare(copy := Collection.at(url, None), None, *source.view.saved_names)
-    return index_over(copy, Index)
+    return Index(url)

@@ -1,5 +1,7 @@
 """Search a large collection: take candidates from derived vectors, and measure only those exactly."""
 
+from contextlib import suppress
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,11 +10,12 @@ from aspect_fsl.aspects.scan import Measure
 from aspect_fsl.aspects.short_vectors import ShortVectors
 from aspect_fsl.aspects.traversal import WEIGHTS
 from aspect_fsl.model.aspect import Parts
+from aspect_fsl.model.errors import InputError
 from aspect_fsl.ranking import largest
-from aspect_fsl.search.respects import named
+from aspect_fsl.search.respects import has_more_than_aspect, named
 from aspect_fsl.search.snapshot import Snapshot
-from aspect_fsl.stores.base import VOCABULARY, Space
-from aspect_fsl.stores.predicates import Filter
+from aspect_fsl.stores.base import VOCABULARY, Filter
+from aspect_fsl.stores.batch import Space
 from aspect_fsl.stores.settings import digest
 from aspect_fsl.vocabulary.words import WORLD_WORDS
 
@@ -30,14 +33,14 @@ RIDGE = 0.3
 Found = tuple[np.ndarray, np.ndarray]
 
 
-def _space(now: Snapshot, points: Measure, euclidean: bool, *made_from: object) -> Space:
+def _space(now: Snapshot, points: Measure, aspect: str, *made_from: object) -> Space:
     """It is named by all that it is made from.
 
     Also by what it makes of a few pictures, since two machines may turn an axis differently.
     """
     coarse = (20 * points(now.sample.parts[None, :PROBED])).round().int().cpu().numpy()
     key = digest(now.settings.encoder, *made_from, coarse.tobytes())
-    return Space(key, now.work(points), euclidean)
+    return Space(key, now.work(points), bool(aspect), aspect)
 
 
 def _reader_and_sample(now: Snapshot) -> str:
@@ -57,9 +60,23 @@ def _short_space(now: Snapshot, name: str) -> tuple[ShortVectors, Space]:
         short = ShortVectors(aspect, now.sample.parts, SHORT_LENGTH)
         own = saved.definition if saved else found.name
         stored = (now.view.aspects.get(key, b"") for key in (found.name, VOCABULARY))
-        return short, _space(now, short, True, own, *stored, _reader_and_sample(now))
+        return short, _space(now, short, found.name, own, *stored, _reader_and_sample(now))
 
     return now.memory.get(("short", found), id(aspect), lambda: (make(), aspect))[0]
+
+
+def _traits_space(now: Snapshot) -> Space:
+    return now.once("traits", lambda: _space(now, now.sample.traits, "", _reader_and_sample(now)))
+
+
+def usual_spaces(now: Snapshot) -> list[Space]:
+    """Of the searches that name no aspect, and of each saved one that can be read."""
+    found = [_traits_space(now)]
+    for name in now.view.saved_names:
+        with suppress(InputError):
+            if not has_more_than_aspect(now, name):
+                found.append(_short_space(now, name)[1])
+    return found
 
 
 def by_short_vectors(
@@ -89,7 +106,7 @@ def by_traits(
         windows: Whether the measure reads them.
     """
     view, sample = now.view, now.sample
-    space = now.once("traits", lambda: _space(now, sample.traits, False, _reader_and_sample(now)))
+    space = _traits_space(now)
     probes = sample.parts[None, :PROBES]
     known = now.once("probes' traits", lambda: sample.traits(probes)[0].cpu())
     usual = measure(now.regions.sample[:, :PROBES] if windows else probes)[0].cpu()

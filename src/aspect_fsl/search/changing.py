@@ -13,37 +13,37 @@ from aspect_fsl.aspects import changes
 from aspect_fsl.aspects.changes import Chance, Shares, Wanted
 from aspect_fsl.aspects.fits import Fit
 from aspect_fsl.aspects.values import encoded_values
+from aspect_fsl.data.cells import values_in
 from aspect_fsl.data.listing import IMAGE_SUFFIXES, some
 from aspect_fsl.data.text import as_text
 from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.errors import InputError, check_names
 from aspect_fsl.model.images import ImageSource
-from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.words import Values
 from aspect_fsl.search import labels, names, respects
 from aspect_fsl.search.asking import Query
-from aspect_fsl.search.rows import Column, values_in
+from aspect_fsl.search.columns import Column
 from aspect_fsl.search.snapshot import Embedded, Snapshot
-from aspect_fsl.stores.predicates import NoneOf, Predicate
+from aspect_fsl.stores.base import Filter, both
 from aspect_fsl.vocabulary.known import bare, stem
 
 
-def changed(now: Snapshot, asked: Query) -> tuple[Query, list[Predicate]]:
+def changed(now: Snapshot, asked: Query) -> tuple[Query, Filter]:
     """The search with one aspect for what it keeps and what it changes. Filled cells decide by a filter."""
     if not asked.changes:
-        return asked, []
+        return asked, None
     asked.check_subject()
     wishes = [*asked.change.items(), *((name, None) for name in asked.differ)]
     every = [_Changing(now, name) for name, _ in wishes]
     _check_apart(now, asked, every)
-    aspect, filters = _kept(now, asked, every), list[Predicate]()
+    aspect, where = _kept(now, asked, every), None
     for each, (_, value) in zip(every, wishes, strict=True):
-        wanted, barred = each.other_than(asked.query) if value is None else each.to(value)
+        wanted, passing = each.other_than(asked.query) if value is None else each.to(value)
         aspect += Aspect.of(wanted) if wanted else Aspect(())
-        filters += [NoneOf(each.found.name, barred)] if barred else []
+        where = both(where, passing)
     ways: dict[str, Any] = {"aspect": None, "values": None, "examples": (), "groups": ()}
-    return replace(asked, **ways, made=aspect if aspect.terms else None), filters
+    return replace(asked, **ways, made=aspect if aspect.terms else None), where
 
 
 def _kept(now: Snapshot, asked: Query, every: list["_Changing"]) -> Aspect:
@@ -93,7 +93,7 @@ def _check_apart(now: Snapshot, asked: Query, every: list["_Changing"]) -> None:
 
 
 class _Changing:
-    """An aspect that is to have another value. Its methods give a term, and the cells that are barred."""
+    """An aspect that is to have another value. Its methods give a term, and a filter by cells."""
 
     def __init__(self, now: Snapshot, name: str) -> None:
         self.now, self.name = now, name
@@ -101,7 +101,7 @@ class _Changing:
         is_column = self.found.source == names.COLUMN
         self.column = Column.of(now, self.found.name) if is_column else None
         # So many values, or just one, cannot be learned.
-        self.is_id = bool(self.column and not 2 <= len(self.column.cells) <= reading.MAX_VALUES)
+        self.is_id = bool(self.column and not 2 <= len(self.column.values) <= reading.MAX_VALUES)
 
     @cached_property
     def part(self) -> Any:
@@ -136,12 +136,9 @@ class _Changing:
 
     def _by_cells(self) -> bool:
         """Whether no picture has to be read, since each has a cell."""
-        now, column = self.now, self.column
-        if not column or self.is_id:
-            return bool(column)
-        empty = [NoneOf(column.heading, column.holding(list(column.cells)).cells)]
-        key = "all filled", column.heading
-        return now.memory.get(key, now.view.version, lambda: not len(now.view.select(empty)))
+        if not self.column or self.is_id:
+            return bool(self.column)
+        return self.now.view.count(self.column.filled()) == len(self.now.view)
 
     def _given(self, picture: ImageSource | Embedded | None) -> list[str]:
         """Its values in the column."""
@@ -150,39 +147,35 @@ class _Changing:
         cell = self.now.view.rows([id])[0].get(self.column.heading, "")
         return values_in(cell, self.column.multiple)
 
-    def _cells(self, values: list[str]) -> frozenset[str]:
-        if not self.column:
-            return frozenset()
-        spellings = self.column.spellings
-        return self.column.holding([e for v in values for e in spellings.get(fold(v), ())]).cells
-
-    def other_than(self, query: ImageSource | None) -> tuple[Wanted | None, frozenset[str]]:
-        if (given := self._given(query)) and self._by_cells():
-            return None, self._cells(given)
-        self._check_readable()
-        return self._wanted(lambda one, others: 1 - self._same(one, others)), self._cells(given)
-
-    def to(self, value: Any) -> tuple[Wanted | None, frozenset[str]]:
-        is_shown = is_picture(self.now, value)
-        words = self._given(value) if is_shown else [as_text(value)]
-        barred = frozenset[str]()
-        if self.column and (cells := self._cells(words)):
-            barred = self._cells(list(self.column.cells)) - cells
+    def other_than(self, query: ImageSource | None) -> tuple[Wanted | None, Filter]:
+        given, passing = self._given(query), None
+        if given and self.column:
+            passing = self.now.view.present() & ~self.column.having(given)
             if self._by_cells():
-                return None, barred
+                return None, passing
         self._check_readable()
-        if is_shown and not barred:
+        return self._wanted(lambda one, others: 1 - self._same(one, others)), passing
+
+    def to(self, value: Any) -> tuple[Wanted | None, Filter]:
+        is_shown = is_picture(self.now, value)
+        words, passing = self._given(value) if is_shown else [as_text(value)], None
+        if self.column and (own := self.column.having(words)).any():
+            passing = self.now.view.present() & (own | ~self.column.filled())
+            if self._by_cells():
+                return None, passing
+        self._check_readable()
+        if is_shown and passing is None:
             shown = self.now.parts([value])[None]
             if self.sorter:
-                return self._wanted(changes.likeliest_value(self.shares, shown)), barred
-            return self._wanted(lambda _, others: self._same(shown, others)), barred
+                return self._wanted(changes.likeliest_value(self.shares, shown)), passing
+            return self._wanted(lambda _, others: self._same(shown, others)), passing
         shares, places = self._reading(words)
-        return self._wanted(lambda _, others: shares(others)[..., places].sum(dim=-1)), barred
+        return self._wanted(lambda _, others: shares(others)[..., places].sum(dim=-1)), passing
 
     def _check_readable(self) -> None:
         if self.is_id and self.column:
             raise InputError(
-                f"The column {self.column.heading} has {len(self.column.cells):,} values, so it cannot "
+                f"The column {self.column.heading} has {len(self.column.values):,} values, so it cannot "
                 "be read from a picture; give one of its values, or a picture that has a cell in it."
             )
 

@@ -4,8 +4,10 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import torch
 
 from aspect_fsl.aspects.examples import Example, copies_of
@@ -21,9 +23,10 @@ from aspect_fsl.model.images import ImageSource
 from aspect_fsl.search import names, respects
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.changing import changed, is_picture
+from aspect_fsl.search.columns import Column
 from aspect_fsl.search.labels import labels_by_id
 from aspect_fsl.search.pairs import marked_in, shown_in
-from aspect_fsl.search.rows import Column
+from aspect_fsl.search.scales import is_number
 from aspect_fsl.search.snapshot import Embedded, Name, Snapshot
 from aspect_fsl.stores.batch import WHOLE, WINDOWS
 
@@ -143,7 +146,11 @@ def _as_search(now: Snapshot, asked: Query, parts: list[Part]) -> Saved:
 
 
 def _plain(value: Any) -> Any:
-    return list(value) if isinstance(value, set) else as_text(value)
+    if isinstance(value, set | frozenset | np.ndarray):
+        return list(value)
+    if is_number(value) and Decimal(repr(number := float(value))) == Decimal(str(value)):
+        return number
+    return int(value) if is_number(value) and value % 1 == 0 else as_text(value)
 
 
 def _example(now: Snapshot, picture: ImageSource | Embedded) -> Example:

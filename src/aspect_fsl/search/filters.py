@@ -1,21 +1,51 @@
-"""From what a user writes as `where` to predicates."""
+"""From what a user writes as `where` to the pictures that pass."""
 
-import math
-import re
-from collections.abc import Mapping
-from numbers import Real
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from aspect_fsl.data.headings import known_heading
-from aspect_fsl.data.text import as_text
 from aspect_fsl.model.errors import InputError, check_names
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.search import names
 from aspect_fsl.search.asking import Where
-from aspect_fsl.search.rows import Column, numbers_in, shown_rows
+from aspect_fsl.search.columns import Column
+from aspect_fsl.search.conditions import cells_with
+from aspect_fsl.search.patience import Patience
+from aspect_fsl.search.rows import shown_rows
 from aspect_fsl.search.seen import having
 from aspect_fsl.search.snapshot import Snapshot
-from aspect_fsl.stores.predicates import Between, Filter, Predicate
+from aspect_fsl.stores.base import Filter, both
+
+NOT = "not"
+
+
+class Condition(NamedTuple):
+    """A picture passes with any of the `wanted`, if those are given, and with none of the `barred`."""
+
+    wanted: list[Any] | None
+    barred: list[Any]
+
+    @classmethod
+    def given(cls, name: str, given: Any) -> "Condition":
+        wanted, barred = [], []
+        for each in (every := _listed(given)):
+            if isinstance(each, Mapping) and NOT in each:
+                barred += _listed(each[NOT])
+                rest = {key: end for key, end in each.items() if key != NOT}
+                wanted += [rest] if rest else []
+            else:
+                wanted.append(each)
+        if any(isinstance(each, Mapping) and NOT in each for each in barred):
+            raise InputError(f'The condition on {name} has a "not" inside a "not"; leave both out.')
+        return cls(wanted if wanted or not every else None, barred)
+
+
+def _listed(given: Any) -> list[Any]:
+    if isinstance(given, list | tuple | set | frozenset | np.ndarray):
+        return [value for each in given for value in _listed(each)]
+    return [given]
 
 
 def as_filter(now: Snapshot, where: Where | None) -> Filter:
@@ -23,13 +53,25 @@ def as_filter(now: Snapshot, where: Where | None) -> Filter:
         raise InputError(
             'Give where as a mapping from columns to values, such as {"gender": "Women"}.'
         )
-    return [_condition(now, str(name), wanted) for name, wanted in (where or {}).items()]
+    found, patience = None, Patience(now.patience)
+    for name, given in (where or {}).items():
+        wanted, barred = Condition.given(name, given)
+        passing = _source(now, str(name), patience)
+        found = both(found, now.view.present() if wanted is None else passing(wanted, True))
+        found = both(found, ~passing(barred, False) if barred else None)
+    return found
 
 
-def _condition(now: Snapshot, name: str, wanted: Any) -> Predicate:
-    """On a column, or else on the values that an aspect sees."""
+def _source(
+    now: Snapshot, name: str, patience: Patience
+) -> Callable[[list[Any], bool], np.ndarray]:
+    """It gives the pictures with some values: in a column, or else among those that an aspect sees."""
     if heading := names.column_named(now, name):
-        return _predicate(Column.of(now, heading), wanted)
+        if patience.is_limited:
+            with patience.preparing(name):
+                Column.of(now, heading).prepare()
+        column = Column.of(now, heading)
+        return lambda wanted, is_strict: column.pictures(cells_with(column, wanted, is_strict))
     found = names.known(now, name)
     # "color" beside a column "colour" could mean either.
     is_meant = (found and found.source == names.SAVED) or fold(name).endswith(names.SEEN)
@@ -38,60 +80,13 @@ def _condition(now: Snapshot, name: str, wanted: Any) -> Predicate:
         if not aspects:
             known_heading(now.settings.columns, name)
         check_names([name], dict.fromkeys([*now.settings.columns, *aspects]), "column or aspect")
-    return having(now, name, wanted)
+    return lambda wanted, _: having(now, name, wanted, patience)
 
 
 def page(now: Snapshot, where: Where | None, offset: int, limit: int | None) -> dict[str, Any]:
     """The `total` number of pictures that pass, and some of their `rows`."""
     if offset < 0 or (limit or 0) < 0:
         raise InputError("offset and limit cannot be negative.")
-    ids = now.view.select(as_filter(now, where))
-    return {"total": len(ids), "rows": shown_rows(now, now.view.pictures(ids[offset:][:limit]))}
-
-
-def _predicate(column: Column, wanted: Any) -> Predicate:
-    if (ends := _range(column, wanted)) and column.is_plain:
-        return Between(column.heading, *ends)
-    return column.holding(_admitted(column, wanted))
-
-
-def _admitted(column: Column, wanted: Any) -> list[str]:
-    if isinstance(wanted, list | tuple | set):
-        return [value for each in wanted for value in _admitted(column, each)]
-    if ends := _range(column, wanted):
-        if wrong := [value for value, number in column.numbers.items() if math.isnan(number)]:
-            raise InputError(
-                f"The column {column.heading} has {wrong[0]!r}, which is no clear number, so it takes "
-                "no range; write it like 1234.5, or leave the cell empty."
-            )
-        return [value for value, number in column.numbers.items() if ends[0] <= number <= ends[1]]
-    if found := column.spellings.get(fold(text := as_text(wanted))):
-        return found
-    if math.isfinite(asked := _number(text)) and asked in column.numbers.values():
-        return [value for value, number in column.numbers.items() if number == asked]
-    if "," in text:
-        return _admitted(column, text.split(","))
-    check_names([text], column.cells, f"value of {column.heading}")
-    return []
-
-
-def _range(column: Column, wanted: Any) -> tuple[float, float] | None:
-    """Its ends, if it is one."""
-    if isinstance(wanted, str) and (ends := re.fullmatch(r"(.*?)\.\.(.*)", as_text(wanted))):
-        if fold(wanted) in column.spellings:
-            return None
-        wanted = {
-            key: each for key, each in zip(("min", "max"), ends.groups(), strict=True) if each
-        }
-    if not isinstance(wanted, Mapping):
-        return None
-    low, high = _number(wanted.get("min", -math.inf)), _number(wanted.get("max", math.inf))
-    if not wanted or wanted.keys() - {"min", "max"} or not low <= high:
-        raise InputError(
-            f"Cannot read the range of {column.heading}; give a min, a max or both, as in 10..20."
-        )
-    return low, high
-
-
-def _number(value: object) -> float:
-    return float(value) if isinstance(value, Real) else numbers_in([as_text(value)])[0]
+    total = now.view.count(passing := as_filter(now, where))
+    ids = now.view.select(passing, None if limit is None else min(total, offset + limit))
+    return {"total": total, "rows": shown_rows(now, now.view.pictures(ids[min(total, offset) :]))}

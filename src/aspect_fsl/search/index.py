@@ -100,8 +100,9 @@ class Index:
             values: Words for the aspect's values, such as `["striped", "plain"]`.
             text: Words to search for, with or without a query.
             like, dislike: Pictures to find more and fewer of. They are left out of the hits.
-            where: For some columns, a value, a list of values, or a range `{"min": 1, "max": 5}`. An
-                aspect that has values serves as a column.
+            where: For some columns, a value, a list of values, or a range `{"min": 1, "max": 5}` of
+                numbers or dates, None for an empty cell, or `{"not": ...}` with any of those. An aspect
+                that has values serves as a column.
             exact: Measure every picture. Otherwise a large collection measures only likely ones.
             box: Search by this part of the query: left, top, right and bottom, as fractions of the
                 upright picture. An aspect then compares the parts.
@@ -264,6 +265,8 @@ class Index:
                 reading.check_one_way(**other, **way)
         if not (isinstance(name, str) and (key := fold(name))):
             raise InputError("An aspect needs a name; give one.")
+        if not changes.is_printable(key):
+            raise InputError(f"{name!r} holds what is no text; give the aspect another name.")
         asked = Query.given(
             query,
             examples=examples,

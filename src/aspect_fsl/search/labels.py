@@ -1,11 +1,13 @@
 """A value of an aspect for every picture, and a label that the user corrects."""
 
 import os
+import threading
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import torch
 
 from aspect_fsl.aspects.fits import Fit, Look, Sorting
 from aspect_fsl.aspects.labels import Start, from_labels, verdicts
@@ -17,10 +19,13 @@ from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.search import names, respects
 from aspect_fsl.search.names import IN_WORDS, Taken
+from aspect_fsl.search.patience import Patience
 from aspect_fsl.search.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
+
+SORTED_AT_ONCE = 4096
 
 
 class Sorter(NamedTuple):
@@ -66,21 +71,42 @@ def source(now: Snapshot, name: str, guess: bool = True) -> tuple[Taken, Sorter]
     return found, sorter
 
 
-def sorted_by(now: Snapshot, found: Taken, sorting: Sorting) -> tuple[np.ndarray, np.ndarray]:
-    """Every picture's id, with its confidence and the place of its value. Given labels play no part."""
+class _Sorted:
+    """What a sorting has made of each picture so far, by id, and of which content."""
 
-    def scan() -> tuple[np.ndarray, np.ndarray]:
-        ids, values = now.view.scan(now.work(sorting))
-        return ids, values.reshape(-1, 2)
+    def __init__(self) -> None:
+        self.lock, self.hashes = threading.Lock(), np.zeros(0, np.int64)
+        self.found = np.zeros((0, 2), np.float32)
 
-    return now.memory.get(("sorted", found), (now.view.version, sorting), scan)
+
+def sorted_by(
+    now: Snapshot, taken: Taken, sorting: Sorting, patience: Patience | None = None
+) -> np.ndarray:
+    """By id, a confidence and the place of the value. Given labels play no part.
+
+    Only pictures that are new since the last time are read.
+    """
+    view, known = now.view, now.memory.get(("sorted", taken), sorting, _Sorted)
+    hashes, patience = view.hashes(), patience or Patience(None)
+    with known.lock:
+        if (more := len(hashes) - len(known.hashes)) > 0:
+            known.hashes = np.append(known.hashes, ~hashes[-more:])
+            known.found = np.concatenate([known.found, np.zeros((more, 2), np.float32)])
+        ids = np.flatnonzero(view.present() & (known.hashes[: len(hashes)] != hashes))
+        for start in range(0, len(ids), SORTED_AT_ONCE):
+            with patience.preparing(taken.name, torch.get_num_threads(), is_new=True):
+                part = ids[start : start + SORTED_AT_ONCE]
+                known.found[part] = view.apply(now.work(sorting), part)
+                known.hashes[part] = hashes[part]
+        return known.found[: len(hashes)].copy()
 
 
 def label(now: Snapshot, name: str) -> "pd.DataFrame":
     import pandas as pd
 
     taken, sorter = source(now, name)
-    (ids, found), values = sorted_by(now, taken, sorter.sorting), [*sorter.sorting.values, ""]
+    ids, values = now.view.select(), [*sorter.sorting.values, ""]
+    found = sorted_by(now, taken, sorter.sorting)[ids]
     given = verdicts(sorter.saved) if sorter.saved else {}
     rows = [
         (each.name, own.value, own.confidence, True, own.instead)

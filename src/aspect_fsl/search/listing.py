@@ -16,9 +16,9 @@ from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.search import names
+from aspect_fsl.search.columns import Column
 from aspect_fsl.search.labels import sorter_of
 from aspect_fsl.search.names import COLUMN, IN_WORDS, SAVED, SEEN, TRAINED, Taken
-from aspect_fsl.search.rows import Column
 from aspect_fsl.search.snapshot import Snapshot
 
 TYPICAL = 6
@@ -38,7 +38,7 @@ def every_name(now: Snapshot) -> Iterator[tuple[str, Taken]]:
         elif found.source == COLUMN:
             yield name + SEEN, Taken(IN_WORDS, name)
     for heading in now.settings.columns:
-        count = len(Column.of(now, heading).cells)
+        count = len(Column.of(now, heading).values)
         divides = 2 <= count <= min(reading.MAX_VALUES, ID_SHARE * len(now.view))
         if divides and (found := names.taken(now, heading)).source == COLUMN:
             yield heading, found
@@ -54,7 +54,7 @@ def source_of(now: Snapshot, found: Taken) -> str:
 
 def values_of(now: Snapshot, found: Taken) -> list[str]:
     if found.source == COLUMN:
-        return sorted(Column.of(now, found.name).cells)
+        return sorted(Column.of(now, found.name).values)
     if found.source == SAVED:
         saved = Saved.from_bytes(now.view.aspects[found.name], found.name)
         if len(saved.definition.get("search", {}).get("parts", ())) != 1:

@@ -11,8 +11,8 @@ from aspect_fsl.data.headings import heading_of
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
+from aspect_fsl.search.columns import Column
 from aspect_fsl.search.remaking import loaded
-from aspect_fsl.search.rows import Column
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.settings import digest
 from aspect_fsl.vocabulary.known import SENSITIVE, spelt_out, stem

@@ -11,6 +11,7 @@ from aspect_fsl.aspects.chances import PROBES, Scale, way_of
 from aspect_fsl.aspects.scope import unscoped
 from aspect_fsl.aspects.short_vectors import ShortVectors
 from aspect_fsl.close_points import NOTHING, Keys, closest
+from aspect_fsl.data.cells import shown
 from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.search import bulk
@@ -82,7 +83,7 @@ def _found(
         _Measure(now, aspect, short, queries, ids),
     )
     for block, found in closest(
-        queries, queries[passing] if where else queries, count, keys, asked.top_k
+        queries, queries if where is None else queries[passing], count, keys, asked.top_k
     ):
         distances, scale = measure(block, places := passing[found])
         distances, order = distances.masked_fill(found == NOTHING, torch.inf).sort(stable=True)
@@ -98,7 +99,7 @@ def _numbers(now: Snapshot, one_per: str | None, ids: np.ndarray, hashes: np.nda
         return files
     if not (column := repeated_column(now, one_per)):
         return every_set(now).numbers.astype(np.int64)
-    cells = (row.get(column, "") for some in bulk.chunks(ids) for row in now.view.rows(some))
+    cells = (shown(row.get(column, "")) for some in bulk.chunks(ids) for row in now.view.rows(some))
     known = {"": 0}
     codes = np.fromiter((known.setdefault(each, len(known)) for each in cells), np.int64, len(ids))
     return np.where(codes > 0, codes, len(known) + files)

@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from aspect_fsl.data.cells import shown
 from aspect_fsl.model.errors import check_names
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.search import names
 from aspect_fsl.search.asking import Query
+from aspect_fsl.search.columns import Column
 from aspect_fsl.search.duplicates import copy_sets
 from aspect_fsl.search.snapshot import Snapshot
+from aspect_fsl.stores.base import Filter
 from aspect_fsl.stores.batch import Picture
-from aspect_fsl.stores.predicates import Filter, NoneOf
 
 COPIES = "copies"
 
@@ -42,10 +44,16 @@ class Sieve:
         self._take(list(self._own_ids) * asked.exclude_query)
 
     @property
+    def has_filter(self) -> bool:
+        return bool(self._column and self._cells)
+
+    @property
     def filter(self) -> Filter:
         """What later pictures need."""
-        return (
-            [NoneOf(self._column, frozenset(self._cells))] if self._column and self._cells else []
+        if not (self._column and self._cells):
+            return None
+        return self._now.view.present() & ~Column.of(self._now, self._column).with_cells_of(
+            self._taken
         )
 
     def kept(self, pictures: list[Picture]) -> list[int]:
@@ -64,11 +72,11 @@ class Sieve:
             return []
         if self._column:
             seen = self._cells
-            keys = [row.get(self._column) for row in self._now.view.rows(ids)]
+            keys = [shown(row.get(self._column, "")) or None for row in self._now.view.rows(ids)]
         else:
             sets = copy_sets(self._now, np.array(self._taken + ids)).numbers.tolist()
             seen, keys = set(sets[: len(self._taken)]), sets[len(self._taken) :]
-            self._taken += ids
+        self._taken += ids
         found = []
         for place, key in enumerate(keys):
             if key not in seen:

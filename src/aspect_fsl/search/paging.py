@@ -17,8 +17,8 @@ from aspect_fsl.search.one_per import Sieve
 from aspect_fsl.search.plan import Plan
 from aspect_fsl.search.scoring import scorer
 from aspect_fsl.search.snapshot import Snapshot
+from aspect_fsl.stores.base import Filter, both
 from aspect_fsl.stores.batch import Picture
-from aspect_fsl.stores.predicates import Filter, passes
 
 FIRST_STEP, GROWTH = 24, 4
 # More hits than this are found by measuring every picture.
@@ -38,7 +38,7 @@ def page_of(now: Snapshot, asked: Query, plan: Plan, where: Filter) -> list[Hit]
     hits, taken, step = list[Hit](), np.zeros(0, np.int64), FIRST_STEP + len(asked.marks)
     every, scores = None, None
     while len(hits) < end:
-        passing = [*where, *sieve.filter]
+        passing = both(where, sieve.filter)
         if not every and (asked.exact or step > MOST_APPROXIMATE or now.view.is_quick(passing)):
             every = _all_measured(now, plan, passing)
         ids, distances = every or _likely(now, asked, plan, passing, step)
@@ -54,7 +54,7 @@ def page_of(now: Snapshot, asked: Query, plan: Plan, where: Filter) -> list[Hit]
         if is_last or len(good) < len(found):
             break
         # If a column has few values, leaving out those that were seen is quicker than a longer step.
-        if every or not sieve.filter or not 0 < GROWTH * len(kept) < len(found):
+        if every or not sieve.has_filter or not 0 < GROWTH * len(kept) < len(found):
             step *= GROWTH
     return sorted(hits[asked.offset : end], key=lambda each: each.distance)
 
@@ -77,10 +77,8 @@ def _likely(
     ):
         ids = by_short_vectors(now, asked.aspect, query, where, count)
         # Among many pictures that are sure of one value, rounding could lose the query itself.
-        if (own := now.id_of(asked.query)) is not None:
-            row = view.rows([own])[0] if where else {}
-            if all(passes(each, own, row) for each in where):
-                ids = np.union1d(ids, [own])
+        if (own := now.id_of(asked.query)) is not None and (where is None or where[own]):
+            ids = np.union1d(ids, [own])
         return ids, view.apply(now.work(measure), ids)
     hint = next((term.hint for _, term in aspect.terms if isinstance(term, Scores)), None)
     if hint is None and asked.query is not None and not (sought and asked.of_a_part):

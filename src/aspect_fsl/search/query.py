@@ -17,7 +17,7 @@ from aspect_fsl.search.plan import planned
 from aspect_fsl.search.respects import recalled
 from aspect_fsl.search.rows import shown_rows
 from aspect_fsl.search.snapshot import Name, Snapshot
-from aspect_fsl.stores.base import Stale
+from aspect_fsl.stores.base import Stale, both
 
 
 def search(collection: Collection, asked: Query, by_user: bool = True) -> list[dict[str, Any]]:
@@ -32,7 +32,7 @@ def prepare(collection: Collection, *aspects: str | None) -> None:
     with collection.now() as now:
         if now.view.is_quick():
             return
-        first = Name(now.view.pictures(now.view.select()[:1])[0].name)
+        first = Name(now.view.pictures(now.view.select(limit=1))[0].name)
     for aspect in aspects:
         search(collection, Query(first, aspect=aspect, top_k=1), by_user=False)
 
@@ -50,7 +50,7 @@ def _hits(now: Snapshot, asked: Query, by_user: bool) -> list[dict[str, Any]]:
             "apply to; if it does, say what it is for with applies_to.",
             stacklevel=2,
         )
-    hits = page_of(now, asked, plan, [*where, *by_cells])
+    hits = page_of(now, asked, plan, both(where, by_cells))
     rows = shown_rows(now, [each.picture for each in hits])
     boxes: list[dict[str, Any]] = [{}] * len(hits)
     if plan.sought and hits:

@@ -186,11 +186,16 @@ def _no_windows(now: Snapshot, count: int) -> Tensor:
     return torch.zeros(shape, dtype=torch.uint8)
 
 
+def has_more_than_aspect(now: Snapshot, key: str) -> bool:
+    saved = names.saved_aspect(now, key)
+    search = saved.definition.get("search", {}) if saved else {}
+    return any(map(search.get, BESIDE_THE_ASPECT))
+
+
 def recalled(now: Snapshot, asked: Query, for_any: bool = False) -> Query:
     """With what a saved search has beside its aspect. From its own query, that is its marks and its box."""
     saved = names.saved_aspect(now, key := fold(sole(asked.aspect) or ""))
-    search = saved.definition.get("search", {}) if saved else {}
-    if not (saved and any(map(search.get, BESIDE_THE_ASPECT))):
+    if not (saved and has_more_than_aspect(now, key)):
         return asked
     # For the checks of its weight.
     aspect = combined(now, asked.aspect or "")

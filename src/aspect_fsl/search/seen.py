@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,42 +12,42 @@ from aspect_fsl.data.text import as_text
 from aspect_fsl.model.errors import InputError, check_names
 from aspect_fsl.search import labels
 from aspect_fsl.search.labels import Sorter
+from aspect_fsl.search.patience import Patience
 from aspect_fsl.search.snapshot import Snapshot
-from aspect_fsl.stores.predicates import Among
 from aspect_fsl.vocabulary.known import bare
 
 
-def having(now: Snapshot, name: str, wanted: Any) -> Among:
-    """The pictures that `label` gives one of these values."""
+def having(now: Snapshot, name: str, wanted: list[Any], patience: Patience) -> np.ndarray:
+    """By id, the pictures that `label` gives one of these values. An empty one stands for no value."""
     taken, sorter = labels.source(now, name, guess=False)
-    values = set(_meant(sorter, taken.name, wanted))
-    ids, found = labels.sorted_by(now, taken, sorter.sorting)
-    places = [place for place, value in enumerate(sorter.sorting.values) if value in values]
-    passes = np.isin(found[:, 1], places)
-    if sorter.saved and (given := sorter.saved.labels):
-        labelled = {id: bool(values & set(own)) for id, own in given.items() if isinstance(id, int)}
-        passes &= ~np.isin(ids, list(labelled))
-        passes |= np.isin(ids, [id for id, has in labelled.items() if has])
-    return Among(ids[passes])
-
-
-def _meant(sorter: Sorter, name: str, wanted: Any) -> list[str]:
-    if isinstance(wanted, list | tuple | set):
-        return [value for each in wanted for value in _meant(sorter, name, each)]
-    if isinstance(wanted, Mapping):
+    if any(isinstance(each, Mapping) for each in wanted):
         raise InputError(f"The aspect {name} takes no range; give one of its values, or a list.")
-    text, values = as_text(wanted), sorter.values
-    if found := [each for each in filter(None, sorter.sorting.values) if bare(each) == bare(text)]:
+    meant = cache(partial(_meant, sorter, taken.name))
+    values = {value for each in wanted for value in meant(as_text(each))}
+    is_wanted = np.array([each in values for each in (*sorter.sorting.values, "")])
+    passes = is_wanted[labels.sorted_by(now, taken, sorter.sorting, patience)[:, 1].astype(int)]
+    for id, own in sorter.saved.labels.items() if sorter.saved else ():
+        if isinstance(id, int) and own:
+            passes[id] = not values.isdisjoint(own)
+    return passes & now.view.present()
+
+
+def _meant(sorter: Sorter, name: str, text: str) -> list[str]:
+    if not text:
+        return [""]
+    values, key = sorter.values, bare(text)
+    if found := [each for each in filter(None, sorter.sorting.values) if bare(each) == key]:
         return found
     if "," in text:
-        return _meant(sorter, name, text.split(","))
+        parts = dict.fromkeys(filter(None, map(str.strip, text.split(","))))
+        return [value for each in parts for value in _meant(sorter, name, each)]
     fit, said = sorter.origin, set(bare(text).split())
     listed = fit.words.entry.values if isinstance(fit, Fit) else values
     words = [each for each in listed if bare(each) == bare(text)]
     if not (
         words := words or [each for each in listed if said and said <= set(bare(each).split())]
     ):
-        check_names([text], values or listed, f"value of {name}")
+        check_names([text[:200]], values or listed, f"value of {name}")
     piles = map(fit.pile_of, words) if isinstance(fit, Fit) and fit.is_sharp else words
     if found := list(dict.fromkeys(filter(None, piles))):
         warnings.warn(

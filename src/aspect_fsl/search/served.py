@@ -1,7 +1,6 @@
 """An index with the methods that our own commands and pages need. They are no part of the public surface."""
 
 import json
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import IO, Any, TypeVar
 
 from aspect_fsl.aspects.fits import Fit
 from aspect_fsl.aspects.traversal import known_terms
+from aspect_fsl.data.quantities import DATE, NUMBER
 from aspect_fsl.ingest.changes import named_picture
 from aspect_fsl.ingest.thumbnails import thumbnail
 from aspect_fsl.model import reading
@@ -20,13 +20,15 @@ from aspect_fsl.regions import Box
 from aspect_fsl.search import labels, listing, names
 from aspect_fsl.search.asking import Where
 from aspect_fsl.search.changing import is_picture
+from aspect_fsl.search.columns import Column
 from aspect_fsl.search.export import refuse_own_files
 from aspect_fsl.search.files_out import Wanted, write_archive
 from aspect_fsl.search.filters import page
 from aspect_fsl.search.index import Index
+from aspect_fsl.search.lookup import quantities_of
 from aspect_fsl.search.parts import focus_box
 from aspect_fsl.search.query import prepare
-from aspect_fsl.search.rows import Column, shown_rows
+from aspect_fsl.search.rows import shown_rows
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.batch import Batch, Picture
 
@@ -35,6 +37,8 @@ MOST_CHOICES = 200
 LEAST_SHARE = 0.05
 # A service is expected to encode so many.
 SERVED_PICTURES = 1000
+# The seconds of CPU after which a request stops preparing its filter.
+PATIENCE = 1.5
 Result = TypeVar("Result")
 
 
@@ -53,7 +57,10 @@ class ServedIndex(Index):
             now.runtime.expect(SERVED_PICTURES, in_bulk=False)
             saved = now.view.saved_names
             known_terms(now.fits)
+            for heading in _taking_ranges(now):
+                Column.of(now, heading).prepare()
         prepare(self._collection, None, *saved)
+        self._collection.patience = PATIENCE
 
     def from_model(self, name: str, make: Callable[[], Result]) -> Result:
         """It is made once for as long as the model stays the same."""
@@ -210,6 +217,13 @@ class ServedIndex(Index):
         return before
 
 
+def _taking_ranges(now: Snapshot) -> set[str]:
+    """The columns that begin with numbers or dates."""
+    rows = now.view.rows(now.view.select(limit=MOST_CHOICES))
+    kinds = ((key, quantities_of(cell)[0].form.kind) for row in rows for key, cell in row.items())
+    return {heading for heading, kind in kinds if kind in (NUMBER, DATE)}
+
+
 def _applies(now: Snapshot, found: names.Taken) -> bool:
     fit = names.fit_of(now, found.name) if found.source == names.IN_WORDS else None
     return not isinstance(fit, Fit) or fit.share >= LEAST_SHARE
@@ -227,10 +241,12 @@ def _filters(now: Snapshot) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     for heading in now.settings.columns:
         column = Column.of(now, heading)
-        if heading == now.settings.table.file_column or len(column.cells) < 2:
+        values = column.some_values(2 * MOST_CHOICES)
+        values = values if len(values) > MOST_CHOICES else column.values
+        if heading == now.settings.table.file_column or len(values) < 2:
             continue
-        if len(column.cells) > 20 and not any(map(math.isnan, numbers := column.numbers.values())):
-            found.append({"column": heading, "min": min(numbers), "max": max(numbers)})
-        elif len(column.cells) <= MOST_CHOICES:
-            found.append({"column": heading, "values": sorted(column.cells, key=str.casefold)})
+        if len(values) > 20 and (ends := column.ends()):
+            found.append({"column": heading, "min": ends[0], "max": ends[1]})
+        elif len(values) <= MOST_CHOICES:
+            found.append({"column": heading, "values": sorted(values, key=str.casefold)})
     return found

@@ -19,14 +19,14 @@ from aspect_fsl.aspects.scan import Measure, as_tensor, scan
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.encoding.model_copy import load_model, load_reader
 from aspect_fsl.ingest.upgrade import advise_once
-from aspect_fsl.memory import Memory
+from aspect_fsl.memory import Memory, Recent
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.reader import Reader
 from aspect_fsl.regions import WINDOW_BOXES
-from aspect_fsl.stores.base import VOCABULARY, View, Work, no_such_picture
-from aspect_fsl.stores.batch import WHOLE, WINDOWS
+from aspect_fsl.stores.base import VOCABULARY, View, no_such_picture
+from aspect_fsl.stores.batch import WHOLE, WINDOWS, Work
 from aspect_fsl.vocabulary.known import Vocabulary
 from aspect_fsl.vocabulary.words import Own
 
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 Pictures = Sequence[ImageSource]
 Result = TypeVar("Result")
+MOST_UPLOADS = 16
 
 
 class Name(str):
@@ -52,7 +53,15 @@ class Embedded:
 
 
 class Snapshot:
-    def __init__(self, view: View, memory: Memory, device: str | None) -> None:
+    """
+    Attributes:
+        patience: The seconds that a filter may spend on preparing, if that is limited.
+    """
+
+    def __init__(
+        self, view: View, memory: Memory, device: str | None, patience: float | None = None
+    ) -> None:
+        self.patience = patience
         self.view, self.settings, self.memory, self._device = view, view.settings, memory, device
 
     @property
@@ -198,7 +207,7 @@ class Snapshot:
         if len(pictures) == 1 and isinstance(upload := pictures[0], bytes):
             # A page searches with one upload in several aspects.
             key = self.settings.encoder, self.settings.regions, content_hash(upload)
-            return self.memory.get("upload", key, rows)
+            return self.memory.get("uploads", None, partial(Recent, MOST_UPLOADS)).get(key, rows)
         return rows()
 
     def hashes(self, pictures: Pictures) -> set[int]:

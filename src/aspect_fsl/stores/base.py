@@ -1,27 +1,38 @@
 """What every store does."""
 
+import os
+import unicodedata
 import warnings
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.stores.batch import ADDED, WHOLE, Batch, Embeddings, Picture, Table
-from aspect_fsl.stores.predicates import Filter
+from aspect_fsl.stores.batch import (
+    ADDED,
+    WHOLE,
+    Batch,
+    Coded,
+    Embeddings,
+    Picture,
+    Space,
+    Table,
+    Work,
+)
 from aspect_fsl.stores.settings import Settings
 
 Ids = Sequence[int] | np.ndarray
 LOST_TABLE = "its table"
 # Among the saved aspects, the user's vocabulary. No aspect's name has a capital.
 VOCABULARY = "Vocabulary"
-# From embeddings as they are stored to a number or a vector for each.
-Work = Callable[[np.ndarray], np.ndarray]
+# By id, whether a picture is present and passes. With None, all pass.
+Filter = np.ndarray | None
 
 # Mapped rows are read-only, and nothing here writes to them.
 warnings.filterwarnings("ignore", "The given NumPy array is not writable")
@@ -33,6 +44,10 @@ class Unavailable(InputError):
 
 class Damaged(Unavailable):
     """Something that was computed is lost."""
+
+
+class Forbidden(InputError):
+    """The store may be read, and not written."""
 
 
 class NotFound(InputError):
@@ -47,18 +62,18 @@ def no_such_picture(name: str) -> NotFound:
     return NotFound(f"The index has no picture named {name!r}.")
 
 
-@dataclass(frozen=True)
-class Space:
-    """Vectors that a store derives from its embeddings and keeps, to find candidates fast.
+def both(first: Filter, second: Filter) -> Filter:
+    return second if first is None else first if second is None else first & second
 
-    Attributes:
-        key: Letters and digits that change whenever `work` does.
-        euclidean: Whether the closest vectors are sought, and not the largest products.
-    """
 
-    key: str
-    work: Work
-    euclidean: bool
+def spellings(name: str) -> list[str]:
+    """A Mac writes é as two characters, and a keyboard as one. A folder and its file may differ in that."""
+    folder, slash, file = name.rpartition("/")
+    forms = (
+        [part, unicodedata.normalize("NFC", part), unicodedata.normalize("NFD", part)]
+        for part in (folder, file)
+    )
+    return list(dict.fromkeys(map(slash.join, product(*forms))))
 
 
 class View(ABC):
@@ -83,12 +98,29 @@ class View(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
+    def _find(self, name: bytes, present: bool) -> int | None: ...
+
     def find(self, name: str, present: bool = True) -> int | None:
         """The id of the picture with this name, or of the newest that had it and is gone."""
+        with suppress(UnicodeError):
+            found = (self._find(os.fsencode(each), present) for each in spellings(name))
+            return next((id for id in found if id is not None), None)
+        return None
 
     @abstractmethod
-    def select(self, where: Filter = ()) -> np.ndarray:
+    def select(self, where: Filter = None, limit: int | None = None) -> np.ndarray:
         """The ids that pass, in the order of their names."""
+
+    def count(self, where: Filter) -> int:
+        return len(self) if where is None else int(np.count_nonzero(where))
+
+    @abstractmethod
+    def present(self) -> np.ndarray:
+        """By id."""
+
+    @abstractmethod
+    def hashes(self) -> np.ndarray:
+        """By id."""
 
     @abstractmethod
     def pictures(self, ids: Ids | None = None) -> list[Picture]:
@@ -99,8 +131,8 @@ class View(ABC):
         """The filled cells of each."""
 
     @abstractmethod
-    def cells(self, column: str) -> list[str]:
-        """The distinct cells of a column, but for the empty one."""
+    def column(self, heading: str) -> Coded:
+        """With the cells that the user set. Later views mostly have the same list of cells, grown."""
 
     @abstractmethod
     def table(self) -> Table:
@@ -125,7 +157,7 @@ class View(ABC):
     def _model_file(self, name: str) -> bytes: ...
 
     @abstractmethod
-    def is_quick(self, where: Filter = ()) -> bool:
+    def is_quick(self, where: Filter = None) -> bool:
         """Whether to measure every picture that passes, and not only candidates."""
 
     @abstractmethod
@@ -142,7 +174,9 @@ class View(ABC):
     def folder(self) -> Path:
         """An index may have moved with its pictures, or have been copied without them."""
         if len(set(self.folders)) > 1:
-            names = [each.name for each in self.pictures(self.select()[:20]) if each.stamp != ADDED]
+            names = [
+                each.name for each in self.pictures(self.select(limit=20)) if each.stamp != ADDED
+            ]
             for folder in self.folders:
                 if any((folder / name).exists() for name in names):
                     return folder
@@ -166,7 +200,7 @@ class View(ABC):
     def sample(self) -> np.ndarray:
         return self.by_hash(np.array(self.settings.sample, np.int64)).rows
 
-    def scan(self, work: Work, where: Filter = ()) -> tuple[np.ndarray, np.ndarray]:
+    def scan(self, work: Work, where: Filter = None) -> tuple[np.ndarray, np.ndarray]:
         """The ids that pass, and what `work` makes of each."""
         ids = self.select(where)
         return ids, self.apply(work, ids)

@@ -1,6 +1,6 @@
 """What is written to a store in one step."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from aspect_fsl.stores.settings import Settings
 ADDED, REMOVED, VERSION_1 = "added", "removed", "version 1"
 # The region that is the whole picture, and the one whose row holds all its windows.
 WHOLE, WINDOWS = 0, 1
+# From embeddings as they are stored to a number or a vector for each.
+Work = Callable[[np.ndarray], np.ndarray]
 Cells = Mapping[str, str]
 NO_CELLS: Cells = MappingProxyType({})
 
@@ -35,13 +37,33 @@ class Picture(NamedTuple):
 
 
 class Coded(NamedTuple):
-    """A column: some cells, of which the first is empty, and by id each picture's place among them."""
+    """A column: some cells, of which the first is empty, and by id each picture's place among them.
+
+    A cell may be listed twice, or be no picture's.
+    """
 
     cells: list[str]
     codes: np.ndarray
 
     def at(self, id: int) -> str:
         return self.cells[self.codes[id]] if id < len(self.codes) else ""
+
+    def with_cells(self, cells: Mapping[int, str]) -> "Coded":
+        """By id. Both share one list of cells, which only grows, so what is known of it stays true."""
+        if not (new := {id: cell for id, cell in cells.items() if cell != self.at(id)}):
+            return self
+        places = {"": 0}
+        for cell in filter(None, dict.fromkeys(new.values())):
+            places[cell] = len(self.cells)
+            self.cells.append(cell)
+        codes = np.zeros(max(len(self.codes), max(new) + 1), np.int32)
+        codes[: len(self.codes)] = self.codes
+        codes[list(new)] = [places[cell] for cell in new.values()]
+        return Coded(self.cells, codes)
+
+
+def empty_column() -> Coded:
+    return Coded([""], np.zeros(0, np.int32))
 
 
 Table = Mapping[str, Coded]
@@ -68,6 +90,22 @@ class Embeddings(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Space:
+    """Vectors that a store derives from its embeddings and keeps, to find candidates fast.
+
+    Attributes:
+        key: Letters and digits that change whenever `work` does.
+        euclidean: Whether the closest vectors are sought, and not the largest products.
+        aspect: The name of the one that it serves, if it serves only one.
+    """
+
+    key: str
+    work: Work
+    euclidean: bool
+    aspect: str = ""
+
+
+@dataclass(frozen=True)
 class Batch:
     """What it does not name stays as it is.
 
@@ -79,6 +117,7 @@ class Batch:
         aspects: Saved ones by name. None deletes one.
         model_files: All those that `settings.model` names.
         whole: Whether it ends a run over the folder. Other encoders' embeddings then go.
+        spaces: Those that a shared store is to have ready when the batch appears.
     """
 
     settings: Settings
@@ -89,3 +128,4 @@ class Batch:
     aspects: Mapping[str, bytes | None] = field(default_factory=dict)
     model_files: Mapping[str, bytes] = field(default_factory=dict)
     whole: bool = False
+    spaces: Sequence[Space] = ()

@@ -40,6 +40,7 @@ class TableSettings:
     Attributes:
         source: Its path from the pictures' folder, unless it is the folder's own.
         multiple: The columns whose cells hold several values.
+        decimal: The decimal mark of its numbers, if the user named one.
         mixed: Whether the table as read may also hold cells that the user set, as in version 2.
     """
 
@@ -48,6 +49,7 @@ class TableSettings:
     encoding: str = "utf-8"
     multiple: list[str] = field(default_factory=list)
     mixed: bool = False
+    decimal: str = ""
 
 
 @dataclass(frozen=True)

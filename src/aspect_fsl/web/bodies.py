@@ -2,10 +2,12 @@
 
 import base64
 import json
+from collections import defaultdict
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 from fastapi import HTTPException, Request
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 from starlette.datastructures import UploadFile
 
 from aspect_fsl.model.errors import InputError
@@ -13,8 +15,10 @@ from aspect_fsl.model.images import check_header
 from aspect_fsl.model.task_forms import MAX_EXAMPLES
 from aspect_fsl.search.asking import MAX_CHANGES
 from aspect_fsl.search.snapshot import Name
+from aspect_fsl.web.guard import MAX_BODY
 
-MAX_PIXELS = 50_000_000
+# A phone's "50 megapixels" are a little more. A JPEG is decoded at a fraction of its size.
+MAX_PIXELS, MAX_JPEG_PIXELS = 52_000_000, 110_000_000
 MAX_UPLOADS = 16
 MAX_MARKS = 200
 MAX_VALUES = 100
@@ -22,15 +26,45 @@ MAX_HITS = 1000
 MAX_OFFSET = 10_000
 MAX_NEIGHBOURS = 50
 MAX_ASPECTS = 16
+# Of a filter: its columns, the items of one list, and all its values and ranges.
+MAX_COLUMNS, MAX_LISTED, MAX_CONDITIONS = 32, 1000, 32_000
+RANGE = ("min", "max")
 
 Text = Annotated[str, Field(max_length=1024)]
 Cell = Annotated[str, Field(max_length=10_000)] | bool | int | float | None
 Row = Annotated[
     dict[Text, Cell | Annotated[list[Cell], Field(max_length=MAX_VALUES)]], Field(max_length=200)
 ]
-Condition = Cell | dict[Text, Cell]
+Ends = dict[Text, Cell]
+Several = Annotated[list[Cell | Ends], Field(max_length=MAX_LISTED)]
+Condition = Cell | dict[Text, Cell | Ends | Several]
+
+
+def _conditions_in(given: Any) -> int:
+    if isinstance(given, str):
+        return given.count(",") + 1
+    if isinstance(given, dict):
+        return max(1, sum(_conditions_in(each) for key, each in given.items() if key not in RANGE))
+    return sum(map(_conditions_in, given)) if isinstance(given, list) else 1
+
+
+def _few_conditions(where: Any) -> Any:
+    """Before the types are checked, which takes longer."""
+    with suppress(RecursionError):
+        if (
+            not isinstance(where, dict)
+            or sum(map(_conditions_in, where.values())) <= MAX_CONDITIONS
+        ):
+            return where
+    raise HTTPException(
+        422, f"where: the limit is {MAX_CONDITIONS:,} conditions, where each value or range is one."
+    )
+
+
 Where = Annotated[
-    dict[Text, Condition | Annotated[list[Condition], Field(max_length=1000)]], Field(max_length=32)
+    dict[Text, Condition | Annotated[list[Condition], Field(max_length=MAX_LISTED)]],
+    Field(max_length=MAX_COLUMNS),
+    BeforeValidator(_few_conditions),
 ]
 
 
@@ -134,6 +168,8 @@ class Addition(Body):
 
 Kind = TypeVar("Kind", bound=Body)
 LISTS = ("examples", "like", "dislike", "values", "candidates")
+ONE_OR_SEVERAL = ("aspect", "differ", "applies_to")
+AS_JSON = ("where", "row", "labels", "box", "groups", "change")
 PICTURES = ("query", "picture", "examples", "like", "dislike", "candidates")
 
 
@@ -206,8 +242,9 @@ async def read_body(request: Request, kind: type[Kind]) -> dict[str, Any]:
 
 
 def checked_upload(content: bytes, name: str) -> bytes:
-    if check_header(content, name) > MAX_PIXELS:
-        raise HTTPException(413, f"{name.capitalize()} is over the limit of {MAX_PIXELS:,} pixels.")
+    limit = MAX_JPEG_PIXELS if content.startswith(b"\xff\xd8") else MAX_PIXELS
+    if check_header(content, name) > limit:
+        raise HTTPException(413, f"{name.capitalize()} is over the limit of {limit:,} pixels.")
     return content
 
 
@@ -220,16 +257,22 @@ def as_json(text: str | bytes, what: str) -> Any:
 
 async def _form_fields(request: Request) -> dict[str, Any]:
     """A list's field is repeated, and a mapping, a box or groups are written as JSON."""
-    fields: dict[str, Any] = {}
-    async with request.form() as form:
+    given = defaultdict[str, list[Any]](list)
+    async with request.form(max_part_size=MAX_BODY) as form:
         for name, part in form.multi_items():
             value: Any = await part.read() if isinstance(part, UploadFile) else part
-            if name in ("where", "row", "labels", "box", "groups", "change") or (
-                name in ("aspect", "differ") and value[:1] in ("{", "[")
-            ):
-                value = as_json(value, name)
-            if name in LISTS:
-                fields.setdefault(name, []).append(value)
-            else:
-                fields[name] = value
-    return fields
+            is_json = name in AS_JSON or (name in ("aspect", "differ") and value[:1] in ("{", "["))
+            given[name].append(as_json(value, name) if is_json else value)
+    return {name: _as_one(name, values) for name, values in given.items()}
+
+
+def _as_one(name: str, values: list[Any]) -> Any:
+    if name in LISTS or len(values) == 1:
+        return values if name in LISTS else values[0]
+    if name in ONE_OR_SEVERAL and all(isinstance(each, str) for each in values):
+        return values
+    if all(isinstance(each, dict) for each in values):
+        merged = {key: value for each in values for key, value in each.items()}
+        if len(merged) == sum(map(len, values)):
+            return merged
+    raise InputError(f"The form gives {name} more than once; give it once, with all that it holds.")

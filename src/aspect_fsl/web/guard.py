@@ -3,9 +3,10 @@
 import base64
 import ipaddress
 import secrets
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from fastapi import HTTPException, Request
 from starlette.datastructures import Headers, MutableHeaders
@@ -15,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 MAX_BODY = 32 * 2**20
 # Requests that may be under way at once, and the bytes of their bodies.
 MAX_REQUESTS, MAX_HELD = 256, 8 * MAX_BODY
+PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'; base-uri 'none'"
 
 
@@ -57,6 +59,26 @@ def _bears(headers: Headers, token: str | None) -> bool:
     return bool(token) and secrets.compare_digest(given, str(token).encode())
 
 
+def _came_by_proxy(scope: Scope, headers: Headers) -> bool:
+    """Left to its defaults, nginx adds no header, and names us as the Host. It speaks HTTP/1.0, though."""
+    is_nginx = scope["http_version"] == "1.0" and headers.get("connection", "").lower() == "close"
+    return is_nginx or any(name.startswith(PROXY_HEADERS) for name in headers)
+
+
+def _is_own(scope: Scope, headers: Headers, source: str) -> bool:
+    """Whether a page of ours asks, though a proxy has changed the Host.
+
+    No page can set the first header. One elsewhere can set the others only if we agree, and we never do.
+    """
+    return (
+        headers.get("sec-fetch-site") == "same-origin"
+        or headers.get("x-requested-with") == "aspect-fsl"
+        or headers.get("x-forwarded-host") == source
+        # A browser asks for a page's modules itself.
+        or scope["path"].startswith("/static/")
+    )
+
+
 async def writer(request: Request) -> None:
     """A dependency of every route that changes something."""
     access: Access = request.app.state.access
@@ -78,16 +100,27 @@ class Guard:
         except ValueError:
             return 400, "Cannot read the Host or Origin header."
         # A page elsewhere can point its own name at this machine, but has no token.
-        if self.access.local and not self.access.token and not is_loopback(name):
-            return 403, "The Host is not this machine; use 127.0.0.1, or start with a token."
+        if self.access.local and not self.access.token:
+            if not is_loopback(name):
+                return 403, "The Host is not this machine; use 127.0.0.1, or start with a token."
+            if _came_by_proxy(scope, headers):
+                return 403, "This came through a proxy; for that, start with a token or a password."
         embedded = (
             headers.get("sec-fetch-site") in ("cross-site", "same-site")
             and headers.get("sec-fetch-mode") != "navigate"
         )
-        if embedded or (origin is not None and source != host):
+        if embedded or (
+            origin is not None and source != host and not _is_own(scope, headers, source)
+        ):
             return 403, "Requests from another Origin are refused."
         if scope["path"] != "/health" and not self.access.may_read(headers):
             return 401, "This needs the token, as Authorization: Bearer TOKEN."
+        names = [name for name, _ in parse_qsl(scope["query_string"].decode("latin-1"))]
+        if len(set(names)) < len(names) and scope["path"] != "/":
+            return (
+                400,
+                f"The address gives {Counter(names).most_common(1)[0][0]} twice; give it once.",
+            )
         length = headers.get("content-length", "")
         if length.isdecimal() and int(length) > MAX_BODY:
             return 413, _TOO_LARGE
@@ -118,9 +151,9 @@ class Guard:
                     {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"}
                 )
                 headers.setdefault("Cache-Control", "no-cache")
-                headers.update(
-                    {} if scope["path"] == "/docs" else {"Content-Security-Policy": POLICY}
-                )
+                # Swagger UI styles its elements itself.
+                inline = "; style-src 'self' 'unsafe-inline'" * (scope["path"] == "/docs")
+                headers["Content-Security-Policy"] = POLICY + inline
                 headers.update(_ADVICE.get(message["status"], {}))
                 # A browser asks for the password when a page is opened. A page's own requests just fail.
                 if message["status"] == 401 and "text/html" in Headers(scope=scope).get(
@@ -135,7 +168,9 @@ class Guard:
             return await JSONResponse({"detail": refusal[1]}, refusal[0])(scope, receive, marked)
         self.requests += 1
         try:
-            await self.app(scope, counted, marked)
+            # The server leaves out the body.
+            method = "GET" if scope["method"] == "HEAD" else scope["method"]
+            await self.app({**scope, "method": method}, counted, marked)
         finally:
             self.requests, self.held = self.requests - 1, self.held - received
 

@@ -35,6 +35,7 @@ MOST_SEARCHERS = 4
 Offset = Annotated[int, Query(ge=0)]
 Limit = Annotated[int, Query(ge=0, le=bodies.MAX_HITS)]
 WRITING = [Depends(writer)]
+UNCHANGED: dict[int | str, dict[str, Any]] = {304: {"description": "It is as If-None-Match says."}}
 
 
 class Lanes:
@@ -54,6 +55,10 @@ def name_in(request: Request, prefix: str) -> str:
     )[2]
 
 
+def _gives(kind: str) -> dict[int | str, dict[str, Any]]:
+    return {200: {"content": {kind: {}}}}
+
+
 def add_routes(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> None:
     _add_search(app, index, lanes)
     _add_whole(app, index, lanes)
@@ -63,12 +68,13 @@ def add_routes(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> 
 def _add_search(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> None:
     @app.get("/health")
     async def health(request: Request) -> Answer:
-        """503 if the store cannot be reached. It needs no token, and then leaves out the count."""
-        count = await lanes.quick(lambda: len(index()))
-        return Answer(
-            {"status": "ok"}
-            | ({"pictures": count} if app.state.access.may_read(request.headers) else {})
-        )
+        """503 if the store cannot be read. It needs no token, and then leaves out the count."""
+        may_read = app.state.access.may_read(request.headers)
+        try:
+            count = await lanes.quick(lambda: len(index()))
+        except (InputError, OSError) as error:
+            return Answer({"detail": str(error) if may_read else "The store cannot be read."}, 503)
+        return Answer({"status": "ok"} | ({"pictures": count} if may_read else {}))
 
     @app.post("/search", openapi_extra=documented(Search))
     async def search(request: Request) -> Answer:
@@ -133,7 +139,12 @@ def _add_whole(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> 
         asked = await read_body(request, Neighbours)
         return Answer(await lanes.whole.noting(lambda: index().neighbours_page(**asked)))
 
-    @app.post("/files", dependencies=WRITING, openapi_extra=documented(Files))
+    @app.post(
+        "/files",
+        dependencies=WRITING,
+        responses=_gives("application/zip"),
+        openapi_extra=documented(Files),
+    )
     async def files(request: Request) -> Response:
         """As `Index.copy_files`, in a ZIP. These are the original files, so it needs the right to write."""
         pictures = (await read_body(request, Files))["pictures"]
@@ -193,7 +204,7 @@ def _add_pictures(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) 
         await lanes.write(lambda: index().remove(name))
         return Answer({"file_name": name})
 
-    @app.get("/thumbnails/{file_name:path}", response_class=Response)
+    @app.get("/thumbnails/{file_name:path}", responses=_gives("image/jpeg") | UNCHANGED)
     async def thumbnail(
         file_name: str, request: Request, size: Literal["small", "large"] = "small"
     ) -> Response:
@@ -203,7 +214,9 @@ def _add_pictures(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) 
         def job() -> Response:
             picture = index().picture(name)
             headers = {"ETag": f'"{picture.hash}-{size}"'}
-            if request.headers.get("if-none-match") == headers["ETag"]:
+            # A proxy that compresses makes the tag a weak one.
+            known = ",".join(request.headers.getlist("if-none-match")).split(",")
+            if {"*", headers["ETag"]} & {each.strip().removeprefix("W/") for each in known}:
                 return Response(status_code=304, headers=headers)
             jpeg = index().thumbnail(picture, SMALL if size == "small" else LARGE)
             return Response(jpeg, headers=headers, media_type="image/jpeg")

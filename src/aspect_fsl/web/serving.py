@@ -13,14 +13,17 @@ import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
+from starlette.requests import ClientDisconnect
 from starlette.responses import FileResponse, JSONResponse
 from starlette.staticfiles import StaticFiles
 
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.stores.base import NotFound, Unavailable
+from aspect_fsl.stores.base import Forbidden, NotFound, Unavailable
+from aspect_fsl.web.docs import REFUSALS, add_docs
 from aspect_fsl.web.guard import Access, Guard
 
 TRIED_PORTS = 100
+STATUSES = {Forbidden: 403, NotFound: 404, Unavailable: 503}
 STATIC = Path(__file__).with_name("static")
 
 
@@ -36,22 +39,28 @@ def new_app(access: Access, documented: bool = True) -> FastAPI:
         title="aspect-fsl",
         version=version("aspect-fsl"),
         default_response_class=Answer,
+        docs_url=None,
         redoc_url=None,
+        responses=REFUSALS,
         openapi_url="/openapi.json" if documented else None,
     )
     app.state.access = access
     app.add_middleware(Guard, access=access)
+    if documented:
+        add_docs(app, str(STATIC / "docs.html"))
 
     @app.exception_handler(InputError)
     async def refused(_: Request, error: InputError) -> Answer:
-        status = (
-            404 if isinstance(error, NotFound) else 503 if isinstance(error, Unavailable) else 400
-        )
+        status = next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 400)
         return Answer({"detail": str(error)}, status)
+
+    @app.exception_handler(ClientDisconnect)
+    async def left(_: Request, error: ClientDisconnect) -> Answer:
+        return Answer({"detail": "The upload was broken off."}, 400)
 
     @app.exception_handler(OSError)
     async def failed(_: Request, error: OSError) -> Answer:
-        return Answer({"detail": f"The service's disk failed: {error.strerror or error}"}, 507)
+        return Answer({"detail": f"The store's disk failed: {error.strerror or error}"}, 507)
 
     @app.exception_handler(RequestValidationError)
     @app.exception_handler(ValidationError)

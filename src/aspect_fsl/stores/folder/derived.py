@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from aspect_fsl.storage import staged
-from aspect_fsl.stores.base import Space
+from aspect_fsl.stores.batch import Space
 from aspect_fsl.stores.folder.embeddings import Mapped, gather
 
 # Fewer rows' vectors are not worth a file, or writing one again.
@@ -65,16 +65,22 @@ class Derived:
                 self._parts = [np.asarray(np.load(file, mmap_mode="r"))]
 
 
+def as_scanned(space: Space, rows: np.ndarray) -> np.ndarray:
+    """The vectors of some embeddings. Euclidean ones end in their squared length."""
+    part = space.work(rows)
+    if space.euclidean:
+        return np.column_stack([part, np.square(part).sum(axis=1)]).astype("f4")
+    return part.astype("f2")
+
+
 def _derive(space: Space, rows: Mapped, first: int) -> np.ndarray:
-    """Euclidean vectors end in their squared length, and lie by columns, which scans twice as fast."""
+    """Euclidean vectors lie by columns, which scans twice as fast."""
     found, count = None, len(rows.hashes) - first
     for start in range(0, count, CHUNK):
-        part = space.work(gather(rows.parts, first + np.arange(start, min(count, start + CHUNK))))
-        if space.euclidean:
-            part = np.column_stack([part, np.square(part).sum(axis=1)])
+        places = first + np.arange(start, min(count, start + CHUNK))
+        part = as_scanned(space, gather(rows.parts, places))
         if found is None:
-            shape = count, part.shape[1]
-            found = np.empty(shape, "f4", "F") if space.euclidean else np.empty(shape, "f2")
+            found = np.empty((count, part.shape[1]), part.dtype, "F" if space.euclidean else "C")
         found[start : start + CHUNK] = part
     assert found is not None
     return found

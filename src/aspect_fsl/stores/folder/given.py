@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aspect_fsl.model.errors import InputError, check_format_version
+from aspect_fsl.model.errors import check_format_version
 from aspect_fsl.stores.base import Unavailable
 from aspect_fsl.stores.batch import ADDED, Batch, Cells
 from aspect_fsl.stores.settings import Settings
@@ -45,7 +45,7 @@ PICTURE = np.dtype(
 REMEMBERED_VERSIONS = 1000
 
 
-class GivenIsLost(InputError):
+class GivenIsLost(Unavailable):
     def __init__(self, file: Path, cause: object) -> None:
         super().__init__(
             f"Cannot read {file} ({cause}), which holds the index's labels, aspects and added pictures; "

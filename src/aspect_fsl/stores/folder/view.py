@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from aspect_fsl.memory import Memory
 from aspect_fsl.ranking import largest
-from aspect_fsl.stores.base import Ids, Space, View, Work
+from aspect_fsl.stores.base import Filter, Ids, View
 from aspect_fsl.stores.batch import (
     NO_CELLS,
     WHOLE,
@@ -19,13 +18,15 @@ from aspect_fsl.stores.batch import (
     Coded,
     Embeddings,
     Picture,
+    Space,
     Table,
+    Work,
+    empty_column,
     row_in,
 )
 from aspect_fsl.stores.folder.derived import Derived, scores
 from aspect_fsl.stores.folder.embeddings import Mapped, gather
 from aspect_fsl.stores.folder.given import Changes
-from aspect_fsl.stores.predicates import Among, Filter
 
 QUICK_ROWS = 10_000
 # On opening, the checksums of so many rows are checked, or of some spread over a larger collection.
@@ -34,7 +35,6 @@ ALL_CHECKED, SOME_CHECKED = 10_000, 256
 MOST_INSERTED = 100
 # For so many new pictures, the arrays need no copying.
 ROOM = 1024
-NO_COLUMN = Coded([""], np.zeros(0, np.int32))
 
 
 class FolderView(View):
@@ -51,7 +51,7 @@ class FolderView(View):
     ) -> None:
         """`before` is the view that the changes came after, or else the table as it was read."""
         self.path, self.title, self.version = path, str(path), changes.version
-        self.settings, self._memory = changes.settings, Memory()
+        self.settings = changes.settings
         self.mapped, self._copies = regions, copies
         self._whole = regions.get(WHOLE) or Mapped([], np.zeros(0, np.int64))
         beside = os.path.normpath(path.resolve() / self.settings.relative)
@@ -96,20 +96,18 @@ class FolderView(View):
         before = {} if old is None else old._given
         ids = [id for id in changes.pictures["id"].tolist() if id in before] if before else []
         self._given: dict[int, Cells] = before | dict.fromkeys(ids, NO_CELLS) | changes.given
-        self._columns: dict[str, Coded] = dict(self._stated if old is None else old._columns)
+        self._columns: dict[str, Coded] = (
+            {key: Coded(list(cells), codes) for key, (cells, codes) in self._stated.items()}
+            if old is None
+            else dict(old._columns)
+        )
         wanted: dict[str, dict[int, str]] = {}
         for id in {*ids, *changes.given}:
             for heading in {*before.get(id, ()), *(given := self._given[id])}:
-                stated = self._stated.get(heading, NO_COLUMN)
+                stated = self._stated.get(heading) or empty_column()
                 wanted.setdefault(heading, {})[id] = given.get(heading, stated.at(id))
         for heading, cells in wanted.items():
-            column = self._columns.get(heading, NO_COLUMN)
-            # A cell may come to be listed twice, which saves looking for it.
-            new = dict.fromkeys(cells.values(), 0)
-            new = {cell: place for place, cell in enumerate(new, len(column.cells))}
-            places = np.array([new[cell] for cell in cells.values()], np.int32)
-            codes = _with(column.codes, self.settings.next_id, np.array(list(cells)), places)
-            self._columns[heading] = Coded([*column.cells, *new], codes)
+            self._columns[heading] = self.column(heading).with_cells(cells)
 
     def _lost_embeddings(self) -> list[str]:
         sample = self._whole.places(np.array(self.settings.sample, np.int64))
@@ -130,34 +128,22 @@ class FolderView(View):
     def __len__(self) -> int:
         return len(self._order)
 
-    def find(self, name: str, present: bool = True) -> int | None:
+    def _find(self, name: bytes, present: bool) -> int | None:
         names = self._fields["name"]
-        with suppress(UnicodeError, IndexError):
-            key = os.fsencode(name)
-            if not present:
-                gone = np.flatnonzero(~self._fields["present"]).tolist()
-                return [id for id in gone if names[id] == key][-1]
-            id = self._order[bisect_left(self._order, key, key=names.__getitem__)]
-            return int(id) if names[id] == key else None
-        return None
+        if not present:
+            gone = np.flatnonzero(~self._fields["present"])
+            return max(gone[names[gone] == np.array(name, object)].tolist(), default=None)
+        ids = self._order[bisect_left(self._order, name, key=names.__getitem__) :]
+        return int(ids[0]) if len(ids) and names[ids[0]] == name else None
 
-    def _passing(self, where: Filter) -> np.ndarray:
-        """A search asks twice."""
-        return self._memory.get("passing", tuple(where), lambda: self._compiled(where))
+    def select(self, where: Filter = None, limit: int | None = None) -> np.ndarray:
+        return (self._order if where is None else self._order[where[self._order]])[:limit]
 
-    def _compiled(self, where: Filter) -> np.ndarray:
-        passes = self._fields["present"].copy()
-        for each in where:
-            if isinstance(each, Among):
-                passes &= np.bincount(each.ids, minlength=len(passes)) > 0
-                continue
-            cells, codes = self._columns.get(each.column, NO_COLUMN)
-            passes[: len(codes)] &= np.array(list(map(each.admits, cells)))[codes]
-            passes[len(codes) :] &= each.admits("")
-        return passes
+    def present(self) -> np.ndarray:
+        return self._fields["present"]
 
-    def select(self, where: Filter = ()) -> np.ndarray:
-        return self._order[self._passing(where)[self._order]] if where else self._order
+    def hashes(self) -> np.ndarray:
+        return self._fields["hash"]
 
     def pictures(self, ids: Ids | None = None) -> list[Picture]:
         ids = np.arange(self.settings.next_id) if ids is None else np.asarray(ids, np.int64)
@@ -172,10 +158,8 @@ class FolderView(View):
     def rows(self, ids: Ids) -> list[dict[str, str]]:
         return [row_in(self._columns, id) for id in ids]
 
-    def cells(self, column: str) -> list[str]:
-        cells, codes = self._columns.get(column, NO_COLUMN)
-        used = np.flatnonzero(np.bincount(codes[self._fields["present"][: len(codes)]]))
-        return list(dict.fromkeys(cells[code] for code in used.tolist() if cells[code]))
+    def column(self, heading: str) -> Coded:
+        return self._columns.get(heading) or empty_column()
 
     def table(self) -> Table:
         return self._stated
@@ -211,10 +195,9 @@ class FolderView(View):
             return (self.path / self.settings.model.name / name).read_bytes()
         return b""
 
-    def is_quick(self, where: Filter = ()) -> bool:
+    def is_quick(self, where: Filter = None) -> bool:
         # Embeddings in full precision are short, or from version 1, whose hits stay as they are.
-        count = int(np.count_nonzero(self._passing(where))) if where else len(self)
-        return not self.settings.half or count <= QUICK_ROWS
+        return not self.settings.half or self.count(where) <= QUICK_ROWS
 
     def _vectors(self, space: Space) -> list[np.ndarray]:
         stem = self.path / f"derived-{self.settings.encoder}-{space.key}"
@@ -222,13 +205,15 @@ class FolderView(View):
 
     def nearest(self, space: Space, target: np.ndarray, where: Filter, count: int) -> np.ndarray:
         found = np.concatenate([scores(space, each, target) for each in self._vectors(space)])
-        ids = np.flatnonzero(self._passing(where)) if where else self._order
-        return ids[largest(found[self._places[ids] if where else self._ordered_places], count)]
+        ids = self._order if where is None else np.flatnonzero(where)
+        return ids[
+            largest(found[self._ordered_places if where is None else self._places[ids]], count)
+        ]
 
     def vectors(self, space: Space, ids: np.ndarray) -> np.ndarray:
         return gather(self._vectors(space), self._places[ids])
 
-    def scan(self, work: Work, where: Filter = ()) -> tuple[np.ndarray, np.ndarray]:
+    def scan(self, work: Work, where: Filter = None) -> tuple[np.ndarray, np.ndarray]:
         ids = self.select(where)
         if 2 * len(ids) < len(self._whole.hashes):
             return ids, self.apply(work, ids)

@@ -1,25 +1,27 @@
 """The connections to PostgreSQL, and transactions on one collection's schema."""
 
+import errno
 import logging
 import re
+import time
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import unquote
 
 import psycopg
-from psycopg import sql
-from psycopg.conninfo import conninfo_to_dict
-from psycopg_pool import ConnectionPool
+from psycopg import errors, sql
+from psycopg_pool import ConnectionPool, PoolTimeout
 
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.stores.base import Unavailable
+from aspect_fsl.stores.base import Forbidden, Unavailable
+from aspect_fsl.stores.postgres.address import Address
 
-DEFAULT_NAME = "aspect_fsl"
 MOST_CONNECTIONS = 16
 # In seconds, for a connection of the pool.
 PATIENCE = 10
+# Behind PgBouncer, each transaction may get another server process, which lacks what was prepared.
+OWN_OPTIONS: dict[str, Any] = {"client_encoding": "utf8", "prepare_threshold": None}
 
 # Whatever fails is raised too.
 logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
@@ -36,10 +38,8 @@ class Session:
         return sql.SQL(text).format(**tables | parts)
 
     def __call__(self, text: str, *values: Any, **parts: sql.Composable) -> list[Any]:
-        # Never prepared: the best plan for a filter depends on its values.
-        cursor = self.connection.execute(
-            self.statement(text, **parts), values or None, binary=bool(values), prepare=False
-        )
+        statement = self.statement(text, **parts)
+        cursor = self.connection.execute(statement, values or None, binary=bool(values))
         return cursor.fetchall() if cursor.description else []
 
     def copy(
@@ -56,24 +56,11 @@ class Session:
 
 
 class Database:
-    """
-    Args:
-        url: As libpq takes it, and after `#` the collection's name, which is its schema's.
-    """
-
     def __init__(self, url: str) -> None:
-        address, _, name = url.partition("#")
-        self.name = unquote(name) or DEFAULT_NAME
-        if len(self.name.encode()) > 63 or re.search("[%\0]", self.name):
-            raise InputError("A collection's name has at most 63 bytes, and no % sign.")
-        try:
-            self._options: dict[str, Any] = {"connect_timeout": 10} | conninfo_to_dict(address)
-        except psycopg.Error:
-            raise InputError(
-                "Cannot read the URL; write it as postgresql://user@host:5432/database."
-            ) from None
-        # Never the password.
-        self.title = f"{self._options.get('host', 'localhost')}/{self._options.get('dbname', '')}#{self.name}"
+        address = Address.of(url)
+        self.name, self._server = address.name, address.server
+        self.title = f"{self._server}#{self.name}"
+        self._options: dict[str, Any] = {"connect_timeout": 10} | address.options | OWN_OPTIONS
         with self._naming_faults():
             # The pool would go on trying, and would not say why it fails.
             psycopg.connect(**self._options).close()
@@ -89,13 +76,18 @@ class Database:
 
     @contextmanager
     def session(self, writing: bool) -> Iterator[Session]:
-        begin = "BEGIN" if writing else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        level = "READ COMMITTED" if writing else "REPEATABLE READ READ ONLY"
+        # Pictures are encoded while a transaction waits, which a managed server would soon end.
+        begin = f"BEGIN ISOLATION LEVEL {level}; SET LOCAL idle_in_transaction_session_timeout = 0"
+        last_try = time.monotonic() + PATIENCE
         with self._naming_faults():
             for _ in range(MOST_CONNECTIONS + 1):
                 with self._pool.connection() as connection:
                     try:
                         connection.execute(begin)
                     except psycopg.OperationalError:
+                        if time.monotonic() > last_try:
+                            raise
                         # It was lost while it lay idle. The pool's own check would pause after each.
                         psycopg.connect(**self._options).close()
                         continue
@@ -106,18 +98,38 @@ class Database:
     @contextmanager
     def _naming_faults(self) -> Iterator[None]:
         try:
-            yield
-        except psycopg.OperationalError as error:
-            raise Unavailable(
-                f"No connection to PostgreSQL at {self.title} ({_cause(error)}); try again."
-            ) from None
-        except psycopg.errors.UndefinedTable as error:
-            raise Unavailable(
-                f"{self.title} is being replaced, or has lost a table ({_cause(error)}); try again."
-            ) from None
+            try:
+                yield
+            except PoolTimeout:
+                psycopg.connect(**self._options).close()
+                raise Unavailable(
+                    f"All connections to PostgreSQL at {self._server} are busy; try again."
+                ) from None
         except psycopg.Error as error:
-            raise InputError(f"PostgreSQL at {self.title} refused: {_cause(error)}.") from None
+            raise self._named(error) from None
 
-
-def _cause(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".")
+    def _named(self, error: psycopg.Error) -> Exception:
+        cause, state = str(error).strip().partition("\n")[0].rstrip("."), error.sqlstate or "08"
+        server = f"PostgreSQL at {self.title}"
+        if isinstance(error, psycopg.OperationalError) and state.startswith(("08", "57P")):
+            # Not the name, which after `?password=` may be the rest of that.
+            return Unavailable(
+                f"No connection to PostgreSQL at {self._server} ({cause}); try again."
+            )
+        if isinstance(error, errors.DiskFull):
+            return OSError(errno.ENOSPC, f"{server} has no room left ({cause})")
+        if isinstance(error, errors.QueryCanceled | errors.LockNotAvailable):
+            return Unavailable(
+                f"{server} stopped a statement ({cause}); try again, or raise the role's timeout."
+            )
+        if isinstance(error, errors.InsufficientPrivilege | errors.ReadOnlySqlTransaction):
+            return Forbidden(
+                f"{server} does not allow that ({cause}); use a role with more rights."
+            )
+        if isinstance(error, errors.UndefinedTable):
+            return Unavailable(
+                f"{self.title} has lost a table ({cause}); restore it, or copy it again."
+            )
+        if state.startswith(("40", "53", "58")):
+            return Unavailable(f"{server} failed ({cause}); try again.")
+        return InputError(f"{server} refused: {cause}.")

@@ -1,18 +1,20 @@
-"""A collection's tables: making them, dropping them, and upgrading those of version 1."""
+"""A collection's tables: making them, emptying them, and upgrading older ones."""
 
 import zlib
 from typing import Any
 
 import numpy as np
-from psycopg import sql
+from psycopg import errors, sql
 from psycopg.types.json import Json
 
 from aspect_fsl.model.errors import InputError, check_format_version
+from aspect_fsl.stores.base import Forbidden
 from aspect_fsl.stores.batch import ADDED, WHOLE
 from aspect_fsl.stores.postgres.database import Session
 from aspect_fsl.stores.settings import Settings, StoredModel, TableSettings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+START = 2000
 MARK = "an aspect-fsl collection"
 # `state.aspects` counts their changes. `changed` is the version at which a picture got its content.
 TABLES = """
@@ -30,7 +32,6 @@ ALTER TABLE {{pictures}} ADD stamp text DEFAULT '{ADDED}', ADD present boolean D
     ADD changed bigint DEFAULT 0, ADD stated jsonb DEFAULT jsonb_build_object(),
     ADD IF NOT EXISTS given jsonb;
 ALTER TABLE {{pictures}} ADD cells jsonb GENERATED ALWAYS AS (stated || given) STORED;
-CREATE INDEX ON {{pictures}} (name);
 CREATE INDEX ON {{pictures}} (hash);
 CREATE INDEX ON {{pictures}} (changed);
 CREATE TABLE {{regions}} (
@@ -40,6 +41,17 @@ CREATE TABLE {{embeddings}} (
     encoder text, region int, hash bigint, embedding bytea, PRIMARY KEY (hash, region, encoder)
 );
 ALTER TABLE {{embeddings}} ALTER embedding SET STORAGE EXTERNAL;
+"""
+# `touched` is the version of a picture's last change of any kind. An index takes no long name whole, so
+# names are found and sorted by their `start`.
+SINCE_VERSION_3 = f"""
+ALTER TABLE {{pictures}} ADD touched bigint DEFAULT 0,
+    ADD start bytea GENERATED ALWAYS AS (substring(name FOR {START})) STORED;
+DROP INDEX IF EXISTS {{pictures_name_idx}};
+CREATE INDEX ON {{pictures}} (start, id);
+CREATE INDEX ON {{pictures}} (touched);
+DELETE FROM {{spaces}};
+ALTER TABLE {{spaces}} ADD space text, ADD aspect text;
 """
 OWN_TABLES = ("state", "model", "aspects", "pictures", "copies", "spaces", "regions", "embeddings")
 
@@ -54,32 +66,58 @@ def prepare(ask: Session, title: str, replacing: bool = False) -> None:
     """For writing: make the tables, or upgrade them. Writers take turns from here on."""
     ask("SELECT pg_advisory_xact_lock(hashtext('aspect-fsl'), hashtext(%s))", ask.name)
     if (mark := mark_of(ask)) is None:
-        ask("CREATE EXTENSION IF NOT EXISTS vector")
+        _install_pgvector(ask, title)
         names = {"schema": sql.Identifier(ask.name), "mark": sql.Literal(MARK)}
         ask("CREATE SCHEMA {schema}; COMMENT ON SCHEMA {schema} IS {mark}", **names)
-    elif mark != MARK:
+        return _create(ask)
+    if mark != MARK:
         raise InputError(f"{title} is a schema that aspect-fsl did not make; name another after #.")
-    else:
-        ((written,),) = ask("SELECT format_version FROM {state} FOR UPDATE")
-        check_format_version(written, FORMAT_VERSION, f"The collection {title}")
-        if not replacing:
-            return _upgrade(ask) if written == 1 else None
-        drop_spaces(ask)
-        # Without CASCADE, so that nothing of the user's goes with them.
-        ask("DROP TABLE IF EXISTS {ours}", ours=sql.SQL(", ").join(map(ask.table, OWN_TABLES)))
-    ask(TABLES + SINCE_VERSION_2)
+    ((written,),) = ask("SELECT format_version FROM {state} FOR UPDATE")
+    check_format_version(written, FORMAT_VERSION, f"The collection {title}")
+    if replacing:
+        return _empty(ask, written)
+    if written == 1:
+        _upgrade(ask)
+    if written < FORMAT_VERSION:
+        ask(SINCE_VERSION_3)
+        ask("UPDATE {state} SET format_version = %s, version = version + 1", FORMAT_VERSION)
+        ask("ANALYZE {pictures}")
+    return None
+
+
+def _install_pgvector(ask: Session, title: str) -> None:
+    try:
+        if not ask("SELECT 1 FROM pg_extension WHERE extname = 'vector'"):
+            ask("CREATE EXTENSION IF NOT EXISTS vector")
+    except errors.InsufficientPrivilege:
+        raise Forbidden(
+            f"The database of {title} lacks pgvector, and only a superuser may add it; have one run "
+            "CREATE EXTENSION vector there."
+        ) from None
+
+
+def _create(ask: Session) -> None:
+    ask(TABLES + SINCE_VERSION_2 + SINCE_VERSION_3)
     ask("INSERT INTO {state} VALUES (%s, 0, 0, 0, NULL)", FORMAT_VERSION)
 
 
-def drop_spaces(ask: Session) -> None:
-    for (key,) in ask("DELETE FROM {spaces} RETURNING key"):
-        ask("DROP TABLE IF EXISTS {vectors}", vectors=ask.table(f"vectors_{key}"))
+def _empty(ask: Session, written: int) -> None:
+    """Deleted rows stay as they were for readers until this commits, and the tables keep their grants."""
+    tables = list(map(ask.table, OWN_TABLES))
+    text = "SELECT bool_and(to_regclass(name) IS NOT NULL) FROM unnest(%s::text[]) AS name"
+    if written < FORMAT_VERSION or not ask(text, [each.as_string() for each in tables])[0][0]:
+        # Without CASCADE, so that nothing of the user's goes with them.
+        ask("DROP TABLE IF EXISTS {ours}", ours=sql.SQL(", ").join(tables))
+        return _create(ask)
+    for each in tables[1:]:
+        ask("DELETE FROM {own}", own=each)
+    ask("UPDATE {state} SET pictures = 0, settings = NULL")
+    return None
 
 
 def _upgrade(ask: Session) -> None:
     """Version 1 did not say what came from the folder or the table, so all of it counts as given."""
     ((old, sample),) = ask("SELECT settings, sample FROM {state}")
-    drop_spaces(ask)
     ask("ALTER TABLE {pictures} RENAME cells TO given")
     ask("ALTER TABLE {pictures} ALTER id DROP IDENTITY, DROP CONSTRAINT pictures_name_key")
     ask(SINCE_VERSION_2)
@@ -98,8 +136,7 @@ def _upgrade(ask: Session) -> None:
     ask("ALTER TABLE {pictures} DROP embedding; ALTER TABLE {state} DROP sample")
     ask("ANALYZE {pictures}, {embeddings}")
     ask(
-        "UPDATE {state} SET format_version = %s, version = version + 1, settings = %s",
-        FORMAT_VERSION,
+        "UPDATE {state} SET settings = %s",
         Json(_settings(ask, old, len(rows)).to_json()),
     )
 

@@ -1,30 +1,36 @@
 """Writing a collection in PostgreSQL. A batch is one transaction."""
 
+import json
 import os
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from itertools import islice
 
 import numpy as np
-from psycopg import sql
 from psycopg.types.json import Json, Jsonb
 
 from aspect_fsl.memory import Memory
 from aspect_fsl.model.errors import InputError, check_format_version
-from aspect_fsl.stores.base import Space, Store, Unavailable, View
-from aspect_fsl.stores.batch import ADDED, WHOLE, Batch, Embeddings, Table, row_in
-from aspect_fsl.stores.postgres import schema
+from aspect_fsl.stores.base import Forbidden, Store, Unavailable, View
+from aspect_fsl.stores.batch import ADDED, WHOLE, Batch, Embeddings, Space, Table, row_in
+from aspect_fsl.stores.postgres import schema, spaces
 from aspect_fsl.stores.postgres.database import Database, Session
-from aspect_fsl.stores.postgres.view import PostgresView, Unfilled, as_ids, filled_to
+from aspect_fsl.stores.postgres.view import PostgresView, Unfilled, as_ids
 
 CHUNK = 2048
+# In seconds, after a table of vectors could not be filled.
+UNTIL_NEXT_TRY = 60
+# A database in SQL_ASCII cannot read escapes such as \u00e9.
+as_json = partial(Jsonb, dumps=partial(json.dumps, ensure_ascii=False))
 UPSERT = """
-INSERT INTO {pictures} AS old (id, name, hash, stamp, present, given, stated, changed)
-SELECT *, %s FROM unnest(
+INSERT INTO {pictures} AS old (id, name, hash, stamp, present, given, stated, changed, touched)
+SELECT *, %s, %s FROM unnest(
     %b::bigint[], %b::bytea[], %b::bigint[], %s::text[], %b::bool[], %b::jsonb[], %b::jsonb[]
 ) ON CONFLICT (id) DO UPDATE SET
     name = excluded.name, hash = excluded.hash, stamp = excluded.stamp, present = excluded.present,
-    given = excluded.given,
+    given = excluded.given, touched = excluded.touched,
     changed = CASE WHEN old.present AND old.hash = excluded.hash THEN old.changed ELSE excluded.changed END
 """
 DELETE_UNUSED = """
@@ -37,6 +43,7 @@ class Postgres(Store):
     def __init__(self, url: str, replacing: bool = False) -> None:
         self._database, self._memory, self._replacing = Database(url), Memory(), replacing
         self._title, self._found = self._database.title, False
+        self._unfillable: dict[str, float] = {}
 
     def _view(self, ask: Session) -> View | None:
         ((written, *state),) = ask(
@@ -45,15 +52,25 @@ class Postgres(Store):
         check_format_version(written, schema.FORMAT_VERSION, f"The collection {self._title}")
         if state[-1] is None:
             return None
-        return PostgresView(ask, self._title, tuple(state), self._memory)
+        return PostgresView(ask, self._title, tuple(state), self._memory, self._unfillable)
 
     def _is_there(self) -> bool:
-        """One of version 1 is upgraded."""
+        """An older one is upgraded."""
         if not self._found:
-            with self._database.session(writing=True) as ask:
+            with self._database.session(writing=False) as ask:
                 found = schema.mark_of(ask) == schema.MARK
-                if found and ask("SELECT format_version FROM {state}") == [(1,)]:
-                    schema.prepare(ask, self._title)
+                is_older = (
+                    found
+                    and ask("SELECT format_version FROM {state}")[0][0] < schema.FORMAT_VERSION
+                )
+            try:
+                with self._writing() if is_older else nullcontext():
+                    pass
+            except Forbidden:
+                raise Forbidden(
+                    f"The collection {self._title} is from an older release; open it once as its owner, "
+                    "which upgrades it."
+                ) from None
             self._found = found
         return self._found
 
@@ -110,7 +127,9 @@ class Postgres(Store):
                 Json(settings.to_json()),
             )
             if view is not None and view.settings.epoch != settings.epoch:
-                schema.drop_spaces(ask)
+                spaces.retire(ask)
+            elif batch.aspects:
+                spaces.retire(ask, batch.aspects)
             if batch.whole:
                 stale = "WHERE encoder <> %s OR (region <> %s AND NOT %s)"
                 for held in ("{embeddings}", "{regions}"):
@@ -119,44 +138,32 @@ class Postgres(Store):
                 _write_embeddings(ask, each, "NOTHING")
             _write_pictures(ask, batch, version)
             if batch.table is not None:
-                _write_table(ask, batch.table, settings.next_id)
+                _write_table(ask, batch.table, settings.next_id, version)
             _write_files(ask, batch)
             if batch.whole:
                 ask("ANALYZE {pictures}, {embeddings}")
+            if batch.spaces and (new := self._view(ask)) is not None and not new.is_quick():
+                for space in batch.spaces:
+                    spaces.fill(ask, new, space)
+        self._tidy()
 
     def _fill(self, space: Space, epoch: str) -> None:
-        """Make a space's table, or add the pictures that it lacks. Writers wait meanwhile."""
-        with self._writing() as ask:
-            view, table = self._view(ask), ask.table(f"vectors_{space.key}")
-            filled = filled_to(ask, space)
-            newer = "SELECT id FROM {pictures} WHERE present AND changed > %s ORDER BY id"
-            ids = as_ids(ask(newer, filled[0][0] if filled else -1))
-            if view is None or view.settings.epoch != epoch or not len(ids):
-                return
-            if not filled:
-                ask(
-                    "CREATE TABLE {vectors} (id bigint PRIMARY KEY, v {kind}({length}))",
-                    vectors=table,
-                    kind=sql.SQL("vector" if space.euclidean else "halfvec"),
-                    length=sql.Literal(view.apply(space.work, ids[:1]).shape[1]),
-                )
-            for part in np.array_split(ids, len(ids) // CHUNK + 1):
-                vectors = view.apply(space.work, part).astype(">f4" if space.euclidean else ">f2")
-                header = np.array([vectors.shape[1], 0], ">i2").tobytes()
-                rows = zip(
-                    part.tolist(), (header + each.tobytes() for each in vectors), strict=True
-                )
-                ask.copy("{vectors}", "int8 bytea", rows, vectors=table)
-            if not filled:
-                if space.euclidean:
-                    ask("SET LOCAL maintenance_work_mem = '512MB'")
-                    ask("CREATE INDEX ON {vectors} USING hnsw (v vector_l2_ops)", vectors=table)
-                ask("ANALYZE {vectors}", vectors=table)
-            ask(
-                "INSERT INTO {spaces} SELECT %s, version FROM {state} "
-                "ON CONFLICT (key) DO UPDATE SET filled_to = excluded.filled_to",
-                space.key,
-            )
+        """Writers wait meanwhile. If this role may not, or one is long at work, searches do without."""
+        try:
+            with self._database.session(writing=True) as ask:
+                ask("SET LOCAL lock_timeout = '2s'")
+                schema.prepare(ask, self._title)
+                if (view := self._view(ask)) is not None and view.settings.epoch == epoch:
+                    spaces.fill(ask, view, space)
+        except (Forbidden, Unavailable, OSError):
+            self._unfillable[space.key] = time.monotonic() + UNTIL_NEXT_TRY
+        else:
+            self._tidy()
+
+    def _tidy(self) -> None:
+        """What fails here, the next write tries again."""
+        with suppress(InputError, OSError), self._database.session(writing=True) as ask:
+            spaces.drop_retired(ask)
 
 
 def _write_embeddings(ask: Session, new: Embeddings, if_known: str) -> None:
@@ -184,14 +191,19 @@ def _write_pictures(ask: Session, batch: Batch, version: int) -> None:
         outdated = [id for id, (hash, _) in old.items() if new.get(id) != hash]
         gone |= {old[id][0]: old[id][1] == ADDED for id in outdated}
         rows = [
-            (id, os.fsencode(name), *rest, Jsonb(dict(given)), Jsonb(row_in(batch.table or {}, id)))
+            (
+                id,
+                os.fsencode(name),
+                *rest,
+                as_json(dict(given)),
+                as_json(row_in(batch.table or {}, id)),
+            )
             for id, name, *rest, given in part
         ]
-        ask(UPSERT, version, *map(list, zip(*rows, strict=True)))
+        ask(UPSERT, version, version, *map(list, zip(*rows, strict=True)))
         ask("UPDATE {state} SET pictures = pictures + %s", len(new) - len(old))
-        for (key,) in ask("SELECT key FROM {spaces}") if outdated else ():
-            text = "DELETE FROM {vectors} WHERE id = ANY(%s::bigint[])"
-            ask(text, outdated, vectors=ask.table(f"vectors_{key}"))
+        if outdated:
+            spaces.forget(ask, outdated)
     if gone:
         ask(DELETE_UNUSED, list(gone), held=ask.table("copies"))
         # A file of the folder may return, and then needs no encoding.
@@ -199,13 +211,14 @@ def _write_pictures(ask: Session, batch: Batch, version: int) -> None:
         ask(DELETE_UNUSED, list(added), held=ask.table("embeddings"))
 
 
-def _write_table(ask: Session, table: Table, count: int) -> None:
+def _write_table(ask: Session, table: Table, count: int, version: int) -> None:
     for start in range(0, count, CHUNK):
         ids = list(range(start, min(start + CHUNK, count)))
         ask(
-            "UPDATE {pictures} p SET stated = new.cells FROM unnest(%b::bigint[], %b::jsonb[]) "
-            "AS new (id, cells) WHERE p.id = new.id AND p.id BETWEEN %s AND %s AND stated <> new.cells",
-            *(ids, [Jsonb(row_in(table, id)) for id in ids], ids[0], ids[-1]),
+            "UPDATE {pictures} p SET stated = new.cells, touched = %s "
+            "FROM unnest(%b::bigint[], %b::jsonb[]) AS new (id, cells) "
+            "WHERE p.id = new.id AND p.id BETWEEN %s AND %s AND stated <> new.cells",
+            *(version, ids, [as_json(row_in(table, id)) for id in ids], ids[0], ids[-1]),
         )
 
 

@@ -2,20 +2,27 @@
 
 import json
 import os
+import time
+from collections.abc import Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from psycopg import sql
+from psycopg import errors, sql
 
 from aspect_fsl.memory import Memory
-from aspect_fsl.stores.base import Ids, Space, Stale, View
-from aspect_fsl.stores.batch import WHOLE, Embeddings, Picture, Table, coded
+from aspect_fsl.stores.base import Filter, Ids, Stale, View
+from aspect_fsl.stores.batch import WHOLE, Coded, Embeddings, Picture, Space, Table, coded
+from aspect_fsl.stores.postgres import spaces
 from aspect_fsl.stores.postgres.database import Session
-from aspect_fsl.stores.predicates import Among, Between, Filter, NoneOf, Predicate
+from aspect_fsl.stores.postgres.mirrors import Mirror, OwnVectors
+from aspect_fsl.stores.postgres.schema import START
 from aspect_fsl.stores.settings import Settings
 
 QUICK_ROWS = 1000
+# A filter that more pass goes to the server as bits, and not as ids.
+MOST_LISTED = 5000
 # With more pictures that a space lacks, it is brought up to date.
 MOST_UNFILLED = 128
 # How many rows HNSW finds before a filter applies, and the most that pgvector allows.
@@ -26,31 +33,14 @@ class Unfilled(Stale):
     """Of a space, and the epoch that it is of. It is filled once the view's transaction has ended."""
 
 
-def filled_to(ask: Session, space: Space) -> list[tuple[int]]:
-    """The version up to which its table has every picture, if there is such a table."""
-    table = ask.table(f"vectors_{space.key}").as_string()
-    text = "SELECT filled_to FROM {spaces} WHERE key = %s AND to_regclass(%s) IS NOT NULL"
-    return ask(text, space.key, table)
-
-
-def _compiled(predicate: Predicate) -> tuple[str, list[Any]]:
-    if isinstance(predicate, Among):
-        return "id = ANY(%s::bigint[])", [predicate.ids.tolist()]
-    if isinstance(predicate, Between):
-        # A picture that is gone may have a cell that is no number.
-        number = "CASE WHEN present THEN nullif(cells ->> %s, '')::float8 END"
-        return f"{number} BETWEEN %s AND %s", [predicate.column, predicate.low, predicate.high]
-    if isinstance(predicate, NoneOf):
-        text = "coalesce(nullif(cells ->> %s, '') <> ALL(%s::text[]), true)"
-        return text, [predicate.column, list(predicate.cells)]
-    return "cells ->> %s = ANY(%s::text[])", [predicate.column, list(predicate.cells)]
-
-
 class PostgresView(View):
     """
     Args:
         state: The version, the number of pictures, the aspects' version, and the settings as JSON.
+        unfillable: For some spaces, until when their tables are not to be filled.
     """
+
+    version: tuple[str, int]
 
     def __init__(
         self,
@@ -58,11 +48,12 @@ class PostgresView(View):
         title: str,
         state: tuple[int, int, int, str],
         memory: Memory,
+        unfillable: Mapping[str, float],
     ) -> None:
         self._ask, self.title, self._memory = ask, title, memory
         version, self._count, aspects, settings = state
-        # The ids of filters that few pass. Finding them again would read the whole table again.
-        self._few: dict[tuple[Predicate, ...], np.ndarray] = {}
+        self._unfillable = unfillable
+        self._sources: dict[str, tuple[spaces.Held | None, OwnVectors | None]] = {}
         self.settings = memory.get(
             "settings", settings, lambda: Settings.from_json(json.loads(settings))
         )
@@ -76,31 +67,63 @@ class PostgresView(View):
     def __len__(self) -> int:
         return self._count
 
-    def find(self, name: str, present: bool = True) -> int | None:
-        text = "SELECT id FROM {pictures} WHERE name = %s AND present = %s"
-        found = self._ask(text, name.encode(errors="surrogateescape"), present)
-        return max((id for (id,) in found), default=None)
+    def _find(self, name: bytes, present: bool) -> int | None:
+        text = "SELECT max(id) FROM {pictures} WHERE start = %s AND name = %s AND present = %s"
+        return self._ask(text, name[:START], name, present)[0][0]
 
     def _where(self, text: str, where: Filter, *values: Any, **parts: sql.Composable) -> list[Any]:
         """A statement in which `{passes}` is the filter, and comes before every other parameter."""
-        compiled = list(map(_compiled, where))
-        passes = sql.SQL(" AND ".join(["true", *(condition for condition, _ in compiled)]))
-        bound = [value for _, own in compiled for value in own]
-        return self._ask(text, *bound, *values, passes=passes, **parts)
+        if where is None:
+            return self._ask(text, *values, passes=sql.SQL("true"), **parts)
+        own: list[int] | bytes
+        if self.count(where) <= MOST_LISTED:
+            passes, own = "id = ANY(%b::bigint[])", np.flatnonzero(where).tolist()
+        else:
+            passes, own = "get_bit(%b, id) = 1", np.packbits(where, bitorder="little").tobytes()
+        return self._ask(text, own, *values, passes=sql.SQL(passes), **parts)
 
-    def select(self, where: Filter = ()) -> np.ndarray:
-        if tuple(where) in self._few:
-            return self._few[tuple(where)]
-        text = "SELECT id FROM {pictures} WHERE present AND {passes} ORDER BY name"
-        return as_ids(self._where(text, where))
+    def select(self, where: Filter = None, limit: int | None = None) -> np.ndarray:
+        # The index alone answers a filter, which knows what is present.
+        text = f"SELECT id FROM {{pictures}} WHERE {'present AND ' * (where is None)}{{passes}} "
+        return as_ids(self._where(f"{text}ORDER BY start, id LIMIT %s::bigint", where, limit))
 
-    def is_quick(self, where: Filter = ()) -> bool:
-        if not where or len(self) <= QUICK_ROWS:
-            return len(self) <= QUICK_ROWS
-        text = "SELECT name, id FROM {pictures} WHERE present AND {passes} LIMIT %s"
-        if len(found := self._where(text, where, QUICK_ROWS + 1)) <= QUICK_ROWS:
-            self._few[tuple(where)] = np.array([id for _, id in sorted(found)], np.int64)
-        return len(found) <= QUICK_ROWS
+    def is_quick(self, where: Filter = None) -> bool:
+        return self.count(where) <= QUICK_ROWS
+
+    def _mirrored(self, name: object, caught_up: Any) -> Any:
+        built, version = self.version
+        return self._memory.get(("mirror", name), built, Mirror).at(version, caught_up)
+
+    @cached_property
+    def _states(self) -> tuple[np.ndarray, np.ndarray]:
+        def caught_up(
+            old: tuple[np.ndarray, np.ndarray] | None, since: int
+        ) -> tuple[np.ndarray, ...]:
+            found = self._ask("SELECT id, present, hash FROM {pictures} WHERE touched > %s", since)
+            ids, *changed = np.array(found, np.int64).reshape(-1, 3).T
+            new = tuple(np.zeros(self.settings.next_id, kind) for kind in (bool, np.int64))
+            for own, before, values in zip(new, old or (ids[:0], ids[:0]), changed, strict=True):
+                own[: len(before)] = before
+                own[ids] = values
+            return new
+
+        return self._mirrored(None, caught_up)
+
+    def present(self) -> np.ndarray:
+        return self._states[0]
+
+    def hashes(self) -> np.ndarray:
+        return self._states[1]
+
+    def column(self, heading: str) -> Coded:
+        def caught_up(old: Coded | None, since: int) -> Coded:
+            text = "SELECT id, coalesce(cells ->> %s, '') FROM {pictures} WHERE touched > %s"
+            cells = dict(self._ask(text, heading, since))
+            if old is None:
+                return coded(list(cells), cells.values(), self.settings.next_id)
+            return old.with_cells(cells)
+
+        return self._mirrored(heading, caught_up)
 
     def _by_id(self, text: str, ids: Ids, **parts: sql.Composable) -> dict[int, Any]:
         found = self._ask(f"{text} WHERE id = ANY(%s::bigint[])", list(map(int, ids)), **parts)
@@ -114,10 +137,6 @@ class PostgresView(View):
     def rows(self, ids: Ids) -> list[dict[str, str]]:
         found = self._by_id("SELECT id, cells FROM {pictures}", ids)
         return [{heading: cell for heading, cell in found[id][0].items() if cell} for id in ids]
-
-    def cells(self, column: str) -> list[str]:
-        text = "SELECT DISTINCT cells ->> %s FROM {pictures} WHERE present ORDER BY 1"
-        return [cell for (cell,) in self._ask(text, column) if cell]
 
     def table(self) -> Table:
         found = self._ask(
@@ -170,40 +189,58 @@ class PostgresView(View):
         return found[0][0] if found else b""
 
     def nearest(self, space: Space, target: np.ndarray, where: Filter, count: int) -> np.ndarray:
-        filled = filled_to(self._ask, space)
-        newer = "SELECT id FROM {pictures} WHERE present AND {passes} AND changed > %s LIMIT %s"
-        new = self._where(newer, (), filled[0][0], MOST_UNFILLED + 1) if filled else []
-        if not filled or len(new) > MOST_UNFILLED:
-            raise Unfilled(space, self.settings.epoch)
-        new = self._where(newer, where, filled[0][0], MOST_UNFILLED) if where and new else new
-        table = self._ask.table(f"vectors_{space.key}")
+        held, own = spaces.held(self._ask, space), None
+        since = held.filled_to if held else -1
+        new = spaces.newer_than(self._ask, since, MOST_UNFILLED + 1)
+        if not held or len(new) > MOST_UNFILLED:
+            if time.monotonic() > self._unfillable.get(space.key, -1):
+                raise Unfilled(space, self.settings.epoch)
+            made_from = self.settings.built, space.key, held
+            own = self._memory.get(
+                ("own", space.aspect), made_from, lambda: OwnVectors(space, since)
+            )
+            own.catch_up(self, self.version[1], partial(spaces.newer_than, self._ask))
+            new = own.nearest(target, self.present() if where is None else where, count)
+        self._sources[space.key] = held, own
+        new = new if where is None else new[where[new]]
+        try:
+            return (
+                np.union1d(new, self._nearest_in(held, space, target, where, count))
+                if held
+                else new
+            )
+        except errors.UndefinedTable:
+            # A later write has retired it.
+            raise Stale from None
+
+    def _nearest_in(
+        self, held: spaces.Held, space: Space, target: np.ndarray, where: Filter, count: int
+    ) -> np.ndarray:
         target = target if space.euclidean else target / (np.linalg.norm(target) + 1e-12)
         measure = "v <-> %s::vector" if space.euclidean else "v <#> %s::halfvec"
-        joined = "JOIN {pictures} USING (id)" * bool(where)
-        text = f"SELECT id FROM {{vectors}} {joined} WHERE {{passes}} ORDER BY "
-        values = json.dumps(target.tolist()), count
-        found: list[Any] = []
-        if space.euclidean and count <= MOST_FOUND:
-            breadth = MOST_FOUND if where else max(FOUND, count)
+        text, table = "SELECT id FROM {vectors} WHERE {passes} ORDER BY ", held.table(self._ask)
+        values, found = (json.dumps(target.tolist()), count), []
+        if space.euclidean and count <= MOST_FOUND * self.count(where) / len(self):
+            breadth = max(FOUND, count) if where is None else MOST_FOUND
             self._ask("SELECT set_config('hnsw.ef_search', %s, true)", str(breadth))
             found = self._where(f"{text}{measure} LIMIT %s", where, *values, vectors=table)
         if len(found) < count:
             # Adding zero keeps the planner from HNSW, which filters after it searches.
             found = self._where(f"{text}({measure}) + 0 LIMIT %s", where, *values, vectors=table)
-        return as_ids(found + new)
+        return as_ids(found)
 
     def vectors(self, space: Space, ids: np.ndarray) -> np.ndarray:
-        table = self._ask.table(f"vectors_{space.key}")
-        found = self._by_id(
-            "SELECT id, halfvec_send(v::halfvec) FROM {vectors}", ids, vectors=table
-        )
-        known = np.array([id in found for id in ids])
-        # Four bytes of header come first.
-        stored = np.frombuffer(b"".join(found[id][0] for id in ids[known]), ">f2")
-        parts = [stored.reshape(known.sum(), -1)[:, 2:]] if found else []
-        parts += [] if known.all() else [self.apply(space.work, ids[~known])]
-        order = np.argsort(np.argsort(~known, kind="stable"))
-        return np.concatenate(parts).astype(np.float16)[order]
+        (held, own), found = self._sources.get(space.key, (None, None)), {}
+        if held:
+            text = "SELECT id, halfvec_send(v::halfvec) FROM {vectors}"
+            stored = self._by_id(text, ids, vectors=held.table(self._ask))
+            # Four bytes of header come first.
+            found = {id: np.frombuffer(each, ">f2", offset=4) for id, (each,) in stored.items()}
+        if own and len(some := ids[own.has(ids)]):
+            found = dict(zip(some.tolist(), own.of(some), strict=True)) | found
+        rest = np.setdiff1d(ids, list(found))
+        found |= zip(rest.tolist(), self.apply(space.work, rest), strict=True)
+        return np.array([found[id] for id in ids.tolist()], np.float16)
 
 
 def as_ids(rows: list[Any]) -> np.ndarray:

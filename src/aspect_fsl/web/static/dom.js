@@ -22,7 +22,9 @@ export const counted = (count, thing) => `${count.toLocaleString("en")} ${thing}
 // The answer of one of the server's routes. A refusal throws, with the server's words and its `status`.
 export async function ask(path, { body, method = body ? "POST" : "GET", signal, key } = {}) {
   const raw = body instanceof Blob;
-  const headers = body && !raw ? { "Content-Type": "application/json" } : {};
+  // Behind a proxy that changes the Host, this tells the server that the request is from its own page.
+  const headers = { "X-Requested-With": "aspect-fsl" };
+  if (body && !raw) headers["Content-Type"] = "application/json";
   if (key) headers["X-Study-Key"] = key;
   let answer;
   try {

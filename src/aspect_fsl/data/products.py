@@ -1,0 +1,62 @@
+"""A product with several pictures: each gets its row."""
+
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from aspect_fsl.data.listing import some
+
+THING = "(product|item|item group|article|parent|model|style|listing)"
+NAME = "(handle|slug|id|sku|code|number|no|nr|ref|name|title)"
+# The heading of a column that says which product a row is of.
+PRODUCT = re.compile(rf"(({THING}|url) ?)?{NAME}|product|item|article|parent|ean|gtin|upc|asin")
+
+
+def with_products_rows(path: Path, cells: pd.DataFrame, file_column: str) -> pd.DataFrame:
+    """Shops list a product's further pictures in rows that hold little else. They get its other cells.
+
+    Such a table has a column that every product fills in its first row, and in no other.
+    """
+    for key in (each for each in cells if PRODUCT.fullmatch(re.sub(r"[_.-]", " ", each).strip())):
+        keys = cells[key]
+        several = cells[(keys != "") & keys.duplicated(keep=False)].drop(columns=file_column)
+        if key == file_column or several.empty:
+            continue
+        is_later = several[key].duplicated()
+        firsts, later = several[~is_later], several[is_later]
+        if ((firsts != "").all() & (later == "").all()).any():
+            own = firsts.set_index(key, drop=False).loc[later[key]].set_axis(later.index)
+            cells = cells.copy()
+            cells.loc[later.index, later.columns] = later.where(later != "", own)
+            warnings.warn(
+                f"In {path}, {len(later):,} rows go on with the {cells.attrs['headings'][key]} of an "
+                "earlier one, and get its values in their empty cells.",
+                stacklevel=2,
+            )
+            break
+    return cells
+
+
+def one_for_each_picture(
+    cells: pd.DataFrame, written: pd.Series, parts: Callable[[str], list[str]]
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Each row once for each picture that it names, and what names that. A line may then repeat."""
+    named = pd.Series(list(map(parts, written)), written.index, dtype=object).explode()
+    return cells.loc[named.index], named.astype(object)
+
+
+def without_shared(path: Path, rows: pd.DataFrame) -> pd.DataFrame:
+    """A picture that several products show among theirs, such as a size chart, gets the first's row."""
+    is_one_of_many = pd.Series(rows.index.duplicated(keep=False))
+    names = rows["file_name"].reset_index(drop=True)
+    again = (names.duplicated() & is_one_of_many.groupby(names).transform("any")).to_numpy()
+    if len(shared := rows["file_name"][again & ~rows.duplicated().to_numpy()]):
+        warnings.warn(
+            f"In {path}, {shared.nunique():,} pictures are among those of several rows ({some(shared)}), "
+            "and get the first.",
+            stacklevel=2,
+        )
+    return rows[~again]

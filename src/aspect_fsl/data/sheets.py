@@ -1,0 +1,153 @@
+"""A table's file as rows of values, by the reader of its format."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.spelling import fold
+
+DELIMITERS = ",;\t|"
+Rows = Iterable[tuple[int, list[Any]]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One way to cut a file into rows, each with its line's number.
+
+    Attributes:
+        delimiter: Empty if the values have types.
+        merged: The first and last line and the first and last place of each merged range.
+        notes: What the user should be told if this one is read.
+    """
+
+    rows: Rows
+    delimiter: str = ""
+    name: str = ""
+    is_hidden: bool = False
+    merged: Sequence[tuple[int, int, int, int]] = ()
+    notes: Sequence[str] = ()
+
+
+def read_text(path: Path, encoding: str) -> str:
+    """With every line ending as a newline."""
+    cure = "save it as UTF-8, or name a table's encoding with --encoding (such as cp1252 or utf-16)"
+    try:
+        return path.read_text(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"Unknown --encoding {encoding!r}; try cp1252 or utf-16.") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not {encoding.upper()} text; {cure}.") from None
+
+
+def delimited(path: Path, encoding: str) -> list[Sheet]:
+    lines = list(io.StringIO(read_text(path, encoding)))
+    if "\0" in "".join(lines[:1]):
+        raise InputError(
+            f"{path} is not UTF-8 text; save it as UTF-8, or try --encoding utf-16-le."
+        )
+    csv.field_size_limit(2**31 - 1)
+    return [Sheet(_records(path, lines, each), each) for each in DELIMITERS]
+
+
+def _records(path: Path, lines: list[str], delimiter: str) -> Rows:
+    dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
+    reader, done = csv.reader(lines, **dialect), 0
+    try:
+        for row in reader:
+            # A stray quote within one line loses no row, and feeds are full of those.
+            if reader.line_num > done + 1:
+                list(csv.reader(lines[done : reader.line_num], strict=True, **dialect))
+            yield done + 1, row
+            done = reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {done + 1}: a quote is not closed where it should be ({error}); close it, "
+            "and double each quote inside a cell."
+        ) from None
+
+
+def read_json_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object of a JSON Lines file, with its line number."""
+    return _json_lines(path, read_text(path, encoding), json.JSONDecoder())
+
+
+def _json_lines(
+    path: Path, text: str, decoder: json.JSONDecoder
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line.lstrip().startswith("["):
+            raise InputError(f"{path}, line {number}: a JSON array; write one object a line.")
+        if line.strip():
+            yield number, _an_object(path, number, _decoded(path, number, line, decoder))
+
+
+def _decoded(path: Path, first: int, text: str, decoder: json.JSONDecoder) -> Any:
+    try:
+        return decoder.decode(text)
+    except (ValueError, RecursionError) as error:
+        line, cause = first + getattr(error, "lineno", 1) - 1, getattr(error, "msg", "too large")
+        raise InputError(
+            f"{path}, line {line}: not JSON ({cause}); write one object a line."
+        ) from None
+
+
+def _an_object(path: Path, line: int, value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"{path}, line {line}: not an object; write one object a line.")
+    return value
+
+
+def _exact(text: str) -> float | Decimal:
+    return number if Decimal(repr(number := float(text))) == Decimal(text) else Decimal(text)
+
+
+def from_json(path: Path, encoding: str) -> list[Sheet]:
+    """One object a line, or an array of them, whose places then count as lines."""
+    text, decoder = read_text(path, encoding), json.JSONDecoder(parse_float=_exact)
+    if text.lstrip().startswith("["):
+        listed = enumerate(_decoded(path, 1, text, decoder), start=1)
+        found = [(place, _an_object(path, place, each)) for place, each in listed]
+    else:
+        found = list(_json_lines(path, text, decoder))
+    # Keys that are spelt in two ways are one column, unless one object has both.
+    keys = {key: fold(key) for key in dict.fromkeys(key for _, each in found for key in each)}
+    header = list({name: key for key, name in keys.items()}.values())
+    rows = []
+    for line, each in found:
+        if len(cells := {keys[key]: value for key, value in each.items()}) < len(each):
+            raise InputError(f"{path}, line {line}: two keys differ only in case; rename one.")
+        rows.append((line, [cells.get(keys[key]) for key in header]))
+    return [Sheet([(0, header), *rows])]
+
+
+def from_parquet(path: Path, encoding: str) -> list[Sheet]:
+    try:
+        table = pq.read_table(path)
+    except (pa.ArrowException, OSError):
+        raise InputError(f"{path} is not a whole parquet file; export it again.") from None
+    # pandas writes its row numbers so.
+    names = [each for each in table.column_names if not re.fullmatch(r"__index_level_\d+__", each)]
+    columns = [as_written(table[name]).to_pylist() for name in names]
+    return [Sheet(enumerate(chain([names], map(list, zip(*columns, strict=True)))))]
+
+
+def as_written(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A float of 32 bits stands for the shortest number that gives it, 19.99 and not 19.98999977."""
+    holds = getattr(column.type, "value_type", None)
+    if (holds or column.type) != pa.float32():
+        return column
+    is_list = holds is not None and not pa.types.is_dictionary(column.type)
+    for kind in (pa.string(), pa.float64()):
+        column = column.cast(pa.large_list(kind) if is_list else kind)
+    return column

@@ -1,0 +1,16 @@
+"""A client of the service, in this process."""
+
+from fastapi.testclient import TestClient
+
+from aspect_fsl.search.served import ServedIndex
+from aspect_fsl.web.explorer import service
+from aspect_fsl.web.guard import Access
+from aspect_fsl.web.opening import Opening
+
+QUERY = "images/blue-large-left-0-0.png"
+WRITE = {"Authorization": "Bearer write"}
+
+
+def client_of(place, **access):
+    app = service(Opening(ServedIndex(place)), Access(**{"write_token": "write"} | access))
+    return TestClient(app, "http://127.0.0.1")

@@ -1,0 +1,266 @@
+"""Conditions on typed columns, in both stores."""
+
+import json
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from pictures import disc
+from shops import NAMES, Shop
+
+from aspect_fsl import Index, InputError
+from aspect_fsl.search import lookup
+from aspect_fsl.search.served import ServedIndex
+
+ID = 1790000000000000100
+# Each column with some conditions, and for each the pictures that pass or the words of its refusal.
+CASES = {
+    "equal numbers": (
+        ["10", "10.0", "10.00", "12.5", "12.50", ""],
+        [
+            *((each, [0, 1, 2]) for each in (10, "10", 10.0, "10.000", Decimal(10), np.int8(10))),
+            ("12,5", [3, 4]),
+            (11, []),
+            ("ten", "Unknown value of x 'ten'"),
+            (None, [5]),
+            ("", [5]),
+            ({"not": None}, [0, 1, 2, 3, 4]),
+            ({"not": 10}, [3, 4, 5]),
+            ({"not": [10, None]}, [3, 4]),
+            ({"not": {"max": 11}}, [3, 4, 5]),
+            ({"min": 5, "not": 12.5}, [0, 1, 2]),
+            ([{"not": 10}, {"not": 12.5}], [5]),
+            (["..10", None], [0, 1, 2, 5]),
+            ("1..2, 12..13", [3, 4]),
+            ([], []),
+            ({"max": 10**400}, [0, 1, 2, 3, 4]),
+            ({"min": "9" * 400}, []),
+            ({"min": float("nan")}, "Cannot read the range"),
+            ({"min": "2024-01-01"}, "has numbers"),
+            ({"not": {"not": 10}}, "inside"),
+            ({"least": 1}, "Cannot read the range"),
+        ],
+    ),
+    "long ids": (
+        [ID + 1, ID + 2, ID + 3, f"{ID}{ID}", 0.1, "0.10000000000000000001"],
+        [
+            (ID + 2, [1]),
+            (str(ID + 2), [1]),
+            (ID + 10, []),
+            (int(f"{ID}{ID}"), [3]),
+            (0.1, [4]),
+        ],
+    ),
+    "ranges of long ids": (
+        [ID + 1, ID + 2, ID + 3, ID + 4],
+        [({"min": ID + 2, "max": ID + 3}, [1, 2]), (f"{ID + 4}..", [3])],
+    ),
+    "codes": (
+        ["007", "7", "12E4", "120000", "0042"],
+        [("007", [0]), (7, [1]), ("7", [1]), (120000, [3]), ("12e4", [2]), (42, [4])],
+    ),
+    "a comma that parts values": (
+        ["7", "7.5", "8", "5", "9", "8.5"],
+        [("7,5", [0, 3]), ("7, 5", [0, 3]), ("8,9", [2, 4]), ("5,7..9", "ambiguous")],
+    ),
+    "decimal commas": (
+        ["7", "7,5", "1.200", "9", "1 234,5"],
+        [
+            ("7,5", [1]),
+            ("7,50", [1]),
+            (7.5, [1]),
+            (1200, [2]),
+            ("7,1..9", [1, 3]),
+            ({"min": 1000}, [2, 4]),
+            ("7,9", "ambiguous"),
+            ("7, 9", [0, 3]),
+        ],
+    ),
+    "thousands or a fraction": (
+        ["950", "1.200", "2.500", "80"],
+        [
+            *((each, r"'1\.200'.*ambiguous.*--decimal") for each in ({"max": 100}, 1200, 1.2)),
+            ("1.200", [1]),
+            (950, [0]),
+        ],
+    ),
+    "a bound with two meanings": (["950", "1200"], [("..1.200", "two meanings"), ("1,200", [1])]),
+    "two decimal marks": (["1,5", "2.5"], [({"min": 1}, "'1,5', which is no clear number")]),
+    "prices": (
+        ["$9.99", "$19.99", "$25.00", "$1,200.00", "-$5", "15"],
+        [
+            ({"min": 10, "max": 20}, [1, 5]),
+            ("$10..$30", [1, 2, 5]),
+            (25, [2]),
+            ("1,200.00", [3]),
+            ("..0", [4]),
+            ({"min": "€10"}, r"are in \$"),
+        ],
+    ),
+    "whole prices": (["$950", "$1,200"], [({"min": 1000}, [1])]),
+    "prices with codes": (
+        ["15.00 USD", "USD 1'200.50", "1,00,000 usd"],
+        [({"min": 16}, [1, 2]), (100_000, [2])],
+    ),
+    "prices in euros": (["9,99 €", "1.299,00\u00a0€", "499,- EUR"], [("..500", [0, 2])]),
+    "two currencies": (
+        ["$10", "€10", "€30"],
+        [({"max": 20}, r"in \$ and €"), (10, r"in \$ and €"), ("..€20", [1]), ("$10", [0])],
+    ),
+    "missing numbers": (["3", "N/A", "NA", "5", "-"], [("1..4", [0]), (None, [1, 2, 4, 5])]),
+    "words for nothing": (["None", "NA", "red"], [(None, [3, 4, 5]), ("none", [0])]),
+    "dates": (
+        ["2024-01-15", "2024-02-01 00:00:00", "2024-04-30T23:59:59", "2024/5/1", "1 March 2024"],
+        [
+            ({"min": "2024-02-01", "max": "2024-04-30"}, [1, 2, 4]),
+            ("2024-02-01..", [1, 2, 3, 4]),
+            ({"max": date(2024, 2, 1)}, [0, 1]),
+            ({"max": datetime(2024, 4, 30, 12)}, [0, 1, 4]),
+            ("2024-04-30", [2]),
+            ("Mar 1, 2024", [4]),
+            ("2024-01-15,2024-05-01", [0, 3]),
+            ("2023-01-01", []),
+            ({"min": 2024}, "has dates"),
+            ({"min": "01/02/2024"}, "two meanings"),
+            ({"min": "2024-02-30"}, "Cannot read the range"),
+        ],
+    ),
+    "day first": (["01/02/2024", "25/03/2024", "5.3.2024"], [("..2024-02-01", [0])]),
+    "month first": (["01/02/2024", "03/25/2024 2:30 PM"], [("2024-01-02", [0])]),
+    "day or month first": (
+        ["01/02/2024", "03/04/2024"],
+        [("..2024-02-01", "ambiguous date"), ("2024-02-01", "ambiguous"), ("01/02/2024", [0])],
+    ),
+    "time zones": (
+        ["2024-01-15T23:30:00-05:00", "2024-01-16 01:00:00 +0000"],
+        [("2024-01-15", [0]), ({"min": datetime(2024, 1, 16, 2, tzinfo=UTC)}, [0])],
+    ),
+    "booleans": (
+        ["TRUE", "false", "yes", "0"],
+        [
+            (True, [0, 2]),
+            ("true", [0, 2]),
+            (False, [1, 3]),
+            (0, [1, 3]),
+            ({"not": "no"}, [0, 2, 4, 5]),
+        ],
+    ),
+    "all true": (["True", "True"], [(False, [])]),
+    "text": (
+        ["Arla", "arla ", "Oatly", "Milk, whole", "wait..what"],
+        [
+            ({"not": "ARLA"}, [2, 3, 4, 5]),
+            ({"not": "Arla,Oatly"}, [3, 4, 5]),
+            ("milk, whole", [3]),
+            ("wait..what", [4]),
+            ("Arlla", "did you mean"),
+        ],
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Took")
+@pytest.mark.parametrize("case", CASES)
+def test_a_condition_gives_the_right_pictures_or_says_why_not(six, case):
+    cells, conditions = CASES[case]
+    six.with_column(cells)
+    for wanted, expected in conditions:
+        if isinstance(expected, list):
+            assert six.passing(wanted) == expected, wanted
+        else:
+            with pytest.raises(InputError, match=expected):
+                six.passing(wanted)
+
+
+def test_a_value_that_leaves_nothing_out_is_pointed_out(six):
+    six.with_column(["Arla", "Oatly"])
+    with pytest.warns(UserWarning, match="did you mean Arla"):
+        assert len(six.passing({"not": "Arlla"})) == 6
+
+
+def test_three_decimals_in_every_cell_are_fractions_where_commas_part_the_cells(six):
+    assert six.with_column(["1.250", "2.375"], ",").passing("..2") == [0]
+    assert six.cells()[:2] == ["1.250", "2.375"]
+    with pytest.raises(InputError, match="ambiguous"):
+        six.with_column(["1.250", "2.375"], ";").passing("..2")
+
+
+def test_the_user_may_name_the_decimal_mark_and_it_is_remembered(tmp_path, command):
+    shop = Shop(tmp_path, tmp_path / "index").with_column(["950", "1.200", "80"])
+    for mark, expected in {"comma": [2], "point": [1, 2]}.items():
+        command("index", tmp_path / "pictures", "--output", shop.place, "--decimal", mark)
+        assert shop.read("table.csv").passing({"max": 100}) == expected
+
+
+def test_lists_pass_by_any_value_and_are_shown_as_text(six):
+    tags = [["sale", "new"], ["Sale"], ["a; b", "c, d"], [], None, [7, 1.125]]
+    lines = (json.dumps({"image": name, "x": each}) for name, each in zip(NAMES, tags, strict=True))
+    six.read("table.jsonl", "\n".join(lines))
+    assert six.cells() == ["sale; new", "Sale", "a; b; c, d", "", "", "7; 1.125"]
+    wanted = ["sale", "a; b", "c, d", None, {"not": "sale"}, 1.125, "sale; new"]
+    assert list(map(six.passing, wanted)) == [[0, 1], [2], [2], [3, 4], [2, 3, 4, 5], [5], [0]]
+
+
+@pytest.mark.parametrize("cells", [["a; b", "b", "c"], ["['a', 'b']", "['b']", "[]"]])
+def test_text_that_seems_to_be_a_list_is_pointed_out(six, cells):
+    assert "--multiple x" in six.with_column(cells).said
+    assert six.with_column(cells, multiple=["x"]).passing("b") == [0, 1]
+    assert (six.cells()[0], "--multiple" in six.said) == (["a", "b"], False)
+
+
+def test_what_is_written_keeps_its_type_and_only_that_is_read_again(place, monkeypatch):
+    index, other, read = Index(place), Index(place), []
+    first, second = (each["file_name"] for each in index.rows(limit=2))
+    assert len(other.rows(where={"price": "..2"})) == 2
+    original = lookup.quantities_of
+    monkeypatch.setattr(lookup, "quantities_of", lambda e: read.append(e) or original(e))
+    index.update(first, {"price": 1.125, "sizes": ["S", "M"], "since": date(2024, 1, 31)})
+    index.add("new.png", disc("red"), {"price": 999})
+    index.remove(second)
+    (row,) = other.rows(where={"price": {"min": 1.1, "max": 1.2}})
+    assert len(read) == 2
+    assert [row["row"][key] for key in ("Price", "sizes", "since")] == [
+        "1.125",
+        "S; M",
+        "2024-01-31",
+    ]
+    assert other.rows(where={"sizes": "m", "since": "..2024-01-31"}) == [row]
+    assert [each["file_name"] for each in other.rows(where={"price": "500.."})] == ["new.png"]
+    assert len(other.rows(where={"sizes": None})) == 179
+
+
+def test_a_saved_search_keeps_its_typed_conditions(place):
+    index, query = Index(place), "images/blue-large-left-0-0.png"
+    index.update(query, {"since": "2024-01-31"})
+    where = {"since": {"not": {"min": date(2024, 1, 1)}}, "price": {"max": Decimal("9.125")}}
+    index.define("early", aspect="colour", where=where)
+    assert index.search(query, aspect="early") == index.search(query, aspect="colour", where=where)
+
+
+def test_what_is_seen_takes_not_and_is_prepared_in_steps_by_a_service(place, monkeypatch):
+    index = ServedIndex(place)
+    index.define("hue", values=["red", "green", "blue"])
+    index.prepare()
+    index._collection.patience = 0
+    monkeypatch.setattr("aspect_fsl.search.labels.SORTED_AT_ONCE", 100)
+    with pytest.raises(InputError, match="is being prepared"):
+        index.rows(where={"hue": "red"})
+    assert index.rows(where={"hue": {"not": "red"}}) == index.rows(where={"colour": "green,blue"})
+    index.add("images/red-small-left-0-0.png", index.folder / "images/blue-small-left-0-0.png")
+    assert len(index.rows(where={"hue": "red"})) == 59
+
+
+def test_the_command_takes_not_empty_and_ranges(six, command):
+    six.with_column(["2024-01-15", "2024-02-15", "2024-03-15"])
+    for conditions, expected in [
+        (["x!=2024-02-15", "x>=2024-02-01"], [2]),
+        (["x="], [3, 4, 5]),
+        (["x!="], [0, 1, 2]),
+        (["x=2024-01-01..2024-02-29"], [0, 1]),
+    ]:
+        flags = (f"--where={each}" for each in conditions)
+        hits = map(
+            json.loads, command("search", six.place, NAMES[0], "--json", *flags).splitlines()
+        )
+        assert sorted(hit["file_name"] for hit in hits) == [NAMES[each] for each in expected]

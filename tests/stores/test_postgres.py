@@ -1,0 +1,217 @@
+"""PostgreSQL as others run it: with few rights, through PgBouncer, and while it is replaced."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import psycopg
+import pytest
+import servers
+from pictures import disc
+from toys import COLOURS, about
+
+from aspect_fsl import Index, InputError, build_index
+from aspect_fsl.search.build import copy_index
+from aspect_fsl.stores import store_at
+from aspect_fsl.stores.base import Forbidden, Unavailable
+from aspect_fsl.stores.postgres import spaces
+from aspect_fsl.stores.postgres.address import Address
+from aspect_fsl.stores.postgres.database import MOST_CONNECTIONS, Database
+
+QUERY = "images/blue-large-left-0-0.png"
+SEARCHES = [{}, {"aspect": "colour"}, {"aspect": "side", "where": {"price": "10..150"}}]
+NUMBERS = count()
+
+
+def run(url, *statements):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = [connection.execute(each) for each in statements][-1]
+        return cursor.fetchall() if cursor.description else None
+
+
+def as_role(url, role):
+    return url.replace("//postgres@", f"//{role}@")
+
+
+def new_database(postgres, options=""):
+    run(postgres.url, f"CREATE DATABASE db{(number := next(NUMBERS))} {options}")
+    return f"{postgres.url.rpartition('/')[0]}/db{number}"
+
+
+def let_read(url):
+    if not run(url, "SELECT 1 FROM pg_roles WHERE rolname = 'reader'"):
+        run(url, "CREATE ROLE reader LOGIN")
+    run(url, "GRANT USAGE ON SCHEMA aspect_fsl TO reader")
+    run(url, "GRANT SELECT ON ALL TABLES IN SCHEMA aspect_fsl TO reader")
+
+
+def tables_of_vectors(url):
+    return {
+        each for (each,) in run(url, "SELECT tablename FROM pg_tables WHERE tablename ~ '^vec'")
+    }
+
+
+def assert_exact(index):
+    for asked in SEARCHES:
+        hits, exact = (index.search(QUERY, **asked, exact=each) for each in (False, True))
+        assert [e["distance"] for e in hits] == pytest.approx(
+            [e["distance"] for e in exact], abs=1e-4
+        )
+
+
+@pytest.fixture
+def url(postgres, built, worded, large):
+    """Of a database of its own, with the toys."""
+    copy_index(str(built / "index"), url := new_database(postgres))
+    return url
+
+
+@pytest.mark.parametrize(
+    ("written", "password", "name"),
+    [
+        ("u:pa#ss@h/db#shop", "pa#ss", "shop"),
+        ("u:12#34@h:5432/db", "12#34", "aspect_fsl"),
+        ("u:p@s/s#1@h/db#shop", "p@s/s#1", "shop"),
+        ("u:pa%23ss@h/db?sslmode=require#shop", "pa#ss", "shop"),
+        ("u:pass@h/db#me@shop", "pass", "me@shop"),
+    ],
+)
+def test_a_password_is_taken_whole(written, password, name):
+    address = Address.of(f"postgresql://{written}")
+    assert (address.options["password"], address.name, address.server) == (password, name, "h/db")
+
+
+@pytest.mark.parametrize("written", ["u:open#sesame@{}/db", "u@{}/db?password=open#sesame"])
+def test_no_part_of_a_password_is_shown(written):
+    with pytest.raises(InputError, match="No connection") as error:
+        Index(f"postgresql://{written.format(f'127.0.0.1:{servers.free_port()}')}")
+    assert "sesame" not in str(error.value)
+
+
+def test_a_replaced_collection_appears_at_once_and_whole(url, built, monkeypatch):
+    (writer := Index(url)).add("new.png", disc("red"))
+    writer.define("hue", values=list(COLOURS))
+    let_read(url)
+    reader, old_tables = Index(as_role(url, "reader")), tables_of_vectors(url)
+    written, go_on, fill = threading.Event(), threading.Event(), spaces.fill
+
+    def pausing(*given):
+        fill(*given)
+        written.set()
+        assert go_on.wait(60)
+
+    monkeypatch.setattr(spaces, "fill", pausing)
+    with ThreadPoolExecutor(1) as pool, store_at(url).view() as earlier:
+        copying = pool.submit(copy_index, str(built / "index"), url, overwrite=True)
+        assert written.wait(60)
+        # These include an aspect's first search.
+        for index in (writer, reader):
+            assert (len(index), "hue" in index.aspects()) == (181, True)
+            assert_exact(index)
+        go_on.set()
+        copying.result()
+        assert len(earlier.select()) == len(earlier.embeddings(earlier.select())) == 181
+    assert (len(reader), "hue" in reader.aspects()) == (180, False)
+    assert len(tables_of_vectors(url) - old_tables) == 1
+    assert_exact(reader)
+    writer.update(QUERY, {})
+    assert not tables_of_vectors(url) & old_tables
+
+
+def test_a_role_that_may_only_read_searches_through_pgbouncer(postgres, url, built, toys, program):
+    let_read(url)
+    with servers.pgbouncer(program("pgbouncer"), postgres) as port:
+        pooled = url.replace(str(postgres.port), str(port))
+        owner = copy_index(str(built / "index"), pooled, overwrite=True)
+        readers = [Index(as_role(pooled, "reader")) for _ in range(3)]
+        for number in range(4):
+            owner.add(
+                f"{number}.png", toys / f"images/blue-large-left-{number}-1.png", {"price": 20}
+            )
+            with ThreadPoolExecutor(3) as pool:
+                list(pool.map(assert_exact, readers))
+        assert len(tables_of_vectors(url)) == 1
+        owner.define("hue", values=list(COLOURS))
+        assert readers[0].search(QUERY, aspect="hue") == about(owner.search(QUERY, aspect="hue"))
+        for table in tables_of_vectors(url):
+            assert (
+                run(as_role(url, "reader"), f"SELECT count(*) FROM aspect_fsl.{table}")[0][0] >= 180
+            )
+        with pytest.raises(Forbidden, match="permission denied"):
+            readers[0].remove(QUERY)
+        assert len(build_index(built / "shop", pooled)) == 184
+
+
+def test_pgvector_may_lie_in_another_schema_and_needs_a_superuser_once(
+    postgres, built, worded, large
+):
+    url = new_database(postgres)
+    run(url, "CREATE ROLE shop LOGIN", f"GRANT CREATE ON DATABASE {url.rpartition('/')[2]} TO shop")
+    with pytest.raises(InputError, match=r"only a superuser.*CREATE EXTENSION vector"):
+        copy_index(str(built / "index"), as_role(url, "shop"))
+    run(url, "CREATE SCHEMA extensions", "CREATE EXTENSION vector SCHEMA extensions")
+    run(url, "GRANT USAGE ON SCHEMA extensions TO shop")
+    assert_exact(copy_index(str(built / "index"), as_role(url, "shop")))
+    assert len(tables_of_vectors(url)) == 3
+
+
+def test_a_database_in_sql_ascii_holds_any_text(postgres, built, worded, large):
+    url = new_database(postgres, "ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
+    (index := copy_index(str(built / "index"), url)).update(QUERY, {"Größe": "大"})
+    assert [hit["row"]["Größe"] for hit in index.search(QUERY, where={"größe": "大"})] == ["大"]
+    assert_exact(index)
+
+
+def test_hnsw_is_built_without_shared_memory(url, postgres):
+    database = url.rpartition("/")[2]
+    for setting in ("min_parallel_table_scan_size = 0", "log_min_messages = debug1"):
+        run(url, f"ALTER DATABASE {database} SET {setting}")
+    with open(f"{postgres.folder}/log") as log:
+        log.read()
+        Index(url).search(QUERY, aspect="colour")
+        (line,) = (each for each in log if "building index" in each and "_v_idx" in each)
+    assert "serially" in line
+
+
+def test_a_full_disk_and_a_timeout_are_named(url):
+    database = Database(url)
+    with pytest.raises(OSError, match="no room left"), database.session(True) as ask:
+        ask("DO $$ BEGIN RAISE 'could not extend file' USING ERRCODE = 'disk_full'; END $$")
+    with pytest.raises(Unavailable, match="statement timeout"), database.session(True) as ask:
+        ask("SET LOCAL statement_timeout = 1; SELECT pg_sleep(1)")
+
+
+def test_old_tables_of_vectors_go(url):
+    index = Index(url)
+    for values in (["red", "blue"], ["left", "right"], ["red", "green"]):
+        index.define("mine", values=values)
+        assert len(tables_of_vectors(url)) == 2
+    index.forget("mine")
+    assert len(tables_of_vectors(url)) == 1
+    for cell in ("X2", "X3", "X4", "X5"):
+        index.update(QUERY, {"code": cell})
+        index.search(QUERY, aspect="Code")
+    assert len(tables_of_vectors(url)) == 1 + spaces.MOST_OF_AN_ASPECT
+
+
+def test_the_pool_has_a_bound(url):
+    database = Database(f"{url}?application_name=bounded")
+
+    def count_them(_):
+        with database.session(writing=False) as ask:
+            ask("SELECT pg_sleep(0.1)")
+            return ask("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'bounded'")
+
+    with ThreadPoolExecutor(3 * MOST_CONNECTIONS) as pool:
+        assert max(pool.map(count_them, range(3 * MOST_CONNECTIONS)))[0][0] <= MOST_CONNECTIONS
+
+
+@pytest.mark.parametrize("usual", [1024, 2])
+def test_the_sample_follows_a_collection_that_grows(six, monkeypatch, usual):
+    monkeypatch.setattr("aspect_fsl.ingest.changes.SAMPLE", usual)
+    with store_at(six.place).view() as view:
+        before = view.settings.sample
+    for number in range(len(six.index) + 2):
+        six.index.add(f"{usual}/{number}.png", disc((0, usual % 251, 9 * number)))
+    with store_at(six.place).view() as view:
+        assert view.settings.sample != before

@@ -1,13 +1,11 @@
-"""An index of any size, made by perturbing the default model's embeddings of the fashion photos."""
+"""Indexes of any size, for timing. Their rows are mixed from the fashion sample's embeddings."""
 
 import numpy as np
 import torch
+from bare import bare
 from torch.nn import functional as F
 
 from aspect_fsl import Index
-from aspect_fsl.data.folders import read_folder
-from aspect_fsl.data.joining import TableFile
-from aspect_fsl.encoding.features import embed_features, encode
 from aspect_fsl.ingest.changes import drawn_sample
 from aspect_fsl.ingest.encoder import new_encoder
 from aspect_fsl.stores import store_at
@@ -41,37 +39,50 @@ def perturbed(real, count, meaning):
         )
         rows = F.embedding_bag(ids, real, per_sample_weights=weights, mode="sum")
         rows[:, -meaning:] = F.normalize(rows[:, -meaning:])
-        yield slice(start, start + 256), rows.half().numpy()
+        yield rows.half().numpy()
 
 
-def large_index(data, model, path, count):
-    """Its pictures are named by number. `shelf` has 100 values, and `hue` is a saved aspect."""
-    if (path / "index.json").exists():
-        return Index(path)
-    catalog = read_folder(data / "fashion", source=TableFile(data / "fashion/styles.csv", "id"))
-    (
-        index := index_around(embed_features(model, encode(model, catalog)), model, path, count)
-    ).define("hue", values=COLOURS)
-    return index
+def large_index(data, work, count):
+    """Its path. `hue` is a saved aspect."""
+    if not ((path := work / f"large-{count}") / "index.json").exists():
+        index, _ = bare(data, "fashion", work)
+        with store_at(work / "bare-fashion/index").view() as view:
+            real = torch.from_numpy(view.embeddings(view.select())).float()
+        index_around(real, index.model, path, count).define("hue", values=COLOURS)
+    return path
 
 
 def index_around(real, model, path, count):
-    numbers = np.arange(count)
+    return index_of_rows(perturbed(real, count, model.head.meaning), model, path, count)
+
+
+def shop_table(count):
+    """`shelf` has 100 values, and `price` 200,000."""
+    numbers, cents = np.arange(count), np.random.default_rng(0).integers(200_000, size=count)
+    columns = {"shelf": map(str, numbers % 100), "price": (f"{each / 100:.2f}" for each in cents)}
+    return {heading: coded(numbers, cells, count) for heading, cells in columns.items()}
+
+
+def _embeddings(encoder, hashes, parts):
+    done = 0
+    for rows in (each[at : at + 4096] for each in parts for at in range(0, len(each), 4096)):
+        yield Embeddings(encoder, hashes[done : (done := done + len(rows))], rows)
+
+
+def index_of_rows(parts, model, path, count):
+    """Its pictures are named by number."""
     hashes, encoder = np.random.default_rng(0).integers(2**63, size=count), new_encoder(model, None)
     settings = Settings(
         *(encoder.identity, encoder.precision, encoder.half, encoder.stored, "no-pictures"),
-        columns=["shelf"],
+        columns=list(table := shop_table(count)),
         sample=drawn_sample(hashes),
         next_id=count,
     )
     batch = Batch(
         settings,
         [Picture(id, f"{id:07}.jpg", hash, "") for id, hash in enumerate(hashes.tolist())],
-        (
-            Embeddings(encoder.identity, hashes[part], rows)
-            for part, rows in perturbed(real, count, model.head.meaning)
-        ),
-        table={"shelf": coded(numbers, map(str, numbers % 100), count)},
+        _embeddings(encoder.identity, hashes, parts),
+        table=table,
         model_files=encoder.files,
         whole=True,
     )

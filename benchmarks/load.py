@@ -1,13 +1,17 @@
 """The service under 32 clients and a writer, its memory, and what adding a picture costs.
 
-Of ten searches, seven are in a saved aspect (one of them filtered), two have marks and one has examples.
+Of twenty searches, fourteen are in a saved aspect: two of those have a value as a filter, three a range
+and one an upload. Four have marks and two examples. The writer sets prices, and after every 18 adds
+and removes a picture. It goes on until the index has dropped its oldest versions, which it does past 1,000.
 The clients run on the same machine. Memory is read from /proc, so this needs Linux.
 """
 
 import argparse
+import base64
 import re
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,23 +22,29 @@ import numpy as np
 from common import finish, rounded
 from large_index import large_index
 
-from aspect_fsl import default_model
-
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import Command
 
-CLIENTS = 32
+CLIENTS, WRITES = 32, 1100
+SHARES = {"saved": 8, "value": 2, "range": 3, "upload": 1, "marks": 4, "examples": 2}
 WRITE = {"Authorization": "Bearer write"}
 
 
-def asked(rng, rows):
+def asked(rng, rows, files):
+    """A kind of search, and one of that kind."""
     query, *others = (f"{each:07}.jpg" for each in rng.integers(rows, size=7))
-    kinds = [{"aspect": "hue"}] * 6 + [
-        {"aspect": "hue", "where": {"shelf": "7"}},
-        {"examples": others[:4]},
-    ]
-    kinds += [{"like": others[:3], "dislike": others[3:]}] * 2
-    return {"query": query} | kinds[rng.integers(10)]
+    saved, low = {"query": query, "aspect": "hue"}, float(rng.integers(180_000)) / 100
+    kind = rng.choice(list(SHARES), p=np.array(list(SHARES.values())) / sum(SHARES.values()))
+    if kind == "upload":
+        picture = base64.b64encode(files[rng.integers(len(files))].read_bytes()).decode()
+        return kind, saved | {"query": {"base64": picture}}
+    return kind, {
+        "saved": saved,
+        "value": saved | {"where": {"shelf": "7"}},
+        "range": saved | {"where": {"price": {"min": low, "max": low + 200}}},
+        "examples": {"query": query, "examples": others[:4]},
+        "marks": {"query": query, "like": others[:3], "dislike": others[3:]},
+    }[kind]
 
 
 def timed(call, *words, **options):
@@ -54,26 +64,36 @@ def add_and_remove(client, file):
 
 
 def under_load(client, rows, files, seconds, memory):
-    end = time.perf_counter() + seconds
+    start, done = time.perf_counter(), threading.Event()
 
     def search(number):
         rng, found = np.random.default_rng(number), []
-        while time.perf_counter() < end:
-            found.append(timed(client.post, "/search", json=asked(rng, rows)))
+        while not done.is_set():
+            kind, body = asked(rng, rows, files)
+            found.append((kind, *timed(client.post, "/search", json=body)))
         return found
 
     with ThreadPoolExecutor(CLIENTS) as pool:
         running, writes, most = pool.map(search, range(CLIENTS)), [], 0
-        while time.perf_counter() < end:
-            writes += add_and_remove(client, files[len(writes) // 2])
+        rng = np.random.default_rng(0)
+        while len(writes) < WRITES or time.perf_counter() < start + seconds:
+            for _ in range(18):
+                row, price = f"/rows/{rng.integers(rows):07}.jpg", round(2000 * rng.random(), 3)
+                writes.append(timed(client.patch, row, json={"price": price}, headers=WRITE))
+            writes += add_and_remove(client, files[len(writes) // 20])
             most = max(most, memory())
-            time.sleep(1)
-        times, failures = np.array([each for found in running for each in found]).T
+        done.set()
+        kinds, times, failures = map(
+            np.array, zip(*(e for own in running for e in own), strict=True)
+        )
     return {
-        "searches_per_second": len(times) / (time.perf_counter() - end + seconds),
+        "seconds": (spent := time.perf_counter() - start),
+        "searches_per_second": len(times) / spent,
         "median_ms": 1000 * np.median(times),
         "p99_ms": 1000 * np.percentile(times, 99),
+        "median_ms_by_kind": {each: 1000 * np.median(times[kinds == each]) for each in SHARES},
         "writes": len(writes),
+        "write_ms": {"median": 1000 * median(e for e, _ in writes), "most": 1000 * max(writes)[0]},
         "errors": int(failures.sum()) + sum(failed for _, failed in writes),
         "service_gb": most,
     }
@@ -83,7 +103,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds the collections; see docs/results.md")
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--seconds", type=int, default=120, help="at least")
     parser.add_argument(
         "--keep", type=Path, help="a folder to keep the indexes in, for the next run"
     )
@@ -97,9 +117,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work:
         try:
             for rows in (1000, args.rows):
-                large_index(
-                    args.data, default_model(), path := (args.keep or Path(work)) / str(rows), rows
-                )
+                path = large_index(args.data, args.keep or Path(work), rows)
                 with httpx.Client(
                     base_url=serve("serve", path, "--write-token", "write"), timeout=120
                 ) as client:
@@ -110,4 +128,4 @@ if __name__ == "__main__":
                         figures |= under_load(client, rows, files, args.seconds, memory)
         finally:
             serve.kill()
-    finish(rounded(figures | {"rows": args.rows, "seconds": args.seconds}))
+    finish(rounded(figures | {"rows": args.rows}))

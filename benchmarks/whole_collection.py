@@ -13,17 +13,15 @@ from pathlib import Path
 import faiss
 import numpy as np
 import torch
-from bare import bare
 from common import finish, rounded, timed
-from large_index import index_around
+from large_index import large_index
 from photos import arguments
 from search_speed import filled
 
-from aspect_fsl import Index, default_model
+from aspect_fsl import Index
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.respects import told
-from aspect_fsl.stores import store_at
 
 SMALL, LARGE, QUERIES, TOP = 100_000, 1_000_000, 500, 10
 WAYS = {
@@ -33,14 +31,6 @@ WAYS = {
     "one_per": {"aspect": "colour", "one_per": "shelf"},
     "filtered": {"aspect": "colour", "where": {"shelf": "7"}},
 }
-
-
-def made(data, work, count):
-    if not ((path := work / f"whole-{count}") / "index.json").exists():
-        with store_at(bare(data, "fashion", work)[0].folder.parent / "index").view() as view:
-            real = torch.from_numpy(view.embeddings(view.select())).float()
-        index_around(real, default_model(), path, count)
-    return path
 
 
 def recall(path, table, aspect=None, one_per=None, where=None):
@@ -90,7 +80,8 @@ if __name__ == "__main__":
     faiss.omp_set_num_threads(torch.get_num_threads())
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         paths = {
-            count: made(args.data, args.keep or Path(folder), count) for count in (SMALL, LARGE)
+            count: large_index(args.data, args.keep or Path(folder), count)
+            for count in (SMALL, LARGE)
         }
         output = "--output", Path(folder, "found.parquet")
         for name, flags in {"neighbours": ["--aspect", "colour"], "duplicates": []}.items():

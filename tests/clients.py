@@ -11,6 +11,9 @@ QUERY = "images/blue-large-left-0-0.png"
 WRITE = {"Authorization": "Bearer write"}
 
 
-def client_of(place, **access):
-    app = service(Opening(ServedIndex(place)), Access(**{"write_token": "write"} | access))
+def client_of(place, prepared=False, **access):
+    index = ServedIndex(place)
+    if prepared:
+        index.prepare()
+    app = service(Opening(index), Access(**{"write_token": "write"} | access))
     return TestClient(app, "http://127.0.0.1")

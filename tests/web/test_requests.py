@@ -82,7 +82,7 @@ def test_conditions_are_counted_however_they_are_written(reader):
     assert status([commas] * 1000).is_success
     assert status({"not": [f"{each}..{each}" for each in range(1000)]}).is_success
     for condition in ([f"{commas},7"] * 1000, {"not": [f"{commas},7"] * 1000}):
-        assert "limit is 32,000 conditions" in status(condition).json()["detail"]
+        assert "limit is 10,000 conditions" in status(condition).json()["detail"]
     where = json.dumps({"code": {"not": None}, "colour": {"not": ["red", "green"]}})
     assert reader.get("/rows", params={"where": where}).json()["total"] == 20
 

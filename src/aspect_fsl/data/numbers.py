@@ -4,9 +4,10 @@ import math
 import re
 import unicodedata
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
-from aspect_fsl.data.cells import IS_NUMBER, IS_TEXT
+from aspect_fsl.data.cells import BETWEEN, IS_NUMBER, IS_TEXT
 from aspect_fsl.data.quantities import (
     AS_FRACTION,
     AS_THOUSANDS,
@@ -29,16 +30,23 @@ CURRENCIES = re.compile(
     "thb|try|twd|uah|usd|vnd|zar|euros?|fr|ft|kč|kr|lei|rm|rp|rs|tl|zł|грн|руб|円|元|원"  # noqa: RUF001
 )
 SAME_CURRENCY = {"eur": "€", "euro": "€", "euros": "€", "gbp": "£", "inr": "₹", "us$": "usd"}
-# Most cells are written so. It has no leading zero, and cannot mean thousands.
-PLAIN = re.compile(r"-?(?:0|[1-9][0-9]*)(\.(?:[0-9]{1,2}|[0-9]{4,}))?")
 PARTS = re.compile(
-    r"([-+]?) ?([^\d,+-]{0,6}?) ?([-+]?)([.,]?\d[\d.,' ]*?(e[-+]?\d{1,3})?) ?(\D{0,8})"
+    r"(?P<sign>[-+]?) ?(?P<before>[^\d,+-]{0,6}?) ?(?P<inner>[-+]?)"
+    r"(?P<number>(?P<digits>[.,]?\d[\d.,' ]*?)(?P<power>e[-+]?\d{1,3})?)"
+    # 499,- is a whole price.
+    r"(?:[.,]-)? ?(?P<after>\D{0,8})",
+    re.ASCII,
 )
+# For each decimal mark, the digits that go with it, and what makes them a number for Python.
 WAYS = {
-    mark: re.compile(rf"(\d*|[1-9]\d{{0,2}}({groups}\d{{2,3}})*{groups}\d{{3}})([{mark}]\d*)?")
-    for mark, groups in {".": "[,' ]", ",": "[.' ]"}.items()
+    mark: (
+        re.compile(rf"(\d*|[1-9]\d{{0,2}}([{groups}]\d{{2,3}})*[{groups}]\d{{3}})([{mark}]\d*)?"),
+        str.maketrans(mark, ".", groups),
+    )
+    for mark, groups in {".": ",' ", ",": ".' "}.items()
 }
-WHOLE, WITH_POINT, STATED = Form(NUMBER), Form(NUMBER, "."), Form(NUMBER, stated=NUMBER)
+PLAINER, SHAPE = str.maketrans("\u2212\u2013\u2019", "--'"), bytes.maketrans(b"23456789", b"1" * 8)
+STATED = Form(NUMBER, stated=NUMBER)
 
 
 def key_of(number: Decimal) -> complex:
@@ -47,48 +55,47 @@ def key_of(number: Decimal) -> complex:
     return complex(near, float(number - Decimal(repr(near))) if math.isfinite(near) else 0)
 
 
-def as_number(value: str, most_digits: float = MOST_DIGITS) -> list[Quantity]:
+def as_number(value: str, most_digits: int = MOST_DIGITS) -> list[Quantity]:
     """Its meanings: none, one, or two that depend on the decimal mark."""
-    if len(value) <= FLOAT_DIGITS:
-        if value.endswith(IS_NUMBER):
-            return [Quantity(complex(float(value)), STATED)]
-        if plain := PLAIN.fullmatch(value):
-            return [Quantity(complex(float(value)), WITH_POINT if plain[1] else WHOLE)]
-    if value.endswith(IS_NUMBER):
-        return [Quantity(key_of(Decimal(value)), STATED)]
-    text = fold(value).replace("\u2212", "-").replace("\u2019", "'")
-    # 499,- is a whole price.
-    parts = len(text) <= 2 * most_digits and PARTS.fullmatch(
-        re.sub("[.,][-\u2013](?!\\d)", "", text)
-    )
-    if not parts or (parts[1] and parts[3]):
+    if value.endswith(IS_NUMBER) and BETWEEN not in value:
+        return [Quantity(_key(value), STATED)]
+    if len(value) > 2 * most_digits:
         return []
-    units = [each.strip(" .") for each in (parts[2], parts[6]) if each]
-    if not all(map(_is_currency, units)):
+    text = value.strip().lower() if value.isascii() else fold(value).translate(PLAINER)
+    found = _meanings(text.encode().translate(SHAPE), value.endswith(IS_TEXT), most_digits)
+    return [
+        Quantity(_key(sign + text[at].translate(plain)), form) for sign, at, plain, form in found
+    ]
+
+
+def _key(number: str) -> complex:
+    return complex(float(number)) if len(number) <= FLOAT_DIGITS else key_of(Decimal(number))
+
+
+@lru_cache(maxsize=2**14)
+def _meanings(shape: bytes, is_text: bool, most_digits: int) -> list[tuple[str, slice, Any, Form]]:
+    """They depend only on which digits are zeros, so a column has few. Each says how to read the number."""
+    if not (parts := PARTS.fullmatch(shape.decode())) or (parts["sign"] and parts["inner"]):
         return []
-    digits, power = parts[4].removesuffix(parts[5] or ""), parts[5] or ""
-    meanings = {
-        mark: Decimal(
-            f"{parts[1]}{parts[3]}{re.sub(f'[^0-9{mark}]', '', digits).replace(',', '.')}{power}"
-        )
-        for mark, pattern in WAYS.items()
-        if digits.isascii() and pattern.fullmatch(digits)
-    }
-    if any(len(each.as_tuple().digits) > most_digits for each in meanings.values()):
+    sign, digits = parts["sign"] or parts["inner"], parts["digits"]
+    units = [each.strip(" .") for each in parts.group("before", "after") if each]
+    if not all(map(_is_currency, units)) or sum(map(str.isdigit, digits)) > most_digits:
         return []
     unit = max(units, key=len, default="")
     form = Form(
         NUMBER,
         unit=SAME_CURRENCY.get(unit, unit),
-        is_code=bool(re.match(r"0\d|\+", parts[1] + digits) or power[1:].isdigit()),
-        stated=TEXT if value.endswith(IS_TEXT) else "",
+        is_code=bool(re.match(r"0\d|\+", sign + digits) or (parts["power"] or "")[1:].isdigit()),
+        stated=TEXT if is_text else "",
     )
-    if len(meanings) == 2 and meanings["."] == meanings[","]:
-        return [Quantity(key_of(meanings["."]), form)]
-    doubts = {mark: AS_FRACTION if mark in digits else AS_THOUSANDS for mark in meanings}
+    forms = {mark: form._replace(way=mark) for mark in WAYS if WAYS[mark][0].fullmatch(digits)}
+    if not re.search("[.,]", digits):
+        forms = {".": form} if forms else {}
+    elif len(forms) > 1:
+        doubts = {mark: AS_FRACTION if mark in digits else AS_THOUSANDS for mark in forms}
+        forms = {mark: each._replace(doubt=doubts[mark]) for mark, each in forms.items()}
     return [
-        Quantity(key_of(each), form._replace(way=mark, doubt=doubts[mark] * (len(meanings) - 1)))
-        for mark, each in meanings.items()
+        (sign, slice(*parts.span("number")), WAYS[mark][1], each) for mark, each in forms.items()
     ]
 
 

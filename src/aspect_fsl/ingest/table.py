@@ -15,6 +15,7 @@ from aspect_fsl.data.folders import folder_table
 from aspect_fsl.data.headings import heading_of, known_heading
 from aspect_fsl.data.joining import TableFile
 from aspect_fsl.data.listing import Listing, some
+from aspect_fsl.data.numbers import as_number, as_numbers
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.storage import relative_path
 from aspect_fsl.stores.base import LOST_TABLE, View
@@ -25,6 +26,7 @@ MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 # A comma between digits is a number's.
 SEVERAL = re.compile(r"[;|]|,\D|\D,|^\[.+\]$")
 LONGEST_LIST = 200
+GROUP = re.compile(r"\d[.,]\d{3}(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,8 @@ def read_table(
         settings = replace(settings, multiple=[known_heading(columns, each) for each in named])
     for heading, cells in () if rows is None else rows.items():
         if heading not in ("file_name", settings.file_column, *settings.multiple):
-            _suggest_multiple(heading, set(cells))
+            _suggest_multiple(heading, distinct := set(cells))
+            _suggest_decimal(heading, distinct, settings.decimal)
     return ReadTable(rows, settings)
 
 
@@ -154,6 +157,16 @@ def _warn_of_missing(rows: pd.DataFrame, listing: Listing) -> None:
     if lost := sorted(set(rows["file_name"]) - set(listing.images)):
         warnings.warn(
             f"{len(lost):,} rows of the table have no picture: {some(lost)}.", stacklevel=4
+        )
+
+
+def _suggest_decimal(heading: str, cells: set[str], mark: str) -> None:
+    doubtful = sorted(e for e in cells if not mark and GROUP.search(e) and len(as_number(e)) > 1)
+    if doubtful and as_numbers(pd.Series([doubtful[0], *cells], dtype=object)).isna()[0]:
+        warnings.warn(
+            f"In {heading}, {shown(doubtful[0])!r} is an ambiguous number; to filter by it, index with "
+            "--decimal point or --decimal comma.",
+            stacklevel=4,
         )
 
 

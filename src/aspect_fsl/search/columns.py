@@ -11,8 +11,10 @@ from aspect_fsl.data.headings import known_heading
 from aspect_fsl.data.quantities import DATE, MISSING, NUMBER, TEXT, Form, Habit
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.search.lookup import Entries, Lookup, quantities_of
+from aspect_fsl.search.patience import Patience
 from aspect_fsl.search.snapshot import Snapshot
 
+READ_AT_ONCE = 50_000
 TRUE, FALSE = ("true", "yes", "1"), ("false", "no", "0")
 
 
@@ -35,10 +37,12 @@ class Column:
         heading = known_heading(now.settings.columns, name)
         return now.memory.get(("column", heading), now.view.version, lambda: cls(now, heading))
 
-    def prepare(self) -> None:
-        """Read its cells now, which the first condition would wait for."""
-        self._lookup.spellings()
-        self._lookup.quantities()
+    def prepare(self, patience: Patience) -> None:
+        """Read its cells now, which the first condition would do in one go."""
+        while (done := self._lookup.done) < len(self._used):
+            with patience.preparing(self.heading, is_new=True):
+                self._lookup.spellings(end := min(done + READ_AT_ONCE, len(self._used)))
+                self._lookup.quantities(end)
 
     def no_cells(self) -> np.ndarray:
         return np.zeros(len(self._used), bool)
@@ -69,7 +73,7 @@ class Column:
 
     @cached_property
     def spellings(self) -> Entries:
-        return self._lookup.spellings()
+        return self._lookup.spellings(len(self._used))
 
     def spelt(self, text: str) -> np.ndarray:
         """The places of the cells that have this value, in any case."""
@@ -104,7 +108,7 @@ class Column:
 
     @cached_property
     def _quantities(self) -> tuple[Entries, list[Form], np.ndarray]:
-        entries, forms = self._lookup.quantities()
+        entries, forms = self._lookup.quantities(len(self._used))
         return entries, forms, self.in_use(entries.cells)
 
     @property

@@ -67,10 +67,10 @@ def _source(
 ) -> Callable[[list[Any], bool], np.ndarray]:
     """It gives the pictures with some values: in a column, or else among those that an aspect sees."""
     if heading := names.column_named(now, name):
+        with patience.preparing(name):
+            column = Column.of(now, heading)
         if patience.is_limited:
-            with patience.preparing(name):
-                Column.of(now, heading).prepare()
-        column = Column.of(now, heading)
+            column.prepare(patience)
         return lambda wanted, is_strict: column.pictures(cells_with(column, wanted, is_strict))
     found = names.known(now, name)
     # "color" beside a column "colour" could mean either.

@@ -41,8 +41,7 @@ def meanings_of(wanted: Any) -> list[Quantity]:
         exact = Decimal(int(wanted) if isinstance(wanted, Integral) else str(wanted))
         return [] if exact.is_nan() else [Quantity(key_of(exact), STATED)]
     text = shown(as_cell(wanted))
-    dates = (each for each in as_date(text) if each.form.unit != OWN_CLOCK)
-    return as_number(text, MOST_DIGITS) or list(dates)
+    return as_number(text, MOST_DIGITS) or [e for e in as_date(text) if e.form.unit != OWN_CLOCK]
 
 
 class Scale:

@@ -27,6 +27,7 @@ from aspect_fsl.search.filters import page
 from aspect_fsl.search.index import Index
 from aspect_fsl.search.lookup import quantities_of
 from aspect_fsl.search.parts import focus_box
+from aspect_fsl.search.patience import Patience
 from aspect_fsl.search.query import prepare
 from aspect_fsl.search.rows import shown_rows
 from aspect_fsl.search.snapshot import Snapshot
@@ -38,7 +39,7 @@ LEAST_SHARE = 0.05
 # A service is expected to encode so many.
 SERVED_PICTURES = 1000
 # The seconds of CPU after which a request stops preparing its filter.
-PATIENCE = 1.5
+PATIENCE = 1.0
 Result = TypeVar("Result")
 
 
@@ -58,7 +59,7 @@ class ServedIndex(Index):
             saved = now.view.saved_names
             known_terms(now.fits)
             for heading in _taking_ranges(now):
-                Column.of(now, heading).prepare()
+                Column.of(now, heading).prepare(Patience(None))
         prepare(self._collection, None, *saved)
         self._collection.patience = PATIENCE
 

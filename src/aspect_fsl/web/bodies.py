@@ -27,7 +27,7 @@ MAX_OFFSET = 10_000
 MAX_NEIGHBOURS = 50
 MAX_ASPECTS = 16
 # Of a filter: its columns, the items of one list, and all its values and ranges.
-MAX_COLUMNS, MAX_LISTED, MAX_CONDITIONS = 32, 1000, 32_000
+MAX_COLUMNS, MAX_LISTED, MAX_CONDITIONS = 32, 1000, 10_000
 RANGE = ("min", "max")
 
 Text = Annotated[str, Field(max_length=1024)]

@@ -1,0 +1,199 @@
+"""How many of the exact ten hits a large collection's search finds, for 100 queries of each kind.
+
+The real rows are of 16,591 different pictures, encoded at 96 px to save time. The drawn rows are
+independent draws from Gaussians that are fitted to those, so none lies between others or beside a real one.
+$POSTGRES_BIN names the programs of a PostgreSQL with pgvector.
+"""
+
+import argparse
+import sys
+import tempfile
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from statistics import mean
+from unittest.mock import patch
+
+import faiss
+import numpy as np
+import torch
+from common import finish, rounded, timed
+from large_index import COLOURS, index_of_rows
+from sklearn.cluster import KMeans
+from torch.nn import functional as F
+
+from aspect_fsl import build_index
+from aspect_fsl.aspects.marks import Traits
+from aspect_fsl.aspects.sharpening import Sharpened
+from aspect_fsl.model.aspect import Direction
+from aspect_fsl.model.weight_free import RawDistance
+from aspect_fsl.search.asking import Query
+from aspect_fsl.search.build import copy_index
+from aspect_fsl.search.collection import Collection
+from aspect_fsl.search.plan import planned
+from aspect_fsl.stores import store_at
+from aspect_fsl.stores.batch import REMOVED, Batch
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from servers import postgres
+
+COLLECTIONS = "fashion actions coco grocery pacs set-cards people-emoji omniglot-background".split()  # noqa: SIM905
+QUERIES, GAUSSIANS, RANK = 100, 16, 1000
+SHARED = {Traits: "__call__"} | dict.fromkeys([Sharpened, Direction, RawDistance], "points")
+FILTER = {"shelf": {"max": 9}}
+
+
+def real_rows(data, work):
+    """The model, the embeddings, and each one's collection."""
+    (folder := work / "every/pictures").mkdir(parents=True, exist_ok=True)
+    for name in (each for each in COLLECTIONS if not (folder / each).exists()):
+        (folder / name).symlink_to((data / name).resolve())
+    index = build_index(folder, place := work / "every/index", image_size=96, regions=False)
+    with store_at(place).view() as view:
+        pictures = {each.hash: each for each in view.pictures(view.select())}.values()
+        rows = view.embeddings(np.array([each.id for each in pictures]))
+    return index.model, rows, np.array([each.name.partition("/")[0] for each in pictures])
+
+
+def drawn_rows(real, sources, count, meaning, seed):
+    """Each collection gives its share, from some centres and the covariance round them."""
+    rng, found = torch.Generator().manual_seed(seed), []
+    for name in COLLECTIONS:
+        own = torch.from_numpy(real[sources == name]).float()
+        fit = KMeans(GAUSSIANS, n_init=1, random_state=seed).fit(own[:, -meaning:])
+        piles = torch.from_numpy(fit.labels_).long()
+        centres = torch.stack([own[piles == each].mean(dim=0) for each in range(GAUSSIANS)])
+        spread = (own - centres[piles])[torch.randperm(len(own), generator=rng)[:RANK]]
+        chosen = piles[torch.randint(len(own), (count * len(own) // len(real) + 1,), generator=rng)]
+        noise = torch.randn(len(chosen), len(spread), generator=rng) / len(spread) ** 0.5
+        rows = centres[chosen] + noise @ spread
+        rows[:, -meaning:] = F.normalize(rows[:, -meaning:])
+        found.append(rows.half().numpy())
+    return np.concatenate(found)[:count]
+
+
+def searches(index, names, count, seed):
+    """Examples are four pictures alike in colour or in kind. Marks are three likes and three dislikes."""
+    rng, kept = np.random.default_rng(seed), set(names)
+    found = {"saved": [], "plain": [], "examples": [], "marks": []}
+
+    def near(picture, aspect, most, count):
+        hits = [e["file_name"] for e in index.search(picture, aspect=aspect, top_k=most)[1:]]
+        hits = [each for each in hits if each in kept]
+        return hits[:: len(hits) // count][:count]
+
+    for number in range(count):
+        picture, *others = map(str, rng.choice(names, 5, replace=False))
+        examples = near(others[0], ("kind", "hue")[number % 2], 300, 4)
+        found["saved"].append({"query": picture, "aspect": "hue"})
+        found["plain"].append({"query": picture})
+        found["examples"].append({"query": picture, "examples": examples})
+        marks = {"like": near(picture, "hue", 100, 3), "dislike": others[1:]}
+        found["marks"].append({"query": picture} | marks)
+    return found
+
+
+def exact_distances(path, kinds):
+    """Of `exact=True`, (searches, ids), in one pass that works out what searches share only once."""
+    known = {}
+
+    def shared(method):
+        def once(term, parts):
+            if (key := (id(term), id(parts))) not in known:
+                known[key] = method(term, parts), parts
+            return known[key][0]
+
+        return once
+
+    def measure(parts):
+        known.clear()
+        return torch.stack([plan.distances(parts) for plan in plans], dim=2)
+
+    with Collection.at(path, None).now() as now, ExitStack() as patches:
+        plans = [planned(now, Query(**each)) for each in chain(*kinds.values())]
+        for kind, name in SHARED.items():
+            patches.enter_context(patch.object(kind, name, shared(getattr(kind, name))))
+        return now.view.apply(now.work(measure), np.arange(now.settings.next_id)).T
+
+
+def measured(index, kinds, distances, passing, where=None):
+    found, each_search = {}, iter(distances)
+    for kind, asked in kinds.items():
+        index.search(**asked[0], where=where)
+        times, shares = [], []
+        for each, own in zip(asked, each_search, strict=False):
+            hits, seconds = timed(index.search, **each, where=where)
+            marked = [int(name[:-4]) for name in (*each.get("like", ()), *each.get("dislike", ()))]
+            # A hit that ties with the tenth is as right.
+            tenth = np.sort(own[np.setdiff1d(passing, marked)])[9]
+            shares.append(sum(own[int(hit["file_name"][:-4])] <= tenth for hit in hits) / 10)
+            times.append(seconds)
+        found[kind] = {"per_second": 1 / mean(times), "recall": mean(shares)}
+    print(rounded(found), file=sys.stderr, flush=True)
+    return found
+
+
+def remove(path, ids):
+    """As `remove` does one by one, for as long as the sample is not drawn anew."""
+
+    def batch(view):
+        changed = (each._replace(present=False, stamp=REMOVED) for each in view.pictures(ids))
+        return Batch(view.settings, list(changed))
+
+    store_at(path).append(batch)
+
+
+def hnsw(rows):
+    """faiss on SigLIP's own numbers, which serves one fixed similarity."""
+    rows = np.ascontiguousarray(rows[:, -768:], np.float32)
+    flat, graph = faiss.IndexFlatIP(768), faiss.IndexHNSWFlat(768, 16, faiss.METRIC_INNER_PRODUCT)
+    flat.add(rows)
+    graph.add(rows)
+    queries, graph.hnsw.efSearch = rows[:: len(rows) // QUERIES][:QUERIES], 64
+    found, seconds = timed(lambda: [graph.search(each[None], 10)[1][0] for each in queries])
+    pairs = zip(flat.search(queries, 10)[1], found, strict=True)
+    return {
+        "per_second": QUERIES / seconds,
+        "recall": mean(len({*a} & {*b}) / 10 for a, b in pairs),
+    }
+
+
+def recalls(model, rows, path, seed, in_postgres):
+    """The removed third is the last, which takes whole collections out, and leaves the sample unfit."""
+    index, ids = index_of_rows([rows], model, path, len(rows)), np.arange(len(rows))
+    index.define("hue", values=COLOURS)
+    stay, go = np.split(ids, [2 * len(ids) // 3])
+    kinds = searches(index, [f"{id:07}.jpg" for id in stay], QUERIES, seed)
+    distances = exact_distances(path, kinds)
+    found = {
+        "rows": len(rows),
+        "faiss": hnsw(rows),
+        "folder": measured(index, kinds, distances, ids),
+    }
+    if in_postgres:
+        with postgres() as server:
+            copy = copy_index(str(path), server.url)
+            found["postgres"] = measured(copy, kinds, distances, ids)
+            found["postgres_filtered"] = measured(
+                copy, kinds, distances, ids[ids % 100 < 10], FILTER
+            )
+    remove(path, go)
+    return found | {"after_removals": measured(index, kinds, distances, stay)}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds the collections; see docs/results.md")
+    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--seed", type=int, default=0, help="settings were chosen with 1")
+    parser.add_argument("--keep", type=Path, help="a folder to keep the encoded pictures in")
+    args = parser.parse_args()
+    faiss.omp_set_num_threads(torch.get_num_threads())
+    with tempfile.TemporaryDirectory() as work, torch.no_grad():
+        model, real, sources = real_rows(args.data, args.keep or Path(work))
+        drawn = drawn_rows(real, sources, args.rows, model.head.meaning, args.seed)
+        figures = {
+            name: recalls(model, rows, Path(work, name), args.seed, name == "drawn")
+            for name, rows in {"real": real, "drawn": drawn}.items()
+        }
+    finish(rounded(figures), [args.seed])

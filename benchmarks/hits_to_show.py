@@ -8,8 +8,9 @@ from statistics import median
 import numpy as np
 from bare import bare
 from common import finish, rounded, timed
+from large_index import large_index
 from photos import arguments
-from whole_collection import SMALL, made
+from whole_collection import SMALL
 
 from aspect_fsl import Index, build_index
 
@@ -81,7 +82,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         work, scratch = args.keep or Path(folder), Path(folder)
         shop, rows, counts = products(args.data, work, scratch)
-        large = Index(made(args.data, work, SMALL))
+        large = Index(large_index(args.data, work, SMALL))
         found = {"products": counts, "files": files_out(shop, rows, scratch)}
         found["pages"] = {way: paged(large, asked) for way, asked in WAYS.items()}
     finish(rounded(found, 4))

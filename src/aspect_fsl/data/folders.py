@@ -10,7 +10,7 @@ import pandas as pd
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.cells import shown
-from aspect_fsl.data.finding import ADDRESS, URL, Finder
+from aspect_fsl.data.finder import ADDRESS, URL, Finder
 from aspect_fsl.data.joining import TableFile, joined_table, suggest_table
 from aspect_fsl.data.listing import Listing, is_metadata, list_folder, some
 from aspect_fsl.data.products import one_for_each_picture, with_products_rows, without_shared

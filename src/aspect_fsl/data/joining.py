@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from aspect_fsl.data.cells import shown
-from aspect_fsl.data.finding import ADDRESS, Finder
+from aspect_fsl.data.finder import ADDRESS, Finder
 from aspect_fsl.data.listing import some
 from aspect_fsl.data.products import one_for_each_picture, with_products_rows, without_shared
 from aspect_fsl.data.tables import Table, candidate_tables

@@ -5,16 +5,17 @@ from contextlib import suppress
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from aspect_fsl.aspects.scan import Measure
 from aspect_fsl.aspects.short_vectors import ShortVectors
 from aspect_fsl.aspects.traversal import WEIGHTS
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.ranking import largest
+from aspect_fsl.ranking import largest, nearest
 from aspect_fsl.search.respects import has_more_than_aspect, named
 from aspect_fsl.search.snapshot import Snapshot
-from aspect_fsl.stores.base import VOCABULARY, Filter
+from aspect_fsl.stores.base import VOCABULARY, Filter, View
 from aspect_fsl.stores.batch import Space
 from aspect_fsl.stores.settings import digest
 from aspect_fsl.vocabulary.words import WORLD_WORDS
@@ -26,9 +27,9 @@ SPARE, SPARE_IF_CUT, SHORTLIST = 30, 400, 3000
 PROBED = 4
 # Of the sample, to learn which traits an aspect depends on.
 PROBES = 256
-# How many candidates are measured in a round, and the most rounds.
-ROUND, ROUNDS = 100, 6
-RIDGE = 0.3
+# How many candidates are measured in a round, the most rounds, and the most shortlists.
+ROUND, ROUNDS, MOST_LISTS = 100, 12, 3
+RIDGE = 1.0
 
 Found = tuple[np.ndarray, np.ndarray]
 
@@ -99,7 +100,8 @@ def by_traits(
     """For any distance at all. Regression from traits to distances guesses which pictures are close.
 
     The store gives a shortlist by a first guess. Each round then measures the most promising of it, and
-    guesses again from what it found, until the best stay the same.
+    guesses again from what it found, until a round adds none to the best. If some of those were late
+    in the shortlist, the better guess gets another.
 
     Args:
         hint: Traits that close pictures probably have, such as the query's.
@@ -112,33 +114,66 @@ def by_traits(
     usual = measure(now.regions.sample[:, :PROBES] if windows else probes)[0].cpu()
     direction = _direction(known, usual)
     if hint is not None:
-        direction = 0.5 * direction + torch.nn.functional.normalize(hint.cpu(), dim=0)
-    ids = np.sort(view.nearest(space, direction.numpy(), where, SHORTLIST + 4 * count))
-    if not len(ids):
-        return ids, np.zeros(0)
-    traits = torch.from_numpy(view.vectors(space, ids)).float()
-    distances, guesses, best = np.full(len(ids), np.inf, np.float32), [traits @ direction], None
-    for _ in range(ROUNDS):
-        waiting = np.flatnonzero(np.isinf(distances))
-        size = (ROUND + 2 * count) // len(guesses)
-        chosen = np.unique([waiting[largest(each.numpy()[waiting], size)] for each in guesses])
+        direction = 0.5 * direction + F.normalize(hint.cpu(), dim=0)
+    if not (listed := _Shortlist(view, space, where, SHORTLIST + 4 * count)).extend(direction):
+        return listed.ids, np.zeros(0)
+    size, lists = ROUND + 2 * count, 1
+    chosen = listed.promising(listed.traits @ direction, size)
+    for turn in range(ROUNDS):
+        listed.distances[chosen] = now.measured(measure, listed.ids[chosen], windows)
+        measured = np.isfinite(listed.distances)
+        best = nearest(listed.distances, min(2 * count, measured.sum()))
+        if not np.isin(chosen, best).any():
+            break
+        direction = _direction(
+            torch.cat([known, listed.traits[measured]]),
+            torch.cat([usual, torch.from_numpy(listed.distances[measured])]),
+        )
+        closest = listed.traits[best[:16]]
+        if turn and lists < MOST_LISTS and listed.is_late(best[:count]):
+            lists += listed.extend(direction + F.normalize(closest.mean(dim=0), dim=0))
+        chosen = np.union1d(
+            listed.promising(listed.traits @ direction, size - size // 4),
+            listed.promising((listed.traits @ closest.T).amax(dim=1), size // 4),
+        )
         if not len(chosen):
             break
-        distances[chosen] = now.measured(measure, ids[chosen], windows)
-        best, before = np.sort(largest(-distances, count)), best
-        if before is not None and np.array_equal(best, before):
-            break
-        measured = np.isfinite(distances)
-        direction = _direction(
-            torch.cat([known, traits[measured]]),
-            torch.cat([usual, torch.from_numpy(distances[measured])]),
-        )
-        guesses = [traits @ direction, (traits @ traits[best[:16]].T).amax(dim=1)]
-    return ids, distances
+    return listed.ids, listed.distances
+
+
+class _Shortlist:
+    """Candidates with their traits, and their distances where those have been measured."""
+
+    def __init__(self, view: View, space: Space, where: Filter, length: int) -> None:
+        self._view, self._space, self._where, self._length = view, space, where, length
+        self.ids, self.distances = np.zeros(0, np.int64), np.zeros(0, np.float32)
+        self.traits, self._is_late = torch.zeros(0), np.zeros(0, bool)
+
+    def extend(self, direction: Tensor) -> bool:
+        """By those that lie farthest in this direction. Gives whether it has any."""
+        found = self._view.nearest(self._space, direction.numpy(), self._where, self._length)
+        if len(new := np.setdiff1d(found, self.ids)):
+            traits = torch.from_numpy(self._view.vectors(self._space, new)).float()
+            self.ids, self.traits = np.append(self.ids, new), torch.cat([self.traits, traits])
+            self.distances = np.append(self.distances, np.full(len(new), np.inf, np.float32))
+        if len(found) >= self._length:
+            places = (self.traits @ direction).argsort(descending=True).argsort()
+            self._is_late = (places >= self._length // 2).numpy()
+        else:
+            self._is_late = np.zeros(len(self.ids), bool)
+        return bool(len(self.ids))
+
+    def is_late(self, places: np.ndarray) -> bool:
+        """Whether any of these was in the worse half, so that others as good may lie beyond its end."""
+        return bool(self._is_late[places].any())
+
+    def promising(self, guesses: Tensor, count: int) -> np.ndarray:
+        waiting = np.flatnonzero(np.isinf(self.distances))
+        return waiting[largest(guesses.numpy()[waiting], count)]
 
 
 def _direction(traits: Tensor, distances: Tensor) -> Tensor:
     """Along which the ranks improve. The first ranks count most."""
-    scores, centred = -(distances.argsort().argsort() + 5.0).log(), traits - traits.mean(dim=0)
+    scores, centred = -(distances.argsort().argsort() + 50.0).log(), traits - traits.mean(dim=0)
     products = centred.T @ centred + RIDGE * torch.eye(traits.shape[1])
-    return torch.nn.functional.normalize(torch.linalg.solve(products, centred.T @ scores), dim=0)
+    return F.normalize(torch.linalg.solve(products, centred.T @ scores), dim=0)

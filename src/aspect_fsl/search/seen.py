@@ -1,7 +1,7 @@
 """A filter on what is seen in the pictures: on an aspect's values, in place of a column's."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any
 
@@ -19,10 +19,11 @@ from aspect_fsl.vocabulary.known import bare
 
 def having(now: Snapshot, name: str, wanted: list[Any], patience: Patience) -> np.ndarray:
     """By id, the pictures that `label` gives one of these values. An empty one stands for no value."""
-    taken, sorter = labels.source(now, name, guess=False)
+    with patience.preparing(name):
+        taken, sorter = labels.source(now, name, guess=False)
     if any(isinstance(each, Mapping) for each in wanted):
         raise InputError(f"The aspect {name} takes no range; give one of its values, or a list.")
-    meant = cache(partial(_meant, sorter, taken.name))
+    meant = cache(partial(_meant, sorter, taken.name, cache(bare)))
     values = {value for each in wanted for value in meant(as_text(each))}
     is_wanted = np.array([each in values for each in (*sorter.sorting.values, "")])
     passes = is_wanted[labels.sorted_by(now, taken, sorter.sorting, patience)[:, 1].astype(int)]
@@ -32,21 +33,19 @@ def having(now: Snapshot, name: str, wanted: list[Any], patience: Patience) -> n
     return passes & now.view.present()
 
 
-def _meant(sorter: Sorter, name: str, text: str) -> list[str]:
+def _meant(sorter: Sorter, name: str, plain: Callable[[str], str], text: str) -> list[str]:
     if not text:
         return [""]
-    values, key = sorter.values, bare(text)
-    if found := [each for each in filter(None, sorter.sorting.values) if bare(each) == key]:
+    values, key = sorter.values, plain(text)
+    if found := [each for each in filter(None, sorter.sorting.values) if plain(each) == key]:
         return found
     if "," in text:
         parts = dict.fromkeys(filter(None, map(str.strip, text.split(","))))
-        return [value for each in parts for value in _meant(sorter, name, each)]
-    fit, said = sorter.origin, set(bare(text).split())
+        return [value for each in parts for value in _meant(sorter, name, plain, each)]
+    fit, said = sorter.origin, set(key.split())
     listed = fit.words.entry.values if isinstance(fit, Fit) else values
-    words = [each for each in listed if bare(each) == bare(text)]
-    if not (
-        words := words or [each for each in listed if said and said <= set(bare(each).split())]
-    ):
+    words = [each for each in listed if plain(each) == key]
+    if not (words := words or [e for e in listed if said and said.issubset(plain(e).split())]):
         check_names([text[:200]], values or listed, f"value of {name}")
     piles = map(fit.pile_of, words) if isinstance(fit, Fit) and fit.is_sharp else words
     if found := list(dict.fromkeys(filter(None, piles))):

@@ -121,11 +121,23 @@ def assert_as_expected(index, version="v2"):
     assert index.label("fitted").value.tolist() == expected["labels"]
 
 
-@pytest.mark.parametrize(("version", "schema"), [("v2", "stored"), ("v3", "stored_v2")])
-def test_a_collection_in_postgres_keeps_its_model_rows_and_aspects(postgres, version, schema):
+def restore(postgres, version):
     dump = gzip.decompress((STORED.with_name(version) / "postgres.sql.gz").read_bytes())
     psql = [postgres_programs() / "psql", "--quiet", "--set=ON_ERROR_STOP=1", postgres.url]
     subprocess.run(psql, input=b"CREATE EXTENSION IF NOT EXISTS vector;\n" + dump, check=True)
+
+
+def test_version_3_in_postgres_keeps_the_types_of_its_cells(postgres):
+    restore(postgres, "v3-typed")
+    expected = json.loads((STORED.with_name("v3-typed") / "expected.json").read_text())
+    assert (index := Index(f"{postgres.url}#stored_v3")).rows() == expected["rows"]
+    for each in expected["filters"]:
+        assert [row["file_name"] for row in index.rows(where=each["where"])] == each["pass"]
+
+
+@pytest.mark.parametrize(("version", "schema"), [("v2", "stored"), ("v3", "stored_v2")])
+def test_a_collection_in_postgres_keeps_its_model_rows_and_aspects(postgres, version, schema):
+    restore(postgres, version)
     for _ in ("upgrades it", "opens it"):
         assert_as_expected(index := Index(f"{postgres.url}#{schema}"), version)
     rows = index.rows()

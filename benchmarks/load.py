@@ -3,6 +3,7 @@
 Of twenty searches, fourteen are in a saved aspect: two of those have a value as a filter, three a range
 and one an upload. Four have marks and two examples. The writer sets prices, and after every 18 adds
 and removes a picture. It goes on until the index has dropped its oldest versions, which it does past 1,000.
+Half way, another process adds so many pictures at once that the files of derived vectors are written anew.
 The clients run on the same machine. Memory is read from /proc, so this needs Linux.
 """
 
@@ -14,6 +15,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -21,6 +23,10 @@ import httpx
 import numpy as np
 from common import finish, rounded
 from large_index import large_index
+
+from aspect_fsl.stores import store_at
+from aspect_fsl.stores.batch import Batch, Embeddings, Picture
+from aspect_fsl.stores.folder.derived import LEAST_ROWS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import Command
@@ -63,7 +69,24 @@ def add_and_remove(client, file):
     return added, timed(client.delete, f"/pictures/new/{file.name}", headers=WRITE)
 
 
-def under_load(client, rows, files, seconds, memory):
+def add_many(path):
+    """Their embeddings are those of the first pictures."""
+
+    def batch(view):
+        ids = view.settings.next_id + np.arange(LEAST_ROWS)
+        hashes = np.random.default_rng(ids[0]).integers(2**63, size=len(ids))
+        pairs = zip(ids.tolist(), hashes.tolist(), strict=True)
+        rows = view.embeddings(np.arange(len(ids)) % len(view))
+        return Batch(
+            replace(view.settings, next_id=int(ids[-1]) + 1),
+            [Picture(id, f"more/{id}.jpg", hash, "") for id, hash in pairs],
+            [Embeddings(view.settings.encoder, hashes, rows)],
+        )
+
+    store_at(path).append(batch)
+
+
+def under_load(client, path, rows, files, seconds, memory):
     start, done = time.perf_counter(), threading.Event()
 
     def search(number):
@@ -82,6 +105,8 @@ def under_load(client, rows, files, seconds, memory):
                 writes.append(timed(client.patch, row, json={"price": price}, headers=WRITE))
             writes += add_and_remove(client, files[len(writes) // 20])
             most = max(most, memory())
+            if len(writes) == WRITES // 40 * 20:
+                add_many(path)
         done.set()
         kinds, times, failures = map(
             np.array, zip(*(e for own in running for e in own), strict=True)
@@ -91,6 +116,7 @@ def under_load(client, rows, files, seconds, memory):
         "searches_per_second": len(times) / spent,
         "median_ms": 1000 * np.median(times),
         "p99_ms": 1000 * np.percentile(times, 99),
+        "longest_ms": 1000 * times.max(),
         "median_ms_by_kind": {each: 1000 * np.median(times[kinds == each]) for each in SHARES},
         "writes": len(writes),
         "write_ms": {"median": 1000 * median(e for e, _ in writes), "most": 1000 * max(writes)[0]},
@@ -125,7 +151,7 @@ if __name__ == "__main__":
                         add_and_remove(client, each)[0][0] for each in files[-9:]
                     )
                     if rows == args.rows:
-                        figures |= under_load(client, rows, files, args.seconds, memory)
+                        figures |= under_load(client, path, rows, files, args.seconds, memory)
         finally:
             serve.kill()
     finish(rounded(figures | {"rows": args.rows}))

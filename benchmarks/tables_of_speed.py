@@ -5,20 +5,59 @@ from tabulating import cell, saved, table
 
 def search_speed():
     found = saved("search_speed")["figures"]
+    rates = {"faiss, flat": found["faiss_flat"]} | {
+        f"ours, {k}": e for k, e in found["ours"].items()
+    }
+    rows = [[title, f"{each:,.1f}"] for title, each in rates.items()]
+    return table([f"{found['rows']:,} rows", "searches a second"], rows, "search_speed")
 
-    def row(title, each):
-        return [title, f"{each['per_second']:,.1f}", f"{each['recall']:.2f}"]
 
-    large, small = f"{found['rows']:,} rows", f"{found['rows'] // 10:,} rows"
-    rows = [row(f"{large}: faiss, flat", {"per_second": found["faiss_flat"], "recall": 1})]
-    rows += [row(f"{large}: ours, {kind}", each) for kind, each in found["ours"].items()]
-    rows += [row(f"{small}: faiss, HNSW", found["faiss_hnsw"])]
-    rows += [
-        row(f"{small}: PostgreSQL, {kind}{', 1% pass' * (where != 'all')}", each)
-        for where, kinds in found["postgres"].items()
-        for kind, each in kinds.items()
+def recall():
+    found, kinds = saved("recall")["figures"], ["saved", "plain", "examples", "marks"]
+    titles = {
+        "folder": "a folder",
+        "after_removals": "a folder, with a third removed",
+        "postgres": "PostgreSQL",
+        "postgres_filtered": "PostgreSQL, with a range that 10% pass",
+    }
+
+    def both(each):
+        return f"{each['recall']:.3f}; {each['per_second']:,.1f}"
+
+    rows = []
+    for name in ("real", "drawn"):
+        own, size = found[name], f"{found[name]['rows']:,} {name}"
+        rows += [
+            [f"{size}: {title}", *(both(own[key][kind]) for kind in kinds)]
+            for key, title in titles.items()
+            if key in own
+        ]
+        rows += [[f"{size}: faiss, HNSW", "", both(own["faiss"]), "", ""]]
+    return table(["recall at 10; searches a second", *kinds], rows, "recall")
+
+
+def filters():
+    found = saved("filters")["figures"]
+    titles = {
+        "price": "200,000 different numbers",
+        "cost": "800,000 prices such as `$1,234.56`",
+        "added": "a million times of day",
+    }
+    rows = [
+        [title, *(cell(list(found[store][key].values()), 1000) for store in ("folder", "postgres"))]
+        for key, title in titles.items()
     ]
-    return table(["", "a second", "recall"], rows, "search_speed")
+    rows += [
+        ["SQL's own count on a column of numbers, with no index", "", cell(found["sql"], 1000)]
+    ]
+    header = ["a range, ms: the first / later / just after a write", "a folder", "PostgreSQL"]
+    return table(header, rows, "filters")
+
+
+def costliest():
+    found = saved("filters")["figures"]["costliest"]
+    rows = [[kind, f"{each['seconds']:.1f}", each["requests"] - 1] for kind, each in found.items()]
+    return table(["conditions", "most seconds of CPU", "answers of 503 before the hits"], rows)
 
 
 CPUS = {"indexing_bf16": "Zen 4, with bf16 and VNNI", "indexing": "Zen 3, with only AVX2"}
@@ -71,14 +110,26 @@ def load():
     rows = [
         ["searches a second", f"{found['searches_per_second']:.1f}"],
         ["median and 99th percentile, ms", f"{found['median_ms']:,.0f} and {found['p99_ms']:,.0f}"],
-        ["writes meanwhile, and errors of any request", f"{found['writes']} and {found['errors']}"],
+        ["the longest, ms", f"{found['longest_ms']:,.0f}"],
+        [
+            f"medians by kind, ms: {' / '.join(found['median_ms_by_kind'])}",
+            " / ".join(f"{each:,.0f}" for each in found["median_ms_by_kind"].values()),
+        ],
+        [
+            "writes meanwhile, and errors of any request",
+            f"{found['writes']:,} and {found['errors']}",
+        ],
+        [
+            "a write's median and longest, ms",
+            " and ".join(f"{e:,.0f}" for e in found["write_ms"].values()),
+        ],
         ["the service's memory apart from the page cache, GB", f"{found['service_gb']:.1f}"],
         *(
             [f"adding a picture to {int(rows):,}, with encoding, ms", f"{each:.0f}"]
             for rows, each in found["add_ms"].items()
         ),
     ]
-    return table([f"{found['rows']:,} pictures, {found['seconds']} s", ""], rows, "load")
+    return table([f"{found['rows']:,} pictures, {found['seconds']:.0f} s", ""], rows, "load")
 
 
 def folder_store():

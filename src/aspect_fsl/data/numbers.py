@@ -82,15 +82,19 @@ def _meanings(shape: bytes, is_text: bool, most_digits: int) -> list[tuple[str, 
     if not all(map(_is_currency, units)) or sum(map(str.isdigit, digits)) > most_digits:
         return []
     unit = max(units, key=len, default="")
+    is_joined = unit.isascii() and unit.isalpha() and not re.search("[ .,]", shape.decode())
+    is_padded = re.match(r"0\d|\+", sign + digits)
     form = Form(
         NUMBER,
         unit=SAME_CURRENCY.get(unit, unit),
-        is_code=bool(re.match(r"0\d|\+", sign + digits) or (parts["power"] or "")[1:].isdigit()),
+        is_code=bool(is_joined or is_padded or (parts["power"] or "")[1:].isdigit()),
         stated=TEXT if is_text else "",
     )
     forms = {mark: form._replace(way=mark) for mark in WAYS if WAYS[mark][0].fullmatch(digits)}
     if not re.search("[.,]", digits):
         forms = {".": form} if forms else {}
+    elif len(forms) > 1 and parts["power"]:
+        forms = {mark: each for mark, each in forms.items() if mark in digits}
     elif len(forms) > 1:
         doubts = {mark: AS_FRACTION if mark in digits else AS_THOUSANDS for mark in forms}
         forms = {mark: each._replace(doubt=doubts[mark]) for mark, each in forms.items()}

@@ -17,7 +17,7 @@ class Form(NamedTuple):
         way: The habit that this meaning takes: a decimal mark, or an order of day and month.
         doubt: Which meaning this is, if the value has two.
         unit: A number's currency, or the clock that a date is read by.
-        is_code: Whether it may be a code and no number, as 007 and 12E4 may.
+        is_code: Whether it may be a code and no number, as 007, 12E4 and RS100 may.
         stated: The kind that a typed source gave it.
     """
 

@@ -118,7 +118,8 @@ def candidate_tables(
                 groups.setdefault(key, []).append(found)
         except InputError as error:
             faults.append(error)
-    for group in sorted(groups.values(), key=lambda each: _rank(each[0])):
+    visible = [each for each in groups.values() if not each[0].sheet.is_hidden]
+    for group in sorted(visible or groups.values(), key=lambda each: _rank(each[0])):
         own = {each.sheet.name for each in group}
         others = [each.name for each in every if each.name not in own and each.rows]
         try:
@@ -129,8 +130,7 @@ def candidate_tables(
 
 
 def _rank(found: Headed) -> tuple[int, int]:
-    sheet = found.sheet
-    return (found.line, -len(found.header)) if sheet.delimiter else (sheet.is_hidden, 0)
+    return (found.line, -len(found.header)) if found.sheet.delimiter else (0, 0)
 
 
 def _headed(path: Path, sheet: Sheet, is_header: IsHeader) -> Headed | None:

@@ -147,12 +147,13 @@ class _Choice:
             return True
         if not (is_there or (is_own and self.column.habits[NUMBER].way == ",")):
             return False
-        if is_own == all(parts):
+        is_likely = is_own and is_there
+        if is_likely == all(parts):
             raise self._one_or_several(text)
-        if not is_own:
+        if not is_likely:
             heading = self.column.heading
             warnings.warn(f"Took {text!r} as several values of {heading}.", stacklevel=2)
-        return is_own
+        return is_likely
 
     def _one_or_several(self, text: str) -> InputError:
         return InputError(

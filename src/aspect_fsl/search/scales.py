@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from decimal import Decimal
+from fractions import Fraction
 from functools import cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -38,7 +39,8 @@ def is_number(value: object) -> bool:
 
 def meanings_of(wanted: Any) -> list[Quantity]:
     if is_number(wanted):
-        exact = Decimal(int(wanted) if isinstance(wanted, Integral) else str(wanted))
+        plain = float(wanted) if isinstance(wanted, Fraction) else wanted
+        exact = Decimal(int(plain) if isinstance(plain, Integral) else str(plain))
         return [] if exact.is_nan() else [Quantity(key_of(exact), STATED)]
     text = shown(as_cell(wanted))
     return as_number(text, MOST_DIGITS) or [e for e in as_date(text) if e.form.unit != OWN_CLOCK]
@@ -88,7 +90,7 @@ class Scale:
             if form.kind != NUMBER or unit not in ("", form.unit):
                 return NOT
             if not habit.takes(form):
-                return UNCLEAR if form.doubt and not habit.reads(form) else NOT
+                return NOT if habit.reads(form) else UNCLEAR
             return AS_CODE if form.is_code or (is_text and form.stated == TEXT) else EXACTLY
 
         return np.array(list(map(grade, self._column.every_form)), int)
@@ -105,28 +107,35 @@ class Scale:
         """The places of the cells. 7 finds 007, or the text 7.0, only if it finds nothing else."""
         if is_spelt and (number.form.is_code or len(self._column.currencies) > 1):
             return np.zeros(0, np.int32)
-        cells, grades = self._entries(number.key, self._currency({number.form.unit}), is_text)
+        # Among codes, RS100 and RM5 are no prices.
+        is_price = self._column.kind == NUMBER or any(
+            e.unit and not e.is_code for e in self._column.forms
+        )
+        unit = self._currency({number.form.unit}) if is_price else number.form.unit
+        cells, grades = self._entries(number.key, unit, is_text)
         if not is_spelt and (grades == UNCLEAR).any():
             self.check(NUMBER, beside_text=True)
         exact = cells[grades == EXACTLY]
         return exact if is_spelt or len(exact) else cells[grades == AS_CODE]
 
     def _check(self, kind: str, beside_text: bool) -> None:
-        """That each value is one clear number, or date."""
+        """That each value is one clear number, or date, or with `beside_text` none at all."""
         column, habit = self._column, self._column.habits[kind]
 
         def is_doubtful(form: Form) -> bool:
             return form.kind == kind and bool(form.doubt) and not habit.reads(form)
 
         def is_other(form: Form) -> bool:
-            return form.kind != MISSING and not habit.reads(form)
+            return (form.kind == kind if beside_text else form.kind != MISSING) and not habit.reads(
+                form
+            )
 
         if any(map(is_doubtful, column.forms)):
             raise self.ambiguous(column.example(is_doubtful), kind, is_cell=True)
-        if not beside_text and any(map(is_other, column.forms)):
+        if any(map(is_other, column.forms)):
             raise InputError(
                 f"The column {self._heading} has {column.example(is_other)!r}, which is no clear {kind}, "
-                f"so it takes no range; write it like {CLEAR[kind]}, or leave the cell empty."
+                f"so it cannot be compared; write it like {CLEAR[kind]}, or leave the cell empty."
             )
 
     def span(self, ends: Mapping[str, Any], beside_text: bool = False) -> Span:

@@ -80,7 +80,7 @@ def searches(index, names, count, seed):
     def near(picture, aspect, most, count):
         hits = [e["file_name"] for e in index.search(picture, aspect=aspect, top_k=most)[1:]]
         hits = [each for each in hits if each in kept]
-        return hits[:: len(hits) // count][:count]
+        return [*hits[:: max(1, len(hits) // count)], *map(str, rng.choice(names, count))][:count]
 
     for number in range(count):
         picture, *others = map(str, rng.choice(names, 5, replace=False))

@@ -62,6 +62,59 @@ def test_commas_in_the_cells_do_not_hide_the_delimiter(shop):
     assert shop.read("table.csv", f"x;image\n{rows}").cells() == ["a,b,c,d"] * 6
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image;x;price, net\n0.png;a;9,99\n",
+        "image,x,a;b\n0.png,a,c\n",
+        "Products;;31.01.2024\n;;\nimage;x;price\n0.png;a;11\n",
+        "Supplier:,Acme\nExport,2024-01-31\nimage,x,price\n0.png,a,11\n",
+        "# Required | link,# Optional | x\nimage,x\n0.png,a\n",
+        ",image,x\n0,gone.png,b\n1,0.png,a\n",
+    ],
+)
+def test_the_header_is_told_from_titles_and_rows(shop, text):
+    assert (shop.read("table.csv", text).cells()[0], shop.cells("image")[0]) == ("a", "0.png")
+
+
+def test_json_may_wrap_its_rows_and_another_shape_is_named(shop):
+    rows = pd.DataFrame({"image": NAMES[:2], "x": ["a", "b"]})
+    for indent in (None, 2):
+        wrapped = json.dumps({"count": 2, "products": rows.to_dict("records")}, indent=indent)
+        assert shop.read("table.json", wrapped).cells()[:2] == ["a", "b"]
+    for orient in ("split", "columns"):
+        with pytest.raises(InputError, match="no list of rows"):
+            shop.read("table.json", rows.to_json(orient=orient))
+
+
+def test_a_workbooks_currencies_count_if_a_column_has_several(shop):
+    def change(book):
+        for cell, style in {
+            "B2": '"$"#,##0.00',
+            "B3": "#,##0.00 [$€-407]",
+            "C2": "[$$-409]0",
+        }.items():
+            book["A"][cell].number_format = style
+
+    shop.with_workbook(
+        {"A": [["image", "x", "y"], ["0.png", 20, 5], ["1.png_x000D_", 25.5]]}, change
+    )
+    assert (shop.passing({"min": "€10"}), shop.cells("y")[0]) == ([1], "5")
+
+
+def test_variants_may_share_a_picture_and_keep_their_own_cells(shop):
+    shop.read(
+        "table.csv", "item_group_id,image_link,x,y\ncap,0.png,10,S\ncap,0.png,12,M\nhat,1.png,9,S\n"
+    )
+    assert (shop.passing("11..13"), shop.cells("y")[:2]) == ([0], ["S; M", "S"])
+    rows = "cap,Cap,10,15,0.png,Red\ncap,,12,,1.png,\ncap,,,,2.png,\n"
+    shop.read(
+        "table.csv", f"Handle,Title,Variant Price,Variant Was,Image Src,Image Alt Text\n{rows}"
+    )
+    assert shop.cells("Variant Was")[:3] == ["15", "", "15"]
+    assert shop.cells("Image Alt Text")[:3] == ["Red", "", ""]
+
+
 def test_a_column_with_no_heading_is_pointed_out(shop):
     said = shop.read("table.csv", ",image,,x,y\n0,0.png,lost,a,b\n").said
     assert "column 3 has no heading" in said

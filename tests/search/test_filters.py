@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pytest
 from pictures import disc
 from shops import NAMES, Shop
@@ -25,6 +26,10 @@ CASES = {
             ("ten", "Unknown value of x 'ten'"),
             (None, [5]),
             ("", [5]),
+            (pd.NA, [5]),
+            (pd.Series([12.5]), [3, 4]),
+            ("20..10", "lower end first"),
+            ("10%..", "'10%' is no number"),
             ({"not": None}, [0, 1, 2, 3, 4]),
             ({"not": 10}, [3, 4, 5]),
             ({"not": [10, None]}, [3, 4]),
@@ -105,6 +110,10 @@ CASES = {
         ],
     ),
     "whole prices": (["$950", "$1,200"], [({"min": 1000}, [1])]),
+    "dinars": (["1.250 KWD", "3 KWD"], [("1..2", "ambiguous")]),
+    "fuel": (["$1.299", "$2"], [("1..2", "ambiguous")]),
+    "dollars in two ways": (["$19.99", "15.00 USD"], [("$10..", [0, 1])]),
+    "an apostrophe": (["'4006381333931", "4006381333932"], [(4006381333931, [0])]),
     "prices with codes": (
         ["15.00 USD", "USD 1'200.50", "1,00,000 usd"],
         [({"min": 16}, [1, 2]), (100_000, [2])],
@@ -153,6 +162,7 @@ CASES = {
             ({"not": "no"}, [0, 2, 4, 5]),
         ],
     ),
+    "booleans with a gap": (["yes", "N", "N/A", "WAHR"], [(True, [0, 3]), (None, [2, 4, 5])]),
     "all true": (["True", "True"], [(False, [])]),
     "text": (
         ["Arla", "arla ", "Oatly", "Milk, whole", "wait..what"],
@@ -188,7 +198,7 @@ def test_a_value_that_leaves_nothing_out_is_pointed_out(six):
 
 def test_three_decimals_in_every_cell_are_fractions_where_commas_part_the_cells(six):
     assert six.with_column(["1.250", "2.375"], ",").passing("..2") == [0]
-    assert six.cells()[:2] == ["1.250", "2.375"]
+    assert (six.cells()[:2], "--decimal comma" in six.said) == (["1.250", "2.375"], True)
     with pytest.raises(InputError, match="ambiguous"):
         six.with_column(["1.250", "2.375"], ";").passing("..2")
 
@@ -215,6 +225,16 @@ def test_text_that_seems_to_be_a_list_is_pointed_out(six, cells):
     assert "--multiple x" in six.with_column(cells).said
     assert six.with_column(cells, multiple=["x"]).passing("b") == [0, 1]
     assert (six.cells()[0], "--multiple" in six.said) == (["a", "b"], False)
+
+
+def test_a_list_is_not_parted_inside_its_values(six):
+    six.with_column(["38,5; 39", r"Shoes\, Boots, Sale", "['red' 'Sale']", "7,8"], multiple=["x"])
+    assert six.cells()[:4] == [
+        ["38,5", "39"],
+        ["Shoes, Boots", "Sale"],
+        ["red", "Sale"],
+        ["7", "8"],
+    ]
 
 
 def test_what_is_written_keeps_its_type_and_only_that_is_read_again(place, monkeypatch):

@@ -15,6 +15,11 @@ from aspect_fsl.data.text import as_text
 
 # Between the values of a list; after a number whose point is a decimal one; after digits that are text.
 BETWEEN, IS_NUMBER, IS_TEXT = ";\n", "\t", "\v"
+# WooCommerce writes a value's own comma as "\,". In "38,5; 39" the comma is a number's.
+AT_COMMAS, BESIDE_DECIMALS = (
+    re.compile(r"(?<!\\),"),
+    re.compile(r"[;|]|(?<![\d\\]),|(?<!\\),(?!\d)"),
+)
 SHOWN = str.maketrans({"\n": " ", IS_NUMBER: None, IS_TEXT: None})
 
 
@@ -35,11 +40,12 @@ def marked_values(cell: str, multiple: bool) -> list[str]:
     Args:
         multiple: Whether the user says that the column's text holds several values.
     """
-    if not multiple:
+    if not multiple or BETWEEN in cell:
         return cell.split(BETWEEN) if cell else []
-    parts = written_list(cell)
-    parts = re.split(r"[;,|]", cell) if parts is None else parts
-    return [each.strip(" \n") for each in parts if each.strip()]
+    if (parts := written_list(cell)) is None:
+        between = BESIDE_DECIMALS if re.search("[;|]", cell) else AT_COMMAS
+        parts = [each.replace("\\,", ",") for each in between.split(cell)]
+    return [each.strip(" ") for each in parts if each.strip()]
 
 
 def values_in(cell: str, multiple: bool) -> list[str]:
@@ -50,5 +56,8 @@ def written_list(text: str) -> list[str] | None:
     """The values of `["a", "b"]`, which is how programs write a list into a CSV file."""
     if text.startswith("[") and text.endswith("]"):
         with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-            return list(map(as_cell, ast.literal_eval(text)))
+            # NumPy leaves out the commas.
+            return list(
+                map(as_cell, ast.literal_eval(re.sub(r"""(?<=[^,]['"]) (?=['"])""", ", ", text)))
+            )
     return None

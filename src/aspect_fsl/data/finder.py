@@ -15,6 +15,7 @@ SUFFIX = "(?:{})".format("|".join(map(re.escape, sorted(IMAGE_SUFFIXES))))
 URL = re.compile(r"(?:[a-z][a-z0-9]+:)?//", re.IGNORECASE)
 # A picture's name that ends a cell, or an address up to its query.
 ADDRESS = re.compile(rf"([^?]*{SUFFIX})(?:[?#].*)?", re.IGNORECASE | re.DOTALL)
+NAMED = re.compile(rf"{SUFFIX}(?:$|[?#,;|\s])", re.IGNORECASE)
 # URLs may hold commas themselves, and names may hold spaces too.
 BEFORE_URL = re.compile(rf"[\s,;|]+(?={URL.pattern})", re.IGNORECASE)
 AFTER_NAME = re.compile(rf"({SUFFIX}(?:\?[^\s,;|]*)?)[\s,;|]+", re.IGNORECASE)

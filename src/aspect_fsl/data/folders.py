@@ -13,7 +13,12 @@ from aspect_fsl.data.cells import shown
 from aspect_fsl.data.finder import ADDRESS, URL, Finder
 from aspect_fsl.data.joining import TableFile, joined_table, suggest_table
 from aspect_fsl.data.listing import Listing, is_metadata, list_folder, some
-from aspect_fsl.data.products import one_for_each_picture, with_products_rows, without_shared
+from aspect_fsl.data.products import (
+    one_for_each_picture,
+    with_products_rows,
+    with_variants_joined,
+    without_shared,
+)
 from aspect_fsl.data.splits import SPLIT_COLUMN, SPLIT_NAMES
 from aspect_fsl.data.tables import NoSuchColumn, as_shown, read_table
 from aspect_fsl.data.text import valid
@@ -113,7 +118,9 @@ def _read_metadata(folder: Path, present: list[str], encoding: str) -> pd.DataFr
         part, named = one_for_each_picture(part, part["file_name"], partial(locate.parts, path))
         names = [locate(path, line, cell) for line, cell in named.items()]
         part = part.assign(file_name=pd.Series(names, part.index, dtype=object))
-        part = _without_repeats(path, without_shared(path, part))
+        part = _without_repeats(
+            path, without_shared(path, with_variants_joined(path, part, "file_name"))
+        )
         parts.append(part if own or "split" in part else part.assign(split=path.parent.name))
     if not parts:
         return None

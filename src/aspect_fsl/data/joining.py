@@ -3,6 +3,8 @@
 import os
 import warnings
 from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,15 @@ import numpy as np
 import pandas as pd
 
 from aspect_fsl.data.cells import shown
-from aspect_fsl.data.finder import ADDRESS, Finder
+from aspect_fsl.data.finder import NAMED, Finder
 from aspect_fsl.data.listing import some
-from aspect_fsl.data.products import one_for_each_picture, with_products_rows, without_shared
+from aspect_fsl.data.numbers import as_number
+from aspect_fsl.data.products import (
+    one_for_each_picture,
+    with_products_rows,
+    with_variants_joined,
+    without_shared,
+)
 from aspect_fsl.data.tables import Table, candidate_tables
 from aspect_fsl.data.text import as_text
 from aspect_fsl.model.errors import InputError, check_names
@@ -74,7 +82,7 @@ def joined_table(
     if objects and has_boxes(rows):
         rows = _without_repeats(path, rows, rows.duplicated())
     else:
-        rows = without_shared(path, rows)
+        rows = without_shared(path, with_variants_joined(path, rows, column))
         rows = _without_repeats(path, rows, rows["file_name"].duplicated(), column)
     rows.attrs = table.cells.attrs | {"file_column": column}
     return rows
@@ -105,7 +113,7 @@ def has_boxes(table: pd.DataFrame) -> bool:
 
 def _table_and_column(source: TableFile, find: Finder, encoding: str) -> tuple[Table, str]:
     path, wanted, tried = source.path, source.file_column, []
-    for table in candidate_tables(path, _is_header, encoding):
+    for table in candidate_tables(path, partial(_is_header, find), encoding):
         tried.append(table)
         if isinstance(table, Table) and (column := _file_column(source, table, find)):
             return table, column
@@ -155,11 +163,18 @@ def _file_column(source: TableFile, table: Table, find: Finder) -> str | None:
     )
 
 
-def _is_header(cells: list[str], below: list[Any]) -> bool:
-    """A title has fewer cells than the table under it, and a row names a picture."""
-    filled = list(filter(None, cells))
-    is_wide = len(filled) > 1 and 2 * len(filled) > sum(bool(as_text(cell)) for cell in below)
-    return is_wide and not any(map(ADDRESS.fullmatch, filled))
+def _is_header(find: Finder, cells: list[str], below: list[list[Any]]) -> bool:
+    """A title has fewer cells than the rows under it, or than a row of words before the first picture."""
+    filled, rows = (
+        list(filter(None, cells)),
+        [list(filter(None, map(as_text, row))) for row in below[:20]],
+    )
+    if len(filled) < 2 or any(2 * len(filled) <= len(row) for row in rows[:1]):
+        return False
+    if all(each.startswith("# ") for each in filled) or any(map(NAMED.search, filled)):
+        return False
+    words = takewhile(lambda row: not any(NAMED.search(e) or find(e) for e in row), rows)
+    return not any(len(row) > len(filled) and not any(map(as_number, row)) for row in words)
 
 
 def _pictures_named(cells: pd.Series, find: Finder, of_ids: bool) -> dict[str, set[str]]:

@@ -29,9 +29,18 @@ CURRENCIES = re.compile(
     "kes|krw|kwd|kzt|lkr|mad|mxn|myr|ngn|nok|nzd|omr|pen|php|pkr|pln|qar|rmb|ron|rsd|rub|sar|sek|sgd|"
     "thb|try|twd|uah|usd|vnd|zar|euros?|fr|ft|kč|kr|lei|rm|rp|rs|tl|zł|грн|руб|円|元|원"  # noqa: RUF001
 )
-SAME_CURRENCY = {"eur": "€", "euro": "€", "euros": "€", "gbp": "£", "inr": "₹", "us$": "usd"}
+SAME_CURRENCY = {
+    "eur": "€",
+    "euro": "€",
+    "euros": "€",
+    "gbp": "£",
+    "inr": "₹",
+    "us$": "$",
+    "usd": "$",
+}
 PARTS = re.compile(
-    r"(?P<sign>[-+]?) ?(?P<before>[^\d,+-]{0,6}?) ?(?P<inner>[-+]?)"
+    # A spreadsheet keeps digits as text by an apostrophe.
+    r"(?P<text>'?)(?P<sign>[-+]?) ?(?P<before>[^\d,+-]{0,6}?) ?(?P<inner>[-+]?)"
     r"(?P<number>(?P<digits>[.,]?\d[\d.,' ]*?)(?P<power>e[-+]?\d{1,3})?)"
     # 499,- is a whole price.
     r"(?:[.,]-)? ?(?P<after>\D{0,8})",
@@ -83,7 +92,7 @@ def _meanings(shape: bytes, is_text: bool, most_digits: int) -> list[tuple[str, 
         return []
     unit = max(units, key=len, default="")
     is_joined = unit.isascii() and unit.isalpha() and not re.search("[ .,]", shape.decode())
-    is_padded = re.match(r"0\d|\+", sign + digits)
+    is_padded = parts["text"] or re.match(r"0\d|\+", sign + digits)
     form = Form(
         NUMBER,
         unit=SAME_CURRENCY.get(unit, unit),

@@ -5,14 +5,24 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from aspect_fsl.data.cells import BETWEEN
 from aspect_fsl.data.listing import some
 
 THING = "(product|item|item group|article|parent|model|style|listing)"
 NAME = "(handle|slug|id|sku|code|number|no|nr|ref|name|title)"
 # The heading of a column that says which product a row is of.
 PRODUCT = re.compile(rf"(({THING}|url) ?)?{NAME}|product|item|article|parent|ean|gtin|upc|asin")
+# Of those, the ones that all variants of a product share.
+GROUP = re.compile(r"(url |product )?handle|item group( id)?|parent( id| sku)?")
+# A further row gets neither another variant's cells nor another picture's.
+OF_A_VARIANT, OF_A_PICTURE = re.compile(r"variant|option\d value"), re.compile(r"\b(image|alt)\b")
+
+
+def _in_words(heading: str) -> str:
+    return re.sub(r"[_.-]", " ", heading).strip()
 
 
 def with_products_rows(path: Path, cells: pd.DataFrame, file_column: str) -> pd.DataFrame:
@@ -20,7 +30,7 @@ def with_products_rows(path: Path, cells: pd.DataFrame, file_column: str) -> pd.
 
     Such a table has a column that every product fills in its first row, and in no other.
     """
-    for key in (each for each in cells if PRODUCT.fullmatch(re.sub(r"[_.-]", " ", each).strip())):
+    for key in (each for each in cells if PRODUCT.fullmatch(_in_words(each))):
         keys = cells[key]
         several = cells[(keys != "") & keys.duplicated(keep=False)].drop(columns=file_column)
         if key == file_column or several.empty:
@@ -29,6 +39,9 @@ def with_products_rows(path: Path, cells: pd.DataFrame, file_column: str) -> pd.
         firsts, later = several[~is_later], several[is_later]
         if ((firsts != "").all() & (later == "").all()).any():
             own = firsts.set_index(key, drop=False).loc[later[key]].set_axis(later.index)
+            variants = [each for each in later if OF_A_VARIANT.match(each)]
+            own.loc[(later[variants] != "").any(axis=1), variants] = ""
+            own[[each for each in later if OF_A_PICTURE.search(_in_words(each))]] = ""
             cells = cells.copy()
             cells.loc[later.index, later.columns] = later.where(later != "", own)
             warnings.warn(
@@ -46,6 +59,33 @@ def one_for_each_picture(
     """Each row once for each picture that it names, and what names that. A line may then repeat."""
     named = pd.Series(list(map(parts, written)), written.index, dtype=object).explode()
     return cells.loc[named.index], named.astype(object)
+
+
+def with_variants_joined(path: Path, rows: pd.DataFrame, file_column: str) -> pd.DataFrame:
+    """The sizes of a product may share a picture. It gets one row, with a list wherever theirs differ."""
+    key = next((e for e in rows if e != file_column and GROUP.fullmatch(_in_words(e))), None)
+    if key is None:
+        return rows
+    is_variant = (rows[key] != "").to_numpy() & rows.duplicated(
+        [key, "file_name"], keep=False
+    ).to_numpy()
+    if not is_variant.any():
+        return rows
+    cells, firsts = rows.to_numpy(object, copy=True), dict[tuple[str, str], list[int]]()
+    for place in np.flatnonzero(is_variant).tolist():
+        firsts.setdefault((rows[key].iloc[place], rows["file_name"].iloc[place]), []).append(place)
+    kept = ~is_variant
+    for places in firsts.values():
+        cells[places[0]] = [BETWEEN.join(filter(None, dict.fromkeys(e))) for e in cells[places].T]
+        kept[places[0]] = True
+    warnings.warn(
+        f"In {path}, {len(firsts):,} pictures are shared by variants of one {key}, and get the values of "
+        "them all.",
+        stacklevel=2,
+    )
+    joined = pd.DataFrame(cells[kept], rows.index[kept], rows.columns, dtype=object)
+    joined.attrs = rows.attrs
+    return joined
 
 
 def without_shared(path: Path, rows: pd.DataFrame) -> pd.DataFrame:

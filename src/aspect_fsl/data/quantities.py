@@ -8,6 +8,8 @@ TEXT, NUMBER, DATE, MISSING = "text", "number", "date", "missing"
 MISSING_WORDS = {"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "\u2013", "\u2014"}
 # The two meanings of 1.200 or 1,200, and either meaning of 01/02/2024.
 AS_THOUSANDS, AS_FRACTION, AS_DATE = "thousands", "fraction", "date"
+# Currencies whose prices have three decimals, and those whose decimals mostly follow a point.
+IN_THOUSANDTHS, WITH_POINT = ("bhd", "jod", "kwd", "omr"), ("$", "£")
 
 
 class Form(NamedTuple):
@@ -61,12 +63,17 @@ class Habit(NamedTuple):
             return cls(kind, "." if kind == NUMBER else "")
         return cls(kind, "", kind == NUMBER and any(each.unit and not each.way for each in own))
 
+    def _is_in_thousands(self, form: Form) -> bool:
+        has_point = (form.way == ".") == (form.doubt == AS_FRACTION)
+        may_be_fraction = form.unit in IN_THOUSANDTHS or (has_point and form.unit in WITH_POINT)
+        return self.in_thousands and bool(form.unit) and not may_be_fraction
+
     def takes(self, form: Form) -> bool:
-        if self.in_thousands and form.doubt and form.unit:
+        if form.doubt and self._is_in_thousands(form):
             return form.doubt == AS_THOUSANDS
         return form.kind == self.kind and form.way in ("", self.way)
 
     def reads(self, form: Form) -> bool:
         """Whether it takes this meaning of the value, or the other one."""
-        settled = bool(self.way or (self.in_thousands and form.unit))
+        settled = bool(self.way or self._is_in_thousands(form))
         return form.kind == self.kind and (settled if form.doubt else self.takes(form))

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
 
-DELIMITERS = ",;\t|"
+DELIMITERS = "\t;,|"
 Rows = Iterable[tuple[int, list[Any]]]
 
 
@@ -112,14 +112,27 @@ def _exact(text: str) -> float | Decimal:
     return number if Decimal(repr(number := float(text))) == Decimal(text) else Decimal(text)
 
 
+def _records_in(path: Path, whole: Any) -> list[Any]:
+    """Of an array, of an object that wraps one, or of a file of one line."""
+    if not isinstance(whole, dict) or path.suffix.lower() != ".json":
+        return whole if isinstance(whole, list) else [whole]
+    lists = [e for e in whole.values() if isinstance(e, list) and e and isinstance(e[0], dict)]
+    if len(lists) != 1 and all(isinstance(each, list | dict) for each in whole.values()):
+        raise InputError(
+            f'{path} holds no list of rows; write one object for each row, as orient="records" does.'
+        )
+    return lists[0] if len(lists) == 1 else [whole]
+
+
 def from_json(path: Path, encoding: str) -> list[Sheet]:
     """One object a line, or an array of them, whose places then count as lines."""
     text, decoder = read_text(path, encoding), json.JSONDecoder(parse_float=_exact)
-    if text.lstrip().startswith("["):
-        listed = enumerate(_decoded(path, 1, text, decoder), start=1)
-        found = [(place, _an_object(path, place, each)) for place, each in listed]
-    else:
+    lines = text.strip().split("\n", 2)
+    if len(lines) > 1 and lines[0].startswith("{") and lines[0].rstrip().endswith("}"):
         found = list(_json_lines(path, text, decoder))
+    else:
+        listed = _records_in(path, _decoded(path, 1, text, decoder)) if lines[0] else []
+        found = [(place, _an_object(path, place, each)) for place, each in enumerate(listed, 1)]
     # Keys that are spelt in two ways are one column, unless one object has both.
     keys = {key: fold(key) for key in dict.fromkeys(key for _, each in found for key in each)}
     header = list({name: key for key, name in keys.items()}.values())

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,11 +29,11 @@ READERS = {
 OWN_COLUMNS = {
     name.replace("_", ""): name for name in ("file_name", "votes_chosen", "votes_rejected")
 }
-MOST_TITLES = 1000
+MOST_TITLES = 100
 DIGITS = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?")
 THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
-# Takes a row's folded cells, and the next row.
-IsHeader = Callable[[list[str], list[Any]], bool]
+# Takes a row's folded cells, and the next rows.
+IsHeader = Callable[[list[str], list[list[Any]]], bool]
 
 
 class NoSuchColumn(InputError):
@@ -66,6 +66,7 @@ class Headed(NamedTuple):
     line: int
     header: list[Any]
     rows: Rows
+    is_ragged: bool
 
 
 def _headings(cells: Iterable[object]) -> list[str]:
@@ -129,18 +130,22 @@ def candidate_tables(
     yield from faults
 
 
-def _rank(found: Headed) -> tuple[int, int]:
-    return (found.line, -len(found.header)) if found.sheet.delimiter else (0, 0)
+def _rank(found: Headed) -> tuple[int, bool, int]:
+    """A heading holds a comma more often than a semicolon or a tab."""
+    if not (delimiter := found.sheet.delimiter):
+        return 0, False, 0
+    return found.line, found.is_ragged, sheets.DELIMITERS.index(delimiter)
 
 
 def _headed(path: Path, sheet: Sheet, is_header: IsHeader) -> Headed | None:
     filled = ((line, row) for line, row in sheet.rows if any(map(as_text, row)))
-    is_empty = True
-    for (line, header), below in pairwise(chain(islice(filled, MOST_TITLES), [(0, [])])):
-        is_empty = is_header(_headings(header), below[1])
-        if is_empty and below[1]:
-            return Headed(sheet, line, header, chain([below], filled))
-    if is_empty and not sheet.name:
+    first = list(islice(filled, MOST_TITLES))
+    for place, (line, header) in enumerate(first, start=1):
+        below = [row for _, row in first[place:]]
+        if is_header(_headings(header), below) and below:
+            rows = chain(first[place:], filled)
+            return Headed(sheet, line, header, rows, len(below[0]) != len(header))
+    if not sheet.name and (not first or is_header(_headings(first[-1][1]), [])):
         raise InputError(f"{path} has no rows; list one image a row.")
     return None
 

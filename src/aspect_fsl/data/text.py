@@ -5,7 +5,8 @@ from decimal import Decimal
 
 
 def as_text(value: object) -> str:
-    if value is None or value != value:
+    # pandas' NA cannot be compared.
+    if value is None or type(value).__name__ == "NAType" or value != value:
         return ""
     if isinstance(value, list):
         return "; ".join(map(as_text, value))

@@ -1,14 +1,17 @@
-"""The sheets of an Excel workbook, with each cell as Excel shows it."""
+"""The sheets of an Excel workbook."""
 
 import re
 import warnings
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import openpyxl
+from openpyxl.utils.escape import unescape
 
 from aspect_fsl.data.listing import some
+from aspect_fsl.data.numbers import as_number
 from aspect_fsl.data.sheets import Sheet
 from aspect_fsl.model.errors import InputError
 
@@ -38,6 +41,7 @@ def _formulas_in(sheet: Any) -> set[tuple[int, int]]:
 
 def _sheet(path: Path, sheet: Any, formulas: set[tuple[int, int]]) -> Sheet:
     rows, faults = defaultdict[int, list[Any]](list), defaultdict[str, list[str]](list)
+    prices = defaultdict[int, dict[int, str]](dict)
     # `sheet.rows` would make every cell up to the farthest that has a style.
     for (line, column), cell in sorted(sheet._cells.items()):
         value = cell.value
@@ -48,7 +52,13 @@ def _sheet(path: Path, sheet: Any, formulas: set[tuple[int, int]]) -> Sheet:
         elif value is not None:
             if cell.data_type == "n" and abs(value) >= 10**DIGITS:
                 faults[CUT_SHORT].append(cell.coordinate)
+            if cell.data_type == "n" and (currency := _currency(cell.number_format)):
+                prices[column][line] = currency
             rows[line] += [None] * (column - 1 - len(rows[line])) + [_as_shown(cell)]
+    # As bare numbers, prices in several currencies would be compared.
+    for column, own in prices.items():
+        for line, currency in own.items() if len(set(own.values())) > 1 else ():
+            rows[line][column - 1] = f"{float(rows[line][column - 1]):.2f} {currency}"
     return Sheet(
         list(rows.items()),
         name=sheet.title,
@@ -64,8 +74,16 @@ def _sheet(path: Path, sheet: Any, formulas: set[tuple[int, int]]) -> Sheet:
     )
 
 
+@cache
+def _currency(number_format: str) -> str:
+    """In a format such as `#,##0.00 [$€-407]` or `"$"#,##0.00`."""
+    written = re.sub(r"\[\$([^]-]*)[^]]*\]", r" \1 ", number_format.partition(";")[0])
+    units = (as_number(f"1 {each}") for each in re.findall(r"[^\d\s#,.\"\\_*()?-]+", written))
+    return next((each[0].form.unit.upper() for each in units if each), "")
+
+
 def _as_shown(cell: Any) -> Any:
-    value = cell.value
+    value = unescape(cell.value) if isinstance(cell.value, str) else cell.value
     if isinstance(value, float):
         value = float(f"{value:.{DIGITS}g}")
     if cell.data_type == "n" and value % 1 == 0 and re.fullmatch("00+", cell.number_format):

@@ -134,7 +134,7 @@ def read_table(
         if not (source or file_column):
             _warn_of_missing(rows, listing)
         for name in rows.attrs.get("points", ()) if not before.decimal else ():
-            rows[name] = rows[name].str.replace(r"^-?\d+\.\d+\Z", rf"\g<0>{IS_NUMBER}", regex=True)
+            rows[name] = _as_fractions(headings[name], rows[name])
         rows = rows.rename(columns=headings)
         columns = [*(heading for heading in rows if heading != "file_name"), *columns]
         path = relative_path(source.path, folder) if source else None
@@ -158,6 +158,17 @@ def _warn_of_missing(rows: pd.DataFrame, listing: Listing) -> None:
         warnings.warn(
             f"{len(lost):,} rows of the table have no picture: {some(lost)}.", stacklevel=4
         )
+
+
+def _as_fractions(heading: str, cells: pd.Series) -> pd.Series:
+    marked = cells.str.replace(r"^-?\d+\.\d+\Z", rf"\g<0>{IS_NUMBER}", regex=True)
+    if len(taken := cells[marked != cells]):
+        warnings.warn(
+            f"In {heading}, every number has three decimals, as {taken.iloc[0]} does; if those are "
+            "thousands, index with --decimal comma.",
+            stacklevel=4,
+        )
+    return marked
 
 
 def _suggest_decimal(heading: str, cells: set[str], mark: str) -> None:

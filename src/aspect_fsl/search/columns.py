@@ -8,14 +8,15 @@ import numpy as np
 from aspect_fsl.aspects.saved import Labels
 from aspect_fsl.data.cells import marked_values, shown, values_in
 from aspect_fsl.data.headings import known_heading
-from aspect_fsl.data.quantities import DATE, MISSING, NUMBER, TEXT, Form, Habit
+from aspect_fsl.data.quantities import DATE, MISSING, MISSING_WORDS, NUMBER, TEXT, Form, Habit
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.search.lookup import Entries, Lookup, quantities_of
 from aspect_fsl.search.patience import Patience
 from aspect_fsl.search.snapshot import Snapshot
 
 READ_AT_ONCE = 50_000
-TRUE, FALSE = ("true", "yes", "1"), ("false", "no", "0")
+TRUE = ("true", "t", "yes", "y", "1", "wahr", "ja", "vrai", "oui")
+FALSE = ("false", "f", "no", "n", "0", "falsch", "nein", "faux", "non")
 
 
 class Column:
@@ -104,7 +105,8 @@ class Column:
     @cached_property
     def is_boolean(self) -> bool:
         count = sum(len(self.spelt(each)) for each in (*TRUE, *FALSE))
-        return count > 0 and count == np.count_nonzero(self.in_use(self.spellings.cells))
+        missing = sum(len(self.spelt(each)) for each in MISSING_WORDS)
+        return count > 0 and count + missing == np.count_nonzero(self.in_use(self.spellings.cells))
 
     @cached_property
     def _quantities(self) -> tuple[Entries, list[Form], np.ndarray]:
@@ -132,8 +134,8 @@ class Column:
         return np.array(list(map(fits, forms)), bool)[entries.sorts] & used
 
     def empty_cells(self) -> np.ndarray:
-        """Among numbers or dates, N/A is empty too."""
-        cells, is_text = ~self.no_cells(), self.kind == TEXT
+        """Among numbers, dates or booleans, N/A is empty too."""
+        cells, is_text = ~self.no_cells(), self.kind == TEXT and not self.is_boolean
         cells[self.quantities.cells[self.of_form(lambda e: is_text or e.kind != MISSING)]] = False
         return cells
 

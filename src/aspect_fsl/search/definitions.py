@@ -2,12 +2,11 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-import numpy as np
 import torch
 
 from aspect_fsl.aspects.examples import Example, copies_of
@@ -146,7 +145,7 @@ def _as_search(now: Snapshot, asked: Query, parts: list[Part]) -> Saved:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, set | frozenset | np.ndarray):
+    if isinstance(value, Iterable) and not isinstance(value, bytes):
         return list(value)
     if is_number(value) and Decimal(repr(number := float(value))) == Decimal(str(value)):
         return number

@@ -1,6 +1,6 @@
 """From what a user writes as `where` to the pictures that pass."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +43,7 @@ class Condition(NamedTuple):
 
 
 def _listed(given: Any) -> list[Any]:
-    if isinstance(given, list | tuple | set | frozenset | np.ndarray):
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping):
         return [value for each in given for value in _listed(each)]
     return [given]
 

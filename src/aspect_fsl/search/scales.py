@@ -142,9 +142,15 @@ class Scale:
         """A day with no time of day counts whole."""
         given = {key: each for key, each in ends.items() if each is not None and each != ""}
         every = {key: meanings_of(each) for key, each in given.items()}
-        kinds = {each[0].form.kind if each else TEXT for each in every.values()}
-        if len(kinds) != 1 or TEXT in kinds or ends.keys() - {"min", "max"}:
-            raise self._unreadable()
+        kinds = {each[0].form.kind for each in every.values() if each}
+        if not given or ends.keys() - {"min", "max"}:
+            raise self._unreadable("give a min, a max or both")
+        if wrong := [str(given[key])[:40] for key, each in every.items() if not each]:
+            raise self._unreadable(
+                f"{wrong[0]!r} is no number and no whole date, so write the ends"
+            )
+        if len(kinds) > 1:
+            raise self._unreadable("give two numbers or two dates")
         kind, own = kinds.pop(), self._column.kind
         if own in CLEAR and own != kind:
             raise InputError(f"The column {self._heading} has {own}s; give one like {CLEAR[own]}.")
@@ -158,14 +164,13 @@ class Scale:
             units.add(meant.form.unit)
         low, high = keys["min"], keys["max"]
         if (low.real, low.imag) > (high.real, high.imag):
-            raise self._unreadable()
+            raise self._unreadable("give the lower end first")
         clock = IN_UTC if IN_UTC in units else OWN_CLOCK
         return Span(kind, clock if kind == DATE else self._currency(units), low, high)
 
-    def _unreadable(self) -> InputError:
+    def _unreadable(self, cure: str) -> InputError:
         return InputError(
-            f"Cannot read the range of {self._heading}; give a min, a max or both, as in 10..20 or "
-            "2024-01-01..2024-06-30."
+            f"Cannot read the range of {self._heading}; {cure}, as in 10..20 or 2024-01-01..2024-06-30."
         )
 
     def within(self, spans: list[Span]) -> np.ndarray:

@@ -43,7 +43,7 @@ Where = Annotated[
     list[str] | None,
     Option(
         metavar="COLUMN=VALUE",
-        help="Only a column's or an aspect's value, one of A,B, in LOW..HIGH, or none for an empty "
+        help="Only a column's or an aspect's value, one of A,B, in LOW..HIGH, or nothing for an empty "
         "cell. != leaves those out. Repeat it.",
     ),
 ]

@@ -37,7 +37,7 @@ def cells_with(column: Column, wanted: Iterable[Any], is_strict: bool) -> np.nda
         except InputError as error:
             if is_strict:
                 raise
-            warnings.warn(f"Nothing is left out by it: {error}", stacklevel=2)
+            warnings.warn(f'{error} So this "not" leaves nothing out.', stacklevel=2)
     choice.cells[choice.scale.within(choice.spans)] = True
     return choice.cells
 

@@ -171,7 +171,9 @@ def _is_header(find: Finder, cells: list[str], below: list[list[Any]]) -> bool:
     )
     if len(filled) < 2 or any(2 * len(filled) <= len(row) for row in rows[:1]):
         return False
-    if all(each.startswith("# ") for each in filled) or any(map(NAMED.search, filled)):
+    # Some feeds explain each heading in a row of comments above it.
+    is_comment = filled[0].startswith("# ") and "".join(filled).count("# ") > 1
+    if is_comment or any(map(NAMED.search, filled)):
         return False
     words = takewhile(lambda row: not any(NAMED.search(e) or find(e) for e in row), rows)
     return not any(len(row) > len(filled) and not any(map(as_number, row)) for row in words)

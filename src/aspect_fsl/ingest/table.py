@@ -1,8 +1,6 @@
 """A user's table, laid over the pictures. It overrules only the cells that it states."""
 
-import re
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from aspect_fsl.data.cells import BETWEEN, IS_NUMBER, shown, values_in
+from aspect_fsl.data.cells import shown
 from aspect_fsl.data.folders import folder_table
 from aspect_fsl.data.headings import heading_of, known_heading
 from aspect_fsl.data.joining import TableFile
 from aspect_fsl.data.listing import Listing, some
-from aspect_fsl.data.numbers import as_number, as_numbers
+from aspect_fsl.ingest import doubts
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.storage import relative_path
 from aspect_fsl.stores.base import LOST_TABLE, View
@@ -23,10 +21,6 @@ from aspect_fsl.stores.batch import Picture, Table, coded
 from aspect_fsl.stores.settings import TableSettings
 
 MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
-# A comma between digits is a number's.
-SEVERAL = re.compile(r"[;|]|,\D|\D,|^\[.+\]$")
-LONGEST_LIST = 200
-GROUP = re.compile(r"\d[.,]\d{3}(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -132,9 +126,9 @@ def read_table(
         headings = rows.attrs.get("headings", {}) | {"file_name": "file_name"}
         file_column = headings.get(rows.attrs.get("file_column"))
         if not (source or file_column):
-            _warn_of_missing(rows, listing)
+            doubts.warn_of_missing(rows, listing)
         for name in rows.attrs.get("points", ()) if not before.decimal else ():
-            rows[name] = _as_fractions(headings[name], rows[name])
+            rows[name] = doubts.as_fractions(headings[name], rows[name])
         rows = rows.rename(columns=headings)
         columns = [*(heading for heading in rows if heading != "file_name"), *columns]
         path = relative_path(source.path, folder) if source else None
@@ -148,53 +142,6 @@ def read_table(
         settings = replace(settings, multiple=[known_heading(columns, each) for each in named])
     for heading, cells in () if rows is None else rows.items():
         if heading not in ("file_name", settings.file_column, *settings.multiple):
-            _suggest_multiple(heading, distinct := set(cells))
-            _suggest_decimal(heading, distinct, settings.decimal)
+            doubts.suggest_multiple(heading, distinct := set(cells))
+            doubts.suggest_decimal(heading, distinct, settings.decimal)
     return ReadTable(rows, settings)
-
-
-def _warn_of_missing(rows: pd.DataFrame, listing: Listing) -> None:
-    if lost := sorted(set(rows["file_name"]) - set(listing.images)):
-        warnings.warn(
-            f"{len(lost):,} rows of the table have no picture: {some(lost)}.", stacklevel=4
-        )
-
-
-def _as_fractions(heading: str, cells: pd.Series) -> pd.Series:
-    marked = cells.str.replace(r"^-?\d+\.\d+\Z", rf"\g<0>{IS_NUMBER}", regex=True)
-    if len(taken := cells[marked != cells]):
-        warnings.warn(
-            f"In {heading}, every number has three decimals, as {taken.iloc[0]} does; if those are "
-            "thousands, index with --decimal comma.",
-            stacklevel=4,
-        )
-    return marked
-
-
-def _suggest_decimal(heading: str, cells: set[str], mark: str) -> None:
-    doubtful = sorted(e for e in cells if not mark and GROUP.search(e) and len(as_number(e)) > 1)
-    if doubtful and as_numbers(pd.Series([doubtful[0], *cells], dtype=object)).isna()[0]:
-        warnings.warn(
-            f"In {heading}, {shown(doubtful[0])!r} is an ambiguous number; to filter by it, index with "
-            "--decimal point or --decimal comma.",
-            stacklevel=4,
-        )
-
-
-def _suggest_multiple(heading: str, cells: set[str]) -> None:
-    """If short cells have parts in common, a filter on one of those would miss them."""
-    short = sorted(each for each in cells if len(each) <= LONGEST_LIST and BETWEEN not in each)
-    several = {each: values_in(each, True) for each in short if SEVERAL.search(each)}
-    counts = Counter(value for values in several.values() for value in values)
-    lists = [
-        cell
-        for cell, values in several.items()
-        if any(each in cells for each in values)
-        or min(map(counts.__getitem__, values), default=0) > 1
-    ]
-    if lists:
-        warnings.warn(
-            f"In {heading}, a cell such as {lists[0]!r} counts as one value; if it holds several, index "
-            f"with --multiple {heading}.",
-            stacklevel=4,
-        )

@@ -99,7 +99,6 @@ def copy_index(path: str, url: str, overwrite: bool = False) -> Index:
             "Copy from an index's folder to a URL such as postgresql://user@host/database."
         )
     with Collection.at(path, None).now() as source:
-        spaces = usual_spaces(source)
 
         def everything(old: View | None) -> Batch:
             if old is not None:
@@ -107,7 +106,7 @@ def copy_index(path: str, url: str, overwrite: bool = False) -> Index:
                     f"{old.title} exists; name another after #, or index into it. --overwrite replaces "
                     "it, with all that was added or saved there."
                 )
-            return replace(copied(source.view), spaces=spaces)
+            return replace(copied(source.view), spaces=usual_spaces(source))
 
         store_at(url, replacing=overwrite).append(everything)
     return Index(url)

@@ -1,5 +1,6 @@
 """Search a large collection: take candidates from derived vectors, and measure only those exactly."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -70,14 +71,13 @@ def _traits_space(now: Snapshot) -> Space:
     return now.once("traits", lambda: _space(now, now.sample.traits, "", _reader_and_sample(now)))
 
 
-def usual_spaces(now: Snapshot) -> list[Space]:
+def usual_spaces(now: Snapshot) -> Iterator[Space]:
     """Of the searches that name no aspect, and of each saved one that can be read."""
-    found = [_traits_space(now)]
+    yield _traits_space(now)
     for name in now.view.saved_names:
         with suppress(InputError):
             if not has_more_than_aspect(now, name):
-                found.append(_short_space(now, name)[1])
-    return found
+                yield _short_space(now, name)[1]
 
 
 def by_short_vectors(

@@ -128,4 +128,4 @@ class Batch:
     aspects: Mapping[str, bytes | None] = field(default_factory=dict)
     model_files: Mapping[str, bytes] = field(default_factory=dict)
     whole: bool = False
-    spaces: Sequence[Space] = ()
+    spaces: Iterable[Space] = ()

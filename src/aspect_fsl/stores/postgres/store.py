@@ -142,7 +142,7 @@ class Postgres(Store):
             _write_files(ask, batch)
             if batch.whole:
                 ask("ANALYZE {pictures}, {embeddings}")
-            if batch.spaces and (new := self._view(ask)) is not None and not new.is_quick():
+            if batch.whole and (new := self._view(ask)) is not None and not new.is_quick():
                 for space in batch.spaces:
                     spaces.fill(ask, new, space)
         self._tidy()

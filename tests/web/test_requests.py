@@ -117,6 +117,8 @@ def test_a_proxy_needs_a_token_and_then_lets_our_own_pages_in(reader, built):
         assert (
             "through a proxy" in reader.get("/rows", headers={name: "203.0.113.9"}).json()["detail"]
         )
+    renamed = {"Origin": "https://shop.example", "X-Requested-With": "aspect-fsl"}
+    assert "through a proxy" in reader.get("/rows", headers=renamed).json()["detail"]
     guarded = client_of(built / "index", token="read")
     for headers, status in [
         ({"Sec-Fetch-Site": "same-origin"}, 200),

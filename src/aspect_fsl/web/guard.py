@@ -103,7 +103,8 @@ class Guard:
         if self.access.local and not self.access.token:
             if not is_loopback(name):
                 return 403, "The Host is not this machine; use 127.0.0.1, or start with a token."
-            if _came_by_proxy(scope, headers):
+            is_renamed = origin is not None and source != host and _is_own(scope, headers, source)
+            if is_renamed or _came_by_proxy(scope, headers):
                 return 403, "This came through a proxy; for that, start with a token or a password."
         embedded = (
             headers.get("sec-fetch-site") in ("cross-site", "same-site")

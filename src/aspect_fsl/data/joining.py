@@ -76,8 +76,10 @@ def joined_table(
                 f"{path}, line {line}: {part} fits {len(names)} pictures ({some(names)}); write its path."
             )
     is_there = np.array(list(map(bool, found)))
-    warn_of_lost(path, parts[~is_there])
-    rows, parts = rows[is_there].copy(), parts[is_there]
+    if len(lost := parts[~is_there]):
+        named = some(f"{cell!r} on line {line}" for line, cell in lost.items())
+        warnings.warn(f"{len(lost):,} rows of {path} have no picture: {named}.", stacklevel=2)
+    rows = rows[is_there].copy()
     rows["file_name"] = pd.Series([each[0] for each in found if each], rows.index, dtype=object)
     if objects and has_boxes(rows):
         rows = _without_repeats(path, rows, rows.duplicated())
@@ -86,12 +88,6 @@ def joined_table(
         rows = _without_repeats(path, rows, rows["file_name"].duplicated(), column)
     rows.attrs = table.cells.attrs | {"file_column": column}
     return rows
-
-
-def warn_of_lost(path: object, lost: pd.Series) -> None:
-    if len(lost):
-        cells = some(f"{cell!r} on line {line}" for line, cell in lost.items())
-        warnings.warn(f"{len(lost):,} rows of {path} have no picture: {cells}.", stacklevel=3)
 
 
 def _without_repeats(

@@ -48,8 +48,8 @@ def checked_name(name: str) -> str:
     """As a folder's listing would write it."""
     plain = (
         isinstance(name, str)
-        and is_printable(name)
         and 0 < len(name) <= LONGEST_NAME
+        and is_printable(name)
         and "\\" not in name
     )
     if (

@@ -46,8 +46,8 @@ def suggest_decimal(heading: str, cells: set[str], mark: str) -> None:
 
 def suggest_multiple(heading: str, cells: set[str]) -> None:
     """If short cells have parts in common, a filter on one of those would miss them."""
-    short = sorted(each for each in cells if len(each) <= LONGEST_LIST and BETWEEN not in each)
-    several = {each: values_in(each, True) for each in short if SEVERAL.search(each)}
+    short = (each for each in cells if len(each) <= LONGEST_LIST and BETWEEN not in each)
+    several = {each: values_in(each, True) for each in sorted(filter(SEVERAL.search, short))}
     counts = Counter(value for values in several.values() for value in values)
     lists = [
         cell

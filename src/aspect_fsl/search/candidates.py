@@ -42,7 +42,7 @@ def _space(now: Snapshot, points: Measure, aspect: str, *made_from: object) -> S
     """
     coarse = (20 * points(now.sample.parts[None, :PROBED])).round().int().cpu().numpy()
     key = digest(now.settings.encoder, *made_from, coarse.tobytes())
-    return Space(key, now.work(points), bool(aspect), aspect)
+    return Space(key, now.work(points), aspect)
 
 
 def _reader_and_sample(now: Snapshot) -> str:
@@ -115,7 +115,9 @@ def by_traits(
     direction = _direction(known, usual)
     if hint is not None:
         direction = 0.5 * direction + F.normalize(hint.cpu(), dim=0)
-    if not (listed := _Shortlist(view, space, where, SHORTLIST + 4 * count)).extend(direction):
+    listed = _Shortlist(view, space, where, SHORTLIST + 4 * count)
+    listed.extend(direction)
+    if not len(listed.ids):
         return listed.ids, np.zeros(0)
     size, lists = ROUND + 2 * count, 1
     chosen = listed.promising(listed.traits @ direction, size)
@@ -123,7 +125,7 @@ def by_traits(
         listed.distances[chosen] = now.measured(measure, listed.ids[chosen], windows)
         measured = np.isfinite(listed.distances)
         best = nearest(listed.distances, min(2 * count, measured.sum()))
-        if not np.isin(chosen, best).any():
+        if turn == ROUNDS - 1 or not np.isin(chosen, best).any():
             break
         direction = _direction(
             torch.cat([known, listed.traits[measured]]),
@@ -131,7 +133,8 @@ def by_traits(
         )
         closest = listed.traits[best[:16]]
         if turn and lists < MOST_LISTS and listed.is_late(best[:count]):
-            lists += listed.extend(direction + F.normalize(closest.mean(dim=0), dim=0))
+            listed.extend(direction + F.normalize(closest.mean(dim=0), dim=0))
+            lists += 1
         chosen = np.union1d(
             listed.promising(listed.traits @ direction, size - size // 4),
             listed.promising((listed.traits @ closest.T).amax(dim=1), size // 4),
@@ -149,8 +152,8 @@ class _Shortlist:
         self.ids, self.distances = np.zeros(0, np.int64), np.zeros(0, np.float32)
         self.traits, self._is_late = torch.zeros(0), np.zeros(0, bool)
 
-    def extend(self, direction: Tensor) -> bool:
-        """By those that lie farthest in this direction. Gives whether it has any."""
+    def extend(self, direction: Tensor) -> None:
+        """By those that lie farthest in this direction."""
         found = self._view.nearest(self._space, direction.numpy(), self._where, self._length)
         if len(new := np.setdiff1d(found, self.ids)):
             traits = torch.from_numpy(self._view.vectors(self._space, new)).float()
@@ -161,7 +164,6 @@ class _Shortlist:
             self._is_late = (places >= self._length // 2).numpy()
         else:
             self._is_late = np.zeros(len(self.ids), bool)
-        return bool(len(self.ids))
 
     def is_late(self, places: np.ndarray) -> bool:
         """Whether any of these was in the worse half, so that others as good may lie beyond its end."""

@@ -50,11 +50,10 @@ class Sieve:
     @property
     def filter(self) -> Filter:
         """What later pictures need."""
-        if not (self._column and self._cells):
+        if not self.has_filter:
             return None
-        return self._now.view.present() & ~Column.of(self._now, self._column).with_cells_of(
-            self._taken
-        )
+        repeats = Column.of(self._now, str(self._column)).with_cells_of(self._taken)
+        return self._now.view.present() & ~repeats
 
     def kept(self, pictures: list[Picture]) -> list[int]:
         """Their places."""

@@ -38,7 +38,7 @@ def page_of(now: Snapshot, asked: Query, plan: Plan, where: Filter) -> list[Hit]
     hits, taken, step = list[Hit](), np.zeros(0, np.int64), FIRST_STEP + len(asked.marks)
     every, scores = None, None
     while len(hits) < end:
-        passing = both(where, sieve.filter)
+        passing = None if every else both(where, sieve.filter)
         if not every and (asked.exact or step > MOST_APPROXIMATE or now.view.is_quick(passing)):
             every = _all_measured(now, plan, passing)
         ids, distances = every or _likely(now, asked, plan, passing, step)

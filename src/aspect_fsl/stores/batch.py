@@ -95,14 +95,17 @@ class Space:
 
     Attributes:
         key: Letters and digits that change whenever `work` does.
-        euclidean: Whether the closest vectors are sought, and not the largest products.
         aspect: The name of the one that it serves, if it serves only one.
     """
 
     key: str
     work: Work
-    euclidean: bool
-    aspect: str = ""
+    aspect: str
+
+    @property
+    def euclidean(self) -> bool:
+        """Whether the closest vectors are sought, and not the largest products."""
+        return bool(self.aspect)
 
 
 @dataclass(frozen=True)

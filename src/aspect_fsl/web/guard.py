@@ -99,29 +99,25 @@ class Guard:
             name, source = urlsplit(f"//{host}").hostname, urlsplit(origin or "").netloc
         except ValueError:
             return 400, "Cannot read the Host or Origin header."
+        differs = origin is not None and source != host
+        is_renamed = differs and _is_own(scope, headers, source)
         # A page elsewhere can point its own name at this machine, but has no token.
         if self.access.local and not self.access.token:
             if not is_loopback(name):
                 return 403, "The Host is not this machine; use 127.0.0.1, or start with a token."
-            is_renamed = origin is not None and source != host and _is_own(scope, headers, source)
             if is_renamed or _came_by_proxy(scope, headers):
                 return 403, "This came through a proxy; for that, start with a token or a password."
         embedded = (
             headers.get("sec-fetch-site") in ("cross-site", "same-site")
             and headers.get("sec-fetch-mode") != "navigate"
         )
-        if embedded or (
-            origin is not None and source != host and not _is_own(scope, headers, source)
-        ):
+        if embedded or (differs and not is_renamed):
             return 403, "Requests from another Origin are refused."
         if scope["path"] != "/health" and not self.access.may_read(headers):
             return 401, "This needs the token, as Authorization: Bearer TOKEN."
-        names = [name for name, _ in parse_qsl(scope["query_string"].decode("latin-1"))]
-        if len(set(names)) < len(names) and scope["path"] != "/":
-            return (
-                400,
-                f"The address gives {Counter(names).most_common(1)[0][0]} twice; give it once.",
-            )
+        names = Counter(name for name, _ in parse_qsl(scope["query_string"].decode("latin-1")))
+        if names.total() > len(names) and scope["path"] != "/":
+            return 400, f"The address gives {names.most_common(1)[0][0]} twice; give it once."
         length = headers.get("content-length", "")
         if length.isdecimal() and int(length) > MAX_BODY:
             return 413, _TOO_LARGE

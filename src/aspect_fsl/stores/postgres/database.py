@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import psycopg
 from psycopg import errors, sql
 from psycopg_pool import ConnectionPool, PoolTimeout
@@ -133,3 +134,7 @@ class Database:
         if state.startswith(("40", "53", "58")):
             return Unavailable(f"{server} failed ({cause}); try again.")
         return InputError(f"{server} refused: {cause}.")
+
+
+def as_ids(rows: list[Any]) -> np.ndarray:
+    return np.array([id for (id,) in rows], np.int64)

@@ -16,8 +16,8 @@ from aspect_fsl.model.errors import InputError, check_format_version
 from aspect_fsl.stores.base import Forbidden, Store, Unavailable, View
 from aspect_fsl.stores.batch import ADDED, WHOLE, Batch, Embeddings, Space, Table, row_in
 from aspect_fsl.stores.postgres import schema, spaces
-from aspect_fsl.stores.postgres.database import Database, Session
-from aspect_fsl.stores.postgres.view import PostgresView, Unfilled, as_ids
+from aspect_fsl.stores.postgres.database import Database, Session, as_ids
+from aspect_fsl.stores.postgres.view import PostgresView, Unfilled
 
 CHUNK = 2048
 # In seconds, after a table of vectors could not be filled.

@@ -15,7 +15,7 @@ from aspect_fsl.memory import Memory
 from aspect_fsl.stores.base import Filter, Ids, Stale, View
 from aspect_fsl.stores.batch import WHOLE, Coded, Embeddings, Picture, Space, Table, coded
 from aspect_fsl.stores.postgres import spaces
-from aspect_fsl.stores.postgres.database import Session
+from aspect_fsl.stores.postgres.database import Session, as_ids
 from aspect_fsl.stores.postgres.mirrors import Mirror, OwnVectors
 from aspect_fsl.stores.postgres.schema import START
 from aspect_fsl.stores.settings import Settings
@@ -241,7 +241,3 @@ class PostgresView(View):
         rest = np.setdiff1d(ids, list(found))
         found |= zip(rest.tolist(), self.apply(space.work, rest), strict=True)
         return np.array([found[id] for id in ids.tolist()], np.float16)
-
-
-def as_ids(rows: list[Any]) -> np.ndarray:
-    return np.array([id for (id,) in rows], np.int64)

@@ -1,15 +1,18 @@
-"""Servers on free loopback ports: our own commands, PostgreSQL, PgBouncer and nginx."""
+"""Servers on free loopback ports: our own commands, PostgreSQL, PgBouncer, nginx, SeaweedFS and Ray."""
 
+import json
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 # PostgreSQL and PgBouncer refuse to run as root.
 PLAIN_USER = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
@@ -143,3 +146,104 @@ default_pool_size = 3
 query_wait_timeout = 20
 """
     return _running([program, "--quiet"], settings)
+
+
+def is_sealed():
+    """Whether loopback is all the network that there is, as under .ci/on-loopback."""
+    return [name for _, name in socket.if_nameindex()] == ["lo"]
+
+
+@contextmanager
+def _group(words, **options):
+    """A process with all that it starts."""
+    assert is_sealed(), "run this under .ci/on-loopback"
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen(list(map(str, words)), start_new_session=True, **quiet | options)
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def wait_until(works, seconds=90):
+    end = time.monotonic() + seconds
+    while True:
+        with suppress(OSError):
+            if found := works():
+                return found
+        assert time.monotonic() < end, "it did not happen in time"
+        time.sleep(0.1)
+
+
+@contextmanager
+def seaweedfs(program):
+    """With the bucket `shop`, and `open`, which needs no keys. Gives the variables that lead a client there."""
+    keys = {"AWS_ACCESS_KEY_ID": "the-key", "AWS_SECRET_ACCESS_KEY": "the-SECRET"}
+    credentials = dict(zip(("accessKey", "secretKey"), keys.values(), strict=True))
+    identities = [
+        {
+            "name": "owner",
+            "credentials": [credentials],
+            "actions": ["Admin", "Read", "Write", "List"],
+        },
+        {"name": "anonymous", "actions": ["Read:open", "List:open"]},
+    ]
+    ports = {name: free_port() for name in ("master", "volume", "filer", "s3")}
+    flags = [f"-{name}.port={port}" for name, port in ports.items()]
+    flags += [f"-{name}.port.grpc={free_port()}" for name in ports]
+    flags += [
+        "-ip=127.0.0.1",
+        "-master.telemetry=false",
+        "-master.volumeSizeLimitMB=256",
+        "-volume.max=30",
+    ]
+    flags += ["-s3.port.iceberg=0"]
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "s3.json")).write_text(json.dumps({"identities": identities}))
+        with _group(
+            [program, "server", f"-dir={folder}", "-s3", f"-s3.config={file}", *flags], cwd=folder
+        ):
+            wait_until(lambda: _is_open(ports["s3"]))
+            for bucket in ("shop", "open"):
+                made = Request(
+                    f"http://127.0.0.1:{ports['filer']}/buckets/{bucket}/", method="POST"
+                )
+                wait_until(lambda made=made: urlopen(made, timeout=10).close() or True)
+            endpoint = f"http://127.0.0.1:{ports['s3']}"
+            yield keys | {"AWS_ENDPOINT_URL": endpoint, "AWS_EC2_METADATA_DISABLED": "true"}
+
+
+# A head node would ask the clouds' metadata addresses which one it is on.
+RAY = """
+from unittest.mock import patch
+from ray.scripts.scripts import main
+with patch("ray._private.node.Node.start_api_server"):
+    main()
+"""
+
+
+@contextmanager
+def ray_nodes(count=2):
+    """With one CPU each. Gives the address, the variables that a driver needs, and the logs' folder."""
+    variables = {"RAY_USAGE_STATS_ENABLED": "0"}
+    variables |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "0" * 32}
+    start = [sys.executable, "-c", RAY, "start", "--block", "--num-cpus=1"]
+    start += [f"--object-store-memory={2**30}", "--min-worker-port=0", "--max-worker-port=0"]
+    # In place of 127.0.0.1, Ray would look for its address on the way to a public name server.
+    address = f"127.0.0.2:{(port := free_port())}"
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={folder}"]
+        for node in range(count):
+            log = stack.enter_context(open(folder / f"{node}.log", "w"))
+            words = [
+                *start,
+                f"--node-ip-address=127.0.0.{2 + node}",
+                *([f"--address={address}"] if node else head),
+            ]
+            own = os.environ | variables | {"PYTHONUNBUFFERED": "1"}
+            stack.enter_context(_group(words, env=own, stdout=log, stderr=log))
+            wait_until(lambda log=log: "Ray runtime started" in Path(log.name).read_text())
+        yield address, variables, folder

@@ -23,7 +23,12 @@ SHOWN_COLUMNS = 8
 
 
 def index(
-    folder: Annotated[Path, Argument(help="The pictures: every image below it is indexed.")],
+    source: Annotated[
+        str,
+        Argument(
+            help="A folder, an s3:// or gs:// prefix, or a table whose --file-column holds URLs."
+        ),
+    ],
     output: Annotated[str, Option(help="The index's folder, or a PostgreSQL URL.")],
     model: options.Model = None,
     backbone: options.Backbone = None,
@@ -54,14 +59,21 @@ def index(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Take another model or folder. What you gave is kept.")
     ] = False,
+    ray: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Fetch and encode on this Ray cluster. local starts one."),
+    ] = None,
+    connections: Annotated[
+        int, Option(min=1, max=4096, help="The most that are open to one host.")
+    ] = 16,
     device: options.Device = None,
 ) -> None:
-    """Encode a folder once. Run it again to take in what has changed, or to mend the index."""
+    """Encode pictures once. Run it again to take in what has changed, or to mend the index."""
     from aspect_fsl import build_index
     from aspect_fsl.stores import is_url
 
     built = build_index(
-        folder,
+        source,
         output,
         model=model,
         backbone=backbone,
@@ -76,6 +88,8 @@ def index(
         multiple=options.names(multiple),
         encoding=encoding,
         decimal=decimal,
+        ray=ray,
+        connections=connections,
         device=device,
     )
     # A URL may hold a password.

@@ -37,7 +37,7 @@ Table = Annotated[
     Path | None, Option(help="A table of the pictures: CSV, JSON Lines, parquet or Excel.")
 ]
 FileColumn = Annotated[
-    str | None, Option(help="Its column of paths, names or ids, if several could be.")
+    str | None, Option(help="Its column of paths, names, ids or URLs, if several could be.")
 ]
 Where = Annotated[
     list[str] | None,

@@ -205,7 +205,7 @@ def app(
     from aspect_fsl.encoding.backbone import asked_model
     from aspect_fsl.encoding.cache import cache_folder, index_of
     from aspect_fsl.encoding.devices import placed_model
-    from aspect_fsl.ingest.folder import Build
+    from aspect_fsl.ingest.build import Build
     from aspect_fsl.ingest.moved import adopt_index
     from aspect_fsl.model.default import is_default
     from aspect_fsl.search.served import ServedIndex

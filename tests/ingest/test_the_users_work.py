@@ -11,7 +11,7 @@ from toys import COLOURS, small_model, toy
 
 from aspect_fsl import AspectCTMModel, Index, InputError, build_index
 from aspect_fsl.encoding.cache import index_of
-from aspect_fsl.ingest.folder import Build
+from aspect_fsl.ingest.build import Build
 from aspect_fsl.ingest.moved import adopt_index
 from aspect_fsl.model.bundled import REVISION, TOWER, VOCABULARY
 from aspect_fsl.search.build import build_in_stages

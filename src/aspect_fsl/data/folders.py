@@ -63,7 +63,7 @@ def folder_table(
         warnings.warn(
             f"{len(unlisted):,} pictures have no row in the table: {some(unlisted)}.", stacklevel=2
         )
-    return _evened(table)
+    return evened(table)
 
 
 def unlisted_images(folder: Path, catalog: Catalog) -> list[str]:
@@ -129,7 +129,7 @@ def _read_metadata(folder: Path, present: list[str], encoding: str) -> pd.DataFr
     return table
 
 
-def _evened(as_written: pd.DataFrame) -> pd.DataFrame:
+def evened(as_written: pd.DataFrame) -> pd.DataFrame:
     table = one_spelling(as_written)
     for name in table.columns[(table != as_written).any()]:
         pairs = zip(map(shown, as_written[name]), map(shown, table[name]), strict=True)

@@ -109,7 +109,7 @@ def has_boxes(table: pd.DataFrame) -> bool:
 
 def _table_and_column(source: TableFile, find: Finder, encoding: str) -> tuple[Table, str]:
     path, wanted, tried = source.path, source.file_column, []
-    for table in candidate_tables(path, partial(_is_header, find), encoding):
+    for table in candidate_tables(path, partial(is_header, find), encoding):
         tried.append(table)
         if isinstance(table, Table) and (column := _file_column(source, table, find)):
             return table, column
@@ -159,7 +159,7 @@ def _file_column(source: TableFile, table: Table, find: Finder) -> str | None:
     )
 
 
-def _is_header(find: Finder, cells: list[str], below: list[list[Any]]) -> bool:
+def is_header(find: Finder, cells: list[str], below: list[list[Any]]) -> bool:
     """A title has fewer cells than the rows under it, or than a row of words before the first picture."""
     filled, rows = (
         list(filter(None, cells)),

@@ -27,6 +27,14 @@ def is_metadata(name: str) -> bool:
     return path.stem == "metadata" and path.suffix in METADATA_SUFFIXES
 
 
+def is_image(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.lower() in SYSTEM_FOLDERS
+
+
 @dataclass
 class Listing:
     """Names are relative to the folder.
@@ -40,7 +48,7 @@ class Listing:
     others: list[str] = field(default_factory=list)
     passed: dict[str, list[str]] = field(default_factory=dict)
 
-    def report(self, folder: Path, used: Callable[[str], bool] = is_metadata) -> None:
+    def report(self, folder: Path | str, used: Callable[[str], bool] = is_metadata) -> None:
         """Warn of all that is skipped, which is all but the pictures and the `used` files."""
         kinds = Counter(Path(name).suffix.lower() for name in self.others if not used(name))
         parts = [f"{count:,} {kind or 'with no extension'}" for kind, count in kinds.most_common()]
@@ -75,12 +83,12 @@ def list_folder(folder: Path) -> Listing:
             continue
         for entry in entries:
             name, linked = prefix + entry.name, entry.is_symlink()
-            if entry.name.startswith(".") or entry.name.lower() in SYSTEM_FOLDERS:
+            if is_hidden(entry.name):
                 found.passed.setdefault("hidden or of the system", []).append(entry.name)
             elif os.path.isdir(entry) if linked else entry.is_dir():
                 if not is_index(Path(entry)):
                     (waiting.append if linked else waiting.appendleft)(name + "/")
-            elif os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES:
+            elif is_image(name):
                 found.images.append(name)
             elif linked and not os.path.exists(entry):
                 found.passed.setdefault("linked to nothing", []).append(name)

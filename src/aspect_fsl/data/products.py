@@ -25,6 +25,10 @@ def _in_words(heading: str) -> str:
     return re.sub(r"[_.-]", " ", heading).strip()
 
 
+def names_product(heading: str) -> bool:
+    return bool(PRODUCT.fullmatch(_in_words(heading)) or GROUP.fullmatch(_in_words(heading)))
+
+
 def with_products_rows(path: Path, cells: pd.DataFrame, file_column: str) -> pd.DataFrame:
     """Shops list a product's further pictures in rows that hold little else. They get its other cells.
 

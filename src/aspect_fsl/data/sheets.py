@@ -1,13 +1,12 @@
 """A table's file as rows of values, by the reader of its format."""
 
 import csv
-import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import chain
+from itertools import islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -39,11 +38,13 @@ class Sheet:
     notes: Sequence[str] = ()
 
 
-def read_text(path: Path, encoding: str) -> str:
-    """With every line ending as a newline."""
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    """Each ends in a newline, whatever the file's do."""
     cure = "save it as UTF-8, or name a table's encoding with --encoding (such as cp1252 or utf-16)"
     try:
-        return path.read_text(encoding).removeprefix("\ufeff")
+        with open(path, encoding=encoding) as file:
+            yield from filter(None, [file.readline().removeprefix("\ufeff")])
+            yield from file
     except LookupError:
         raise InputError(f"Unknown --encoding {encoding!r}; try cp1252 or utf-16.") from None
     except UnicodeError:
@@ -51,23 +52,23 @@ def read_text(path: Path, encoding: str) -> str:
 
 
 def delimited(path: Path, encoding: str) -> list[Sheet]:
-    lines = list(io.StringIO(read_text(path, encoding)))
-    if "\0" in "".join(lines[:1]):
+    if "\0" in next(read_lines(path, encoding), ""):
         raise InputError(
             f"{path} is not UTF-8 text; save it as UTF-8, or try --encoding utf-16-le."
         )
     csv.field_size_limit(2**31 - 1)
-    return [Sheet(_records(path, lines, each), each) for each in DELIMITERS]
+    return [Sheet(_records(path, read_lines(path, encoding), each), each) for each in DELIMITERS]
 
 
-def _records(path: Path, lines: list[str], delimiter: str) -> Rows:
+def _records(path: Path, lines: Iterator[str], delimiter: str) -> Rows:
     dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
+    lines, again = tee(lines)
     reader, done = csv.reader(lines, **dialect), 0
     try:
         for row in reader:
             # A stray quote within one line loses no row, and feeds are full of those.
-            if reader.line_num > done + 1:
-                list(csv.reader(lines[done : reader.line_num], strict=True, **dialect))
+            if len(own := list(islice(again, reader.line_num - done))) > 1:
+                list(csv.reader(own, strict=True, **dialect))
             yield done + 1, row
             done = reader.line_num
     except csv.Error as error:
@@ -79,7 +80,7 @@ def _records(path: Path, lines: list[str], delimiter: str) -> Rows:
 
 def read_json_lines(path: Path, encoding: str = "utf-8") -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object of a JSON Lines file, with its line number."""
-    return _json_lines(path, read_text(path, encoding), json.JSONDecoder())
+    return _json_lines(path, "".join(read_lines(path, encoding)), json.JSONDecoder())
 
 
 def _json_lines(
@@ -126,7 +127,7 @@ def _records_in(path: Path, whole: Any) -> list[Any]:
 
 def from_json(path: Path, encoding: str) -> list[Sheet]:
     """One object a line, or an array of them, whose places then count as lines."""
-    text, decoder = read_text(path, encoding), json.JSONDecoder(parse_float=_exact)
+    text, decoder = "".join(read_lines(path, encoding)), json.JSONDecoder(parse_float=_exact)
     lines = text.strip().split("\n", 2)
     if len(lines) > 1 and lines[0].startswith("{") and lines[0].rstrip().endswith("}"):
         found = list(_json_lines(path, text, decoder))
@@ -145,14 +146,23 @@ def from_json(path: Path, encoding: str) -> list[Sheet]:
 
 
 def from_parquet(path: Path, encoding: str) -> list[Sheet]:
+    return [Sheet(enumerate(_parquet_rows(path)))]
+
+
+def _parquet_rows(path: Path) -> Iterator[list[Any]]:
     try:
-        table = pq.read_table(path)
+        with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            # pandas writes its row numbers so.
+            names = [
+                e for e in file.schema_arrow.names if not re.fullmatch(r"__index_level_\d+__", e)
+            ]
+            yield names
+            for part in file.iter_batches(4096):
+                named = zip(part.column_names, part.columns, strict=True)
+                columns = [as_written(each).to_pylist() for name, each in named if name in names]
+                yield from map(list, zip(*columns, strict=True))
     except (pa.ArrowException, OSError):
         raise InputError(f"{path} is not a whole parquet file; export it again.") from None
-    # pandas writes its row numbers so.
-    names = [each for each in table.column_names if not re.fullmatch(r"__index_level_\d+__", each)]
-    columns = [as_written(table[name]).to_pylist() for name in names]
-    return [Sheet(enumerate(chain([names], map(list, zip(*columns, strict=True)))))]
 
 
 def as_written(column: pa.ChunkedArray) -> pa.ChunkedArray:

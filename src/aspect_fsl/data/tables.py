@@ -13,6 +13,7 @@ import pandas as pd
 from aspect_fsl.data import sheets
 from aspect_fsl.data.cells import IS_NUMBER, IS_TEXT, as_cell, shown
 from aspect_fsl.data.listing import some
+from aspect_fsl.data.products import names_product
 from aspect_fsl.data.sheets import Rows, Sheet
 from aspect_fsl.data.text import as_text
 from aspect_fsl.data.workbooks import from_workbook
@@ -30,6 +31,7 @@ OWN_COLUMNS = {
     name.replace("_", ""): name for name in ("file_name", "votes_chosen", "votes_rejected")
 }
 MOST_TITLES = 100
+ROWS_IN_A_PART = 20_000
 DIGITS = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?")
 THREE_DECIMALS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 # Takes a row's folded cells, and the next rows.
@@ -104,6 +106,45 @@ def candidate_tables(
     That is by the delimiter whose header comes first, or by the order of the visible sheets. Sheets with
     the same headings are one table.
     """
+    for found in _candidates(path, is_header, encoding):
+        try:
+            yield found if isinstance(found, InputError) else _table(path, *found)
+        except InputError as error:
+            yield error
+
+
+def table_in_parts(path: Path, is_header: IsHeader, encoding: str) -> Iterator[Table]:
+    """The likeliest, if there is one, with no more of a CSV or parquet file in memory than one part."""
+    for found in islice(_candidates(path, is_header, encoding), 1):
+        if isinstance(found, InputError):
+            raise found
+        if (first := found[0][0]).sheet.name:
+            yield _table(path, *found)
+        else:
+            for rows in _parts(first):
+                yield _table(path, [first._replace(rows=rows)], [])
+
+
+def _parts(found: Headed) -> Iterator[Rows]:
+    """The rows of a product stay together."""
+    keys = [place for place, name in enumerate(_headings(found.header)) if names_product(name)]
+    part: list[tuple[int, list[Any]]] = []
+    for line, row in found.rows:
+        if len(part) >= ROWS_IN_A_PART:
+            shared = (
+                as_text(row[e : e + 1]) for e in keys if row[e : e + 1] == part[-1][1][e : e + 1]
+            )
+            if not any(shared) or len(part) >= 1.1 * ROWS_IN_A_PART:
+                yield part
+                part = []
+        part.append((line, row))
+    yield part
+
+
+def _candidates(
+    path: Path, is_header: IsHeader, encoding: str
+) -> Iterator[tuple[list[Headed], list[str]] | InputError]:
+    """Each with the names of the other sheets."""
     if not path.is_file():
         raise InputError(f"The table {path} does not exist; check the path.")
     every = READERS.get(path.suffix.lower(), sheets.delimited)(path, encoding)
@@ -122,11 +163,7 @@ def candidate_tables(
     visible = [each for each in groups.values() if not each[0].sheet.is_hidden]
     for group in sorted(visible or groups.values(), key=lambda each: _rank(each[0])):
         own = {each.sheet.name for each in group}
-        others = [each.name for each in every if each.name not in own and each.rows]
-        try:
-            yield _table(path, group, others)
-        except InputError as error:
-            yield error
+        yield group, [each.name for each in every if each.name not in own and each.rows]
     yield from faults
 
 

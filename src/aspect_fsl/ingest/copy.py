@@ -1,6 +1,5 @@
 """All that one store holds, as a batch for another."""
 
-import os
 import uuid
 import warnings
 from collections.abc import Iterator
@@ -22,7 +21,7 @@ def copied(view: View) -> Batch:
     shown = tqdm(parts, desc="Copying", unit="batch", disable=len(parts) < 3, mininterval=1)
     regions = view.regions()
     return Batch(
-        replace(settings, folder=os.fspath(view.folder), relative="", built=uuid.uuid4().hex),
+        replace(settings, folder=view.source, relative="", built=uuid.uuid4().hex),
         pictures,
         (view.by_hash(part, region) for part in shown for region in regions),
         _thumbnails(view, pictures),

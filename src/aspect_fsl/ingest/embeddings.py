@@ -1,6 +1,6 @@
-"""Encode what a store lacks. Each batch is put by at once, so that a run that is killed resumes."""
+"""Encode what a store lacks of a folder, and of the pictures that were added to it."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,11 +12,10 @@ from aspect_fsl.data.checks import skip_or_refuse
 from aspect_fsl.encoding.devices import from_every_process, keep_freed_memory, own_share
 from aspect_fsl.encoding.features import map_pixels
 from aspect_fsl.ingest.encoder import Encoder
-from aspect_fsl.ingest.survey import File
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import check_header, was_misread
-from aspect_fsl.stores.base import Store, View
-from aspect_fsl.stores.batch import VERSION_1, WHOLE, Embeddings, Picture
+from aspect_fsl.stores.base import View
+from aspect_fsl.stores.batch import VERSION_1, WHOLE, Embeddings, File, Picture
 
 
 def misread(
@@ -34,12 +33,11 @@ def misread(
 
 
 def encode_files(
-    store: Store,
+    keep: Callable[[Embeddings], None],
     encoder: Encoder,
     folder: Path,
     files: list[File],
     held: np.ndarray,
-    without_regions: Container[int],
     skip_unreadable: bool,
     progress: Callable[[int], None],
 ) -> list[File]:
@@ -47,9 +45,6 @@ def encode_files(
 
     A file that is cut short shows only when it is decoded. It is refused after the rest, since decoding
     everything twice would double the time for large photographs.
-
-    Args:
-        without_regions: The hashes that lack only their regions.
     """
     hashes, done = np.array([each.hash for each in files], np.int64), 0
     new = np.flatnonzero(~np.isin(hashes, held))
@@ -68,9 +63,7 @@ def encode_files(
         skip_or_refuse(found, len(files), skip=False)
     distinct = own_share(np.sort(np.unique(hashes, return_index=True)[1]))
     for each in _encoded(encoder, Catalog(folder.name, names, paths), hashes, distinct, problems):
-        lacking = [each.region != WHOLE or hash not in without_regions for hash in each.hashes]
-        if any(lacking):
-            store.keep(each._replace(hashes=each.hashes[lacking], rows=each.rows[lacking]))
+        keep(each)
         if each.region == WHOLE:
             progress(done := done + len(each.rows))
     found = everyones_problems()

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from itertools import count, product
 from pathlib import Path
-from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -13,14 +12,7 @@ import numpy as np
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.encoding.devices import from_every_process, own_share, side_by_side
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.stores.batch import ADDED, REMOVED, Picture
-
-
-class File(NamedTuple):
-    name: str
-    hash: int
-    stamp: str
-
+from aspect_fsl.stores.batch import ADDED, REMOVED, File, Picture
 
 # How a file is recognised, the surest way first: unchanged, moved, renamed, edited in place.
 LIKENESSES: list[Callable[[File | Picture], Hashable]] = [
@@ -31,14 +23,18 @@ LIKENESSES: list[Callable[[File | Picture], Hashable]] = [
 ]
 
 
+def stamp_of(path: str) -> str:
+    status = os.stat(path)
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
 def survey(folder: Path, names: list[str], known: Sequence[Picture]) -> list[File]:
     """A file whose size and times are as they were is not read again."""
     before = {each.name: each for each in known if each.present}
 
     def surveyed(name: str) -> File:
         try:
-            status, old = os.stat(path := os.path.join(folder, name)), before.get(name)
-            stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+            stamp, old = stamp_of(path := os.path.join(folder, name)), before.get(name)
             return File(
                 name, old.hash if old and old.stamp == stamp else content_hash(Path(path)), stamp
             )
@@ -65,7 +61,7 @@ def sparing(known: Sequence[Picture], files: list[File]) -> list[File]:
     kept = [
         each for each in files if added.get(normalize("NFC", each.name), each.hash) == each.hash
     ]
-    return [each for each in kept if (each.name, each.hash) not in removed] or files
+    return [each for each in kept if (each.name, each.hash) not in removed]
 
 
 def with_ids(known: Sequence[Picture], files: Sequence[File], next_id: int) -> dict[int, Picture]:

@@ -14,6 +14,7 @@ from aspect_fsl.data.headings import heading_of, known_heading
 from aspect_fsl.data.joining import TableFile
 from aspect_fsl.data.listing import Listing, some
 from aspect_fsl.ingest import doubts
+from aspect_fsl.ingest.build import Build
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.storage import relative_path
 from aspect_fsl.stores.base import LOST_TABLE, View
@@ -40,7 +41,7 @@ class ReadTable:
         ids = {each.name: each.id for each in pictures.values() if each.present}
         rows = self.rows.drop_duplicates("file_name").set_index("file_name").fillna("")
         rows = rows[[name in ids for name in rows.index]]
-        listed, count = [ids[name] for name in rows.index], max(pictures) + 1
+        listed, count = [ids[name] for name in rows.index], max(pictures, default=-1) + 1
         table = {heading: coded(listed, rows[heading], count) for heading in rows}
         headings = {each: heading_of(table, each) or each for each in before}
         if old is not None and old.settings.table.mixed:
@@ -92,55 +93,61 @@ def _overrule(
         )
 
 
-def read_table(
-    folder: Path,
-    listing: Listing,
-    source: TableFile | None,
-    encoding: str | None,
-    multiple: Sequence[str] | None,
-    decimal: str | None,
-    old: View | None,
-) -> ReadTable:
+def settings_before(old: View | None, encoding: str | None, decimal: str | None) -> TableSettings:
+    """The index's own, with what the user says anew."""
+    before = TableSettings() if old is None else old.settings.table
+    if decimal is not None and decimal not in MARKS:
+        raise InputError(f"--decimal is point or comma, not {decimal!r}.")
+    mark = MARKS[decimal] if decimal else before.decimal
+    return replace(before, decimal=mark, encoding=encoding or before.encoding)
+
+
+def read_table(build: Build, listing: Listing, old: View | None) -> ReadTable:
     """The table that is given, or else the one from before, or else the folder's own.
 
     Only a fault in one that is given ends the run.
     """
-    before, columns = (
-        (TableSettings(), []) if old is None else (old.settings.table, old.settings.columns)
-    )
-    if decimal is not None and decimal not in MARKS:
-        raise InputError(f"--decimal is point or comma, not {decimal!r}.")
-    before = replace(before, decimal=MARKS[decimal]) if decimal else before
-    given, encoding = bool(source), encoding or before.encoding
-    if not source and before.source:
+    folder, source = Path(build.source), build.table
+    before = settings_before(old, build.encoding, build.decimal)
+    if not source and before.source and not (old is not None and old.settings.fetched):
         source = TableFile(folder / before.source, before.file_column)
     try:
-        rows = folder_table(folder, listing, encoding, source)
+        rows = folder_table(folder, listing, before.encoding, source)
     except InputError as error:
-        if given:
+        if build.table:
             raise
         warnings.warn(f"The table is not read: {error}", stacklevel=3)
         rows = None
-    settings = before
+    if rows is not None and not (source or rows.attrs.get("file_column")):
+        doubts.warn_of_missing(rows, listing)
+    path = relative_path(source.path, folder) if source else None
+    return as_read(rows, path, before, build.multiple, old)
+
+
+def as_read(
+    rows: pd.DataFrame | None,
+    path: str | None,
+    settings: TableSettings,
+    multiple: Sequence[str] | None,
+    old: View | None,
+    suggests: bool = True,
+) -> ReadTable:
+    """Under their own headings, and with the settings to read them again from `path`."""
+    columns = [] if old is None else old.settings.columns
     if rows is not None:
         headings = rows.attrs.get("headings", {}) | {"file_name": "file_name"}
         file_column = headings.get(rows.attrs.get("file_column"))
-        if not (source or file_column):
-            doubts.warn_of_missing(rows, listing)
-        for name in rows.attrs.get("points", ()) if not before.decimal else ():
+        for name in rows.attrs.get("points", ()) if not settings.decimal else ():
             rows[name] = doubts.as_fractions(headings[name], rows[name])
         rows = rows.rename(columns=headings)
         columns = [*(heading for heading in rows if heading != "file_name"), *columns]
-        path = relative_path(source.path, folder) if source else None
-        settings = TableSettings(
-            path, file_column, encoding, before.multiple, decimal=before.decimal
-        )
+        settings = replace(settings, source=path, file_column=file_column, mixed=False)
     elif old is not None and LOST_TABLE in old.lost:
         warnings.warn("The index has lost its table; give --table to read it again.", stacklevel=3)
     if multiple is not None:
         named = [multiple] if isinstance(multiple, str) else multiple
         settings = replace(settings, multiple=[known_heading(columns, each) for each in named])
-    for heading, cells in () if rows is None else rows.items():
+    for heading, cells in rows.items() if rows is not None and suggests else ():
         if heading not in ("file_name", settings.file_column, *settings.multiple):
             doubts.suggest_multiple(heading, distinct := set(cells))
             doubts.suggest_decimal(heading, distinct, settings.decimal)

@@ -12,7 +12,7 @@ from aspect_fsl.stores.settings import digest
 
 def advice(view: View) -> str:
     return (
-        f"run aspect-fsl index {shlex.quote(str(view.folder))} with this --output and --model default "
+        f"run aspect-fsl index {shlex.quote(view.source)} with this --output and --model default "
         "--overwrite, which encodes the pictures again and keeps all that you gave the index"
     )
 

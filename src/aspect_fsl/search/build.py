@@ -1,26 +1,29 @@
-"""Make an index: of a folder, or as a copy of another."""
+"""Make an index: of a folder, a feed or a bucket, or as a copy of another."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+
+import torch
 
 from aspect_fsl.data.joining import TableFile
 from aspect_fsl.encoding.backbone import asked_model
 from aspect_fsl.encoding.devices import is_main_process
+from aspect_fsl.ingest.build import CONNECTIONS, Build
 from aspect_fsl.ingest.copy import copied
-from aspect_fsl.ingest.folder import Build, ingest_folder
+from aspect_fsl.ingest.fetching.addresses import as_source
+from aspect_fsl.ingest.folder import ingest_folder
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.search.candidates import usual_spaces
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.index import Index, index_over
 from aspect_fsl.search.own_words import add_entries
-from aspect_fsl.search.query import prepare
+from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores import is_url, store_at
 from aspect_fsl.stores.base import View
-from aspect_fsl.stores.batch import Batch
+from aspect_fsl.stores.batch import Batch, Space
 from aspect_fsl.vocabulary.entries import Entry, read_entries
 
 
@@ -42,10 +45,13 @@ def build_index(
     regions: bool | None = None,
     vocabulary: str | os.PathLike[str] | None = None,
     decimal: str | None = None,
+    ray: str | None = None,
+    connections: int = CONNECTIONS,
 ) -> Index:
     """Index every image below `folder`. If `output` is an index, only what it lacks is encoded.
 
     Args:
+        folder: Or an `s3://` or `gs://` prefix, or a feed: a table whose `file_column` holds URLs.
         output: A folder, or the URL of a collection in PostgreSQL.
         model: The index's own if omitted, or else the default. An index refuses another encoder.
         precision: Of the backbone. The default is `auto` for a tower of transformers, and else `fp32`.
@@ -59,19 +65,21 @@ def build_index(
         regions: Whether to store parts of each picture. Default: as before, or if the model can.
         vocabulary: A TOML file of your own aspects in words. They replace those of their names.
         decimal: `point` or `comma`, for a table in which 1.200 could be either. Default: as before.
+        ray: The address of a Ray cluster that fetches and encodes, or `local` to start one.
+        connections: The most that are open to one host.
     """
-    source = TableFile.given(table, file_column)
+    source = as_source(folder)
+    is_feed = isinstance(source, Path) and source.is_file()
+    if is_feed and table is not None:
+        raise InputError(f"{source} is a file, and so the table itself; leave out --table.")
+    if connections < 1:
+        raise InputError("--connections is at least 1.")
+    given = None if is_feed else TableFile.given(table, file_column)
     entries = None if vocabulary is None else read_entries(vocabulary)
     model = asked_model(model, backbone, image_size, device)
-    options = precision, skip_unreadable, overwrite, device, source, multiple, encoding, regions
-    *_, collection = build_in_stages(Build(Path(folder), output, model, *options, decimal), entries)
-    if is_url(output) and is_main_process():
-        # Services whose role may only read cannot make the tables of vectors.
-        with collection.now() as now:
-            saved = now.view.saved_names
-        for name in (None, *saved):
-            with suppress(InputError):
-                prepare(collection, name)
+    options = precision, skip_unreadable, overwrite, device, given, multiple, encoding, regions
+    build = Build(source, output, model, *options, decimal, file_column, ray, connections)
+    *_, collection = build_in_stages(build, entries)
     return index_over(collection, Index)
 
 
@@ -83,9 +91,21 @@ def build_in_stages(
 ) -> Iterator[Collection]:
     """The collection, each time that it has grown. See `ingest_folder`."""
     collection = Collection(store_at(build.output), build.device)
-    for encoder in ingest_folder(build, collection.store, first, progress):
+
+    @torch.no_grad()
+    def spaces(view: View) -> Iterator[Space]:
+        """Services would wait for them, and one whose role may only read cannot make them."""
+        yield from usual_spaces(Snapshot(view, collection.memory, build.device))
+
+    if build.ray or not isinstance(build.source, Path) or build.source.is_file():
+        from aspect_fsl.ingest.fetching.run import ingest_fetched
+
+        stages = iter([ingest_fetched(build, collection.store, spaces)])
+    else:
+        stages = ingest_folder(build, collection.store, spaces, first, progress)
+    for encoder in stages:
         # Loading it again would take seconds. A caller's own model may yet change.
-        if encoder.model is not build.model:
+        if encoder.model is not build.model and not build.ray:
             collection.memory.put("model", encoder.stored.name, encoder.model)
         if vocabulary and is_main_process():
             add_entries(collection, vocabulary)
@@ -106,7 +126,7 @@ def copy_index(path: str, url: str, overwrite: bool = False) -> Index:
                     f"{old.title} exists; name another after #, or index into it. --overwrite replaces "
                     "it, with all that was added or saved there."
                 )
-            return replace(copied(source.view), spaces=usual_spaces(source))
+            return replace(copied(source.view), spaces=lambda _: usual_spaces(source))
 
         store_at(url, replacing=overwrite).append(everything)
     return Index(url)

@@ -20,10 +20,12 @@ from aspect_fsl.stores.batch import (
     Batch,
     Coded,
     Embeddings,
+    File,
     Picture,
     Space,
     Table,
     Work,
+    parts_of,
 )
 from aspect_fsl.stores.settings import Settings
 
@@ -126,6 +128,10 @@ class View(ABC):
     def pictures(self, ids: Ids | None = None) -> list[Picture]:
         """These, present or not, or else all that it has ever had, by id."""
 
+    def in_parts(self) -> Iterator[list[Picture]]:
+        """All that it has ever had, a few at a time."""
+        return map(self.pictures, parts_of(self.settings.next_id))
+
     @abstractmethod
     def rows(self, ids: Ids) -> list[dict[str, str]]:
         """The filled cells of each."""
@@ -183,12 +189,17 @@ class View(ABC):
         return self.folders[0]
 
     @property
+    def source(self) -> str:
+        """What `index` was given."""
+        return self.settings.folder if self.settings.fetched else str(self.folder)
+
+    @property
     def saved_names(self) -> list[str]:
         return [name for name in self.aspects if name != VOCABULARY]
 
     def damaged(self, what: str) -> Damaged:
         return Damaged(
-            f"The index {self.title} has lost {what}; run aspect-fsl index on {self.folder} again, "
+            f"The index {self.title} has lost {what}; run aspect-fsl index on {self.source} again, "
             "with this --output. That computes only what is missing, and keeps all that you gave."
         )
 
@@ -257,3 +268,15 @@ class Store(ABC):
     @abstractmethod
     def holds(self, encoder: str, region: int = WHOLE) -> np.ndarray:
         """The hashes that it has sound embeddings of."""
+
+    @abstractmethod
+    def keep_fetched(self, files: Sequence[File], thumbnails: Mapping[int, bytes]) -> None:
+        """As `keep`. A `whole` batch ends the files, and the thumbnails that no picture needs."""
+
+    @abstractmethod
+    def fetched(self) -> Iterator[File]:
+        """By runs that did not finish."""
+
+    @abstractmethod
+    def thumbnails(self) -> np.ndarray:
+        """The hashes that it keeps one of."""

@@ -1,13 +1,17 @@
 """What is written to a store in one step."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from aspect_fsl.stores.settings import Settings
+
+if TYPE_CHECKING:
+    from aspect_fsl.stores.base import View
 
 # The stamps of a picture that lies in no folder, that the user took out, and that version 1 read.
 ADDED, REMOVED, VERSION_1 = "added", "removed", "version 1"
@@ -19,12 +23,20 @@ Cells = Mapping[str, str]
 NO_CELLS: Cells = MappingProxyType({})
 
 
+class File(NamedTuple):
+    """As a `Picture`, before it is known which one it is."""
+
+    name: str
+    hash: int
+    stamp: str
+
+
 class Picture(NamedTuple):
     """It keeps its id for good, when it is renamed or edited, and while it is not `present`.
 
     Attributes:
         hash: Of the file's bytes.
-        stamp: The file's size and times when it was hashed.
+        stamp: What shows whether the file has changed: its size and times, or its ETag.
         given: The cells that the user set. They come before the table's, even if they are empty.
     """
 
@@ -80,6 +92,14 @@ def row_in(table: Table, id: int) -> dict[str, str]:
     return {heading: cell for heading, column in table.items() if (cell := column.at(id))}
 
 
+# From consecutive ids to the filled cells of each.
+Rows = Callable[[range], Sequence[Cells]]
+
+
+def parts_of(count: int, size: int = 2048) -> Iterator[range]:
+    return (range(start, min(start + size, count)) for start in range(0, count, size))
+
+
 class Embeddings(NamedTuple):
     """Of one region of some pictures. They go by content, so that copies share them."""
 
@@ -116,19 +136,38 @@ class Batch:
         pictures: Each takes the place of the one with its id.
         embeddings: Those that the store has already are left out.
         copies: JPEGs by hash. One is deleted when its last picture goes.
-        table: As it was read.
+        table: As it was read. One that is too long to hold gives its `rows` part by part.
         aspects: Saved ones by name. None deletes one.
         model_files: All those that `settings.model` names.
         whole: Whether it ends a run over the folder. Other encoders' embeddings then go.
-        spaces: Those that a shared store is to have ready when the batch appears.
+        spaces: From the new view to those that a shared store is to have ready when it appears.
     """
 
     settings: Settings
-    pictures: Sequence[Picture] = ()
+    pictures: Iterable[Picture] = ()
     embeddings: Iterable[Embeddings] = ()
     copies: Iterable[tuple[int, bytes]] = ()
     table: Table | None = None
     aspects: Mapping[str, bytes | None] = field(default_factory=dict)
     model_files: Mapping[str, bytes] = field(default_factory=dict)
     whole: bool = False
-    spaces: Iterable[Space] = ()
+    spaces: "Callable[[View], Iterable[Space]] | None" = None
+    rows: Rows | None = None
+
+    def as_rows(self) -> Rows | None:
+        if (table := self.table) is None:
+            return self.rows
+        return lambda ids: [row_in(table, id) for id in ids]
+
+    def as_table(self) -> Table | None:
+        if self.rows is None:
+            return self.table
+        places: dict[str, dict[str, int]] = defaultdict(lambda: {"": 0})
+        codes: Mapping[str, np.ndarray] = defaultdict(
+            lambda: np.zeros(self.settings.next_id, np.int32)
+        )
+        for ids in parts_of(self.settings.next_id):
+            for id, row in zip(ids, self.rows(ids), strict=True):
+                for heading, cell in row.items():
+                    codes[heading][id] = (own := places[heading]).setdefault(cell, len(own))
+        return {heading: Coded(list(own), codes[heading]) for heading, own in places.items()}

@@ -59,10 +59,11 @@ class Settings:
         encoder: The identity of what made the embeddings, which it ran in `precision`.
         half: Whether embeddings are kept in 16 bits.
         folder: Where the pictures lay when they were indexed, and `relative` the way from the index.
+        fetched: Whether that is a feed's file or a bucket's URL.
         columns: The headings, of the table and of the cells that the user set.
         sample: The hashes of the pictures that stand for the collection.
         unsampled: How many pictures have come or gone since those were drawn.
-        built: A name for the last time that the folder was indexed.
+        built: A name for the last time that the folder was indexed. It begins with the `lineage`.
         regions: Whether every picture has its windows.
     """
 
@@ -79,6 +80,12 @@ class Settings:
     next_id: int = 0
     built: str = ""
     regions: bool = False
+    fetched: bool = False
+
+    @property
+    def lineage(self) -> str:
+        """It stays the same until another collection takes this one's place."""
+        return self.built[:16]
 
     @cached_property
     def epoch(self) -> str:

@@ -9,7 +9,7 @@ import re
 import shutil
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,8 +21,9 @@ from filelock import FileLock, Timeout
 from aspect_fsl.model.errors import InputError, check_format_version
 from aspect_fsl.storage import naming_write_faults, staged, sync, write_text
 from aspect_fsl.stores.base import LOST_TABLE, Store, Unavailable, View
-from aspect_fsl.stores.batch import WHOLE, WINDOWS, Batch, Embeddings
+from aspect_fsl.stores.batch import WHOLE, WINDOWS, Batch, Embeddings, File
 from aspect_fsl.stores.folder.embeddings import Mapped, extend, files_of, mapped
+from aspect_fsl.stores.folder.fetched import FETCHED, Fetched
 from aspect_fsl.stores.folder.given import FORMAT_VERSION, GIVEN, Given, GivenIsLost
 from aspect_fsl.stores.folder.table import read_table, write_table
 from aspect_fsl.stores.folder.view import FolderView
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 
 MANIFEST = "index.json"
 OWN_FILE = re.compile(
-    r"\.?(model|embeddings|table|derived|files|hashes|journal|aspect|changes|copies)-[0-9a-f]{24}.*"
+    r"\.?(model|embeddings|table|derived|files|hashes|journal|aspect|changes|copies|fetched)-[0-9a-f]{24}.*"
 )
 # In seconds, for another writer: of one change, and of a run that has encoded pictures.
 PATIENCE, PATIENCE_OF_A_RUN = 10, 120
@@ -46,7 +47,7 @@ class Folder(Store):
         self.path, self._given, self._lock = path, Given(path / GIVEN), threading.Lock()
         self._view: FolderView | None = None
         self._older: OlderIndex | None = None
-        self._patience = PATIENCE
+        self._patience, self._fetched = PATIENCE, Fetched(path / FETCHED)
 
     def _manifest(self) -> dict[str, Any]:
         """Empty if it is lost, damaged or not ours."""
@@ -88,7 +89,7 @@ class Folder(Store):
         with suppress(FileNotFoundError):
             files = files_of(self.path, changes.settings.encoder)
             regions = {region: mapped(file, before.get(region)) for region, file in files.items()}
-        arguments = self.path, changes, regions, self._given.copy_of
+        arguments = self.path, changes, regions, self._copy_of
         if old is not None and not changes.everything:
             if old.grew_into(regions.get(WHOLE)):
                 return FolderView(*arguments, old)
@@ -99,6 +100,9 @@ class Folder(Store):
         view = FolderView(*arguments, table or {}, [LOST_TABLE] * (table is None))
         # Else a writer has replaced those files just now.
         return view if not (view.lost and self._given.changes(view.version)) else self._caught_up()
+
+    def _copy_of(self, hash: int) -> bytes | None:
+        return self._given.copy_of(hash) or self._fetched.thumbnail(hash)
 
     def nothing_here(self) -> InputError:
         return self._lost_manifest() or InputError(
@@ -142,6 +146,7 @@ class Folder(Store):
                     if not overwrite:
                         raise
                     self._start_without_given()
+            self._fetched.mend()
             self._patience = PATIENCE_OF_A_RUN
             try:
                 yield
@@ -191,6 +196,16 @@ class Folder(Store):
         places = np.unique(rows.places(rows.hashes))
         return rows.hashes[places[rows.sound(places)]]
 
+    def keep_fetched(self, files: Sequence[File], thumbnails: Mapping[int, bytes]) -> None:
+        with naming_write_faults(self.path):
+            self._fetched.keep(files, thumbnails)
+
+    def fetched(self) -> Iterator[File]:
+        return self._fetched.files()
+
+    def thumbnails(self) -> np.ndarray:
+        return self._fetched.hashes()
+
     def append(self, make: Callable[[View | None], Batch]) -> None:
         with self._locked(self._patience), naming_write_faults(self.path):
             self._upgrade()
@@ -206,9 +221,9 @@ class Folder(Store):
             for name, content in batch.model_files.items():
                 with staged(folder / name) as file:
                     file.write_bytes(content)
-        if batch.table is not None:
+        if (stated := batch.as_table()) is not None:
             table = f"table-{uuid.uuid4().hex[:24]}.npz"
-            write_table(self.path / table, batch.table)
+            write_table(self.path / table, stated)
             written.append(self.path / table)
         for file in [*written, self.path] * bool(written or batch.model_files):
             sync(file)
@@ -224,6 +239,7 @@ class Folder(Store):
             self._write_manifest(batch.settings)
             if batch.whole:
                 self._drop_stale_files()
+                self._fetched.finish(self._given.file)
 
     def _write_embeddings(self, batch: Batch) -> list[Path]:
         """Gives the files that pictures may newly depend on, which `keep` has not synced."""
@@ -248,6 +264,7 @@ class Folder(Store):
         regions = [WHOLE, WINDOWS] if settings.regions else [WHOLE]
         used = [f"embeddings-{settings.encoder}-{region}-" for region in regions]
         used += [f"derived-{settings.encoder}-", settings.model.name, str(table)]
+        used += [FETCHED] * settings.fetched
         for file in self.path.iterdir():
             if OWN_FILE.fullmatch(file.name) and not file.name.startswith(tuple(used)):
                 # Windows refuses while a reader has the file mapped.

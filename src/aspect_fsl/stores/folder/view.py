@@ -55,7 +55,7 @@ class FolderView(View):
         self.mapped, self._copies = regions, copies
         self._whole = regions.get(WHOLE) or Mapped([], np.zeros(0, np.int64))
         beside = os.path.normpath(path.resolve() / self.settings.relative)
-        self.folders = [Path(beside), Path(self.settings.folder)]
+        self.folders = [Path(beside)] * (not self.settings.fetched) + [Path(self.settings.folder)]
         old = before if isinstance(before, FolderView) else None
         self.aspects = {
             name: old.aspects[name] if old is not None and content is None else content or b""

@@ -43,6 +43,11 @@ class Session:
         cursor = self.connection.execute(statement, values or None, binary=bool(values))
         return cursor.fetchall() if cursor.description else []
 
+    def numbers(self, text: str, *values: Any) -> np.ndarray:
+        """A statement's one column of `bigint`, sorted. As rows, each would take twenty times the memory."""
+        joined = f"SELECT string_agg(int8send(number), '') FROM ({text}) AS found (number)"
+        return np.sort(np.frombuffer(self(joined, *values)[0][0] or b"", ">i8").astype(np.int64))
+
     def copy(
         self, into: str, types: str, rows: Iterable[tuple[Any, ...]], **parts: sql.Composable
     ) -> None:

@@ -53,6 +53,10 @@ CREATE INDEX ON {{pictures}} (touched);
 DELETE FROM {{spaces}};
 ALTER TABLE {{spaces}} ADD space text, ADD aspect text;
 """
+# It is there only while a run has not finished.
+FETCHED = """
+CREATE TABLE IF NOT EXISTS {fetched} (name bytea, hash bigint, stamp text, place bigserial PRIMARY KEY)
+"""
 OWN_TABLES = ("state", "model", "aspects", "pictures", "copies", "spaces", "regions", "embeddings")
 
 

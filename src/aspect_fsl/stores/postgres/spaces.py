@@ -13,7 +13,7 @@ from psycopg import sql
 
 from aspect_fsl.stores.base import VOCABULARY, Forbidden, View
 from aspect_fsl.stores.batch import Space
-from aspect_fsl.stores.postgres.database import Session, as_ids
+from aspect_fsl.stores.postgres.database import Session
 
 CHUNK = 2048
 # Two machines may derive slightly different vectors for one aspect.
@@ -60,7 +60,7 @@ def held(ask: Session, space: Space) -> Held | None:
 
 def newer_than(ask: Session, version: int, limit: int | None = None) -> np.ndarray:
     text = "SELECT id FROM {pictures} WHERE present AND changed > %s LIMIT %s::bigint"
-    return np.sort(as_ids(ask(text, version, limit)))
+    return ask.numbers(text, version, limit)
 
 
 def fill(ask: Session, view: View, space: Space) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import islice
@@ -14,9 +14,9 @@ from psycopg.types.json import Json, Jsonb
 from aspect_fsl.memory import Memory
 from aspect_fsl.model.errors import InputError, check_format_version
 from aspect_fsl.stores.base import Forbidden, Store, Unavailable, View
-from aspect_fsl.stores.batch import ADDED, WHOLE, Batch, Embeddings, Space, Table, row_in
+from aspect_fsl.stores.batch import ADDED, WHOLE, Batch, Embeddings, File, Rows, Space, parts_of
 from aspect_fsl.stores.postgres import schema, spaces
-from aspect_fsl.stores.postgres.database import Database, Session, as_ids
+from aspect_fsl.stores.postgres.database import Database, Session
 from aspect_fsl.stores.postgres.view import PostgresView, Unfilled
 
 CHUNK = 2048
@@ -37,6 +37,9 @@ DELETE_UNUSED = """
 DELETE FROM {held} h WHERE hash = ANY(%s::bigint[])
 AND NOT EXISTS (SELECT FROM {pictures} p WHERE p.hash = h.hash AND present)
 """
+DELETE_UNSHOWN = """
+DELETE FROM {copies} c WHERE NOT EXISTS (SELECT FROM {pictures} p WHERE p.hash = c.hash AND present)
+"""
 
 
 class Postgres(Store):
@@ -47,7 +50,7 @@ class Postgres(Store):
 
     def _view(self, ask: Session) -> View | None:
         ((written, *state),) = ask(
-            "SELECT format_version, version, pictures, aspects, settings::text FROM {state}"
+            "SELECT format_version, tableoid, version, pictures, aspects, settings::text FROM {state}"
         )
         check_format_version(written, schema.FORMAT_VERSION, f"The collection {self._title}")
         if state[-1] is None:
@@ -114,7 +117,28 @@ class Postgres(Store):
     def holds(self, encoder: str, region: int = WHOLE) -> np.ndarray:
         with self._database.session(writing=False) as ask:
             text = "SELECT hash FROM {embeddings} WHERE encoder = %s AND region = %s"
-            return as_ids(ask(text, encoder, region))
+            return ask.numbers(text, encoder, region)
+
+    def keep_fetched(self, files: Sequence[File], thumbnails: Mapping[int, bytes]) -> None:
+        with self._database.session(writing=True) as ask:
+            _write_copies(ask, thumbnails.items())
+            if named := [(os.fsencode(name), *rest) for name, *rest in files]:
+                ask(schema.FETCHED)
+                ask.copy("{fetched} (name, hash, stamp)", "bytea int8 text", named)
+
+    def fetched(self) -> Iterator[File]:
+        text, last = "SELECT * FROM {fetched} WHERE place > %s ORDER BY place LIMIT %s", 0
+        with self._database.session(writing=False) as ask:
+            ((is_there,),) = ask(
+                "SELECT to_regclass(%s) IS NOT NULL", ask.table("fetched").as_string()
+            )
+            while is_there and (found := ask(text, last, CHUNK)):
+                yield from (File(os.fsdecode(name), hash, stamp) for name, hash, stamp, _ in found)
+                last = found[-1][-1]
+
+    def thumbnails(self) -> np.ndarray:
+        with self._database.session(writing=False) as ask:
+            return ask.numbers("SELECT hash FROM {copies}")
 
     def append(self, make: Callable[[View | None], Batch]) -> None:
         with self._writing(self._replacing) as ask:
@@ -137,15 +161,16 @@ class Postgres(Store):
             for each in batch.embeddings:
                 _write_embeddings(ask, each, "NOTHING")
             _write_pictures(ask, batch, version)
-            if batch.table is not None:
-                _write_table(ask, batch.table, settings.next_id, version)
+            if rows := batch.as_rows():
+                _write_table(ask, rows, settings.next_id, version)
             _write_files(ask, batch)
             if batch.whole:
-                ask("ANALYZE {pictures}, {embeddings}")
-            if batch.whole and (new := self._view(ask)) is not None and not new.is_quick():
-                for space in batch.spaces:
+                ask("ANALYZE {pictures}, {embeddings}, {copies}")
+                ask(DELETE_UNSHOWN)
+            if batch.spaces and (new := self._view(ask)) is not None and not new.is_quick():
+                for space in batch.spaces(new):
                     spaces.fill(ask, new, space)
-        self._tidy()
+        self._tidy(batch.whole)
 
     def _fill(self, space: Space, epoch: str) -> None:
         """Writers wait meanwhile. If this role may not, or one is long at work, searches do without."""
@@ -160,10 +185,12 @@ class Postgres(Store):
         else:
             self._tidy()
 
-    def _tidy(self) -> None:
+    def _tidy(self, ends_run: bool = False) -> None:
         """What fails here, the next write tries again."""
         with suppress(InputError, OSError), self._database.session(writing=True) as ask:
             spaces.drop_retired(ask)
+            if ends_run:
+                ask("DROP TABLE IF EXISTS {fetched}")
 
 
 def _write_embeddings(ask: Session, new: Embeddings, if_known: str) -> None:
@@ -183,8 +210,8 @@ def _write_embeddings(ask: Session, new: Embeddings, if_known: str) -> None:
 def _write_pictures(ask: Session, batch: Batch, version: int) -> None:
     """What was kept for a picture's old content goes with it."""
     gone: dict[int, bool] = {}
-    for start in range(0, len(batch.pictures), CHUNK):
-        part = batch.pictures[start : start + CHUNK]
+    pictures, stated = iter(batch.pictures), batch.as_rows() or (lambda ids: [{}] * len(ids))
+    while part := list(islice(pictures, CHUNK)):
         text = "SELECT id, hash, stamp FROM {pictures} WHERE present AND id = ANY(%s::bigint[])"
         old = {id: rest for id, *rest in ask(text, [each.id for each in part])}
         new = {each.id: each.hash for each in part if each.present}
@@ -196,7 +223,7 @@ def _write_pictures(ask: Session, batch: Batch, version: int) -> None:
                 os.fsencode(name),
                 *rest,
                 as_json(dict(given)),
-                as_json(row_in(batch.table or {}, id)),
+                as_json({} if id in old else stated(range(id, id + 1))[0]),
             )
             for id, name, *rest, given in part
         ]
@@ -211,19 +238,18 @@ def _write_pictures(ask: Session, batch: Batch, version: int) -> None:
         ask(DELETE_UNUSED, list(added), held=ask.table("embeddings"))
 
 
-def _write_table(ask: Session, table: Table, count: int, version: int) -> None:
-    for start in range(0, count, CHUNK):
-        ids = list(range(start, min(start + CHUNK, count)))
+def _write_table(ask: Session, rows: Rows, count: int, version: int) -> None:
+    for ids in parts_of(count):
         ask(
             "UPDATE {pictures} p SET stated = new.cells, touched = %s "
             "FROM unnest(%b::bigint[], %b::jsonb[]) AS new (id, cells) "
             "WHERE p.id = new.id AND p.id BETWEEN %s AND %s AND stated <> new.cells",
-            *(version, ids, [as_json(row_in(table, id)) for id in ids], ids[0], ids[-1]),
+            *(version, list(ids), list(map(as_json, rows(ids))), ids[0], ids[-1]),
         )
 
 
-def _write_files(ask: Session, batch: Batch) -> None:
-    copies = iter(batch.copies)
+def _write_copies(ask: Session, copies: Iterable[tuple[int, bytes]]) -> None:
+    copies = iter(copies)
     while part := dict(islice(copies, 256)):
         ask(
             "INSERT INTO {copies} AS old SELECT * FROM unnest(%b::bigint[], %b::bytea[]) ON CONFLICT "
@@ -231,6 +257,10 @@ def _write_files(ask: Session, batch: Batch) -> None:
             list(part),
             list(part.values()),
         )
+
+
+def _write_files(ask: Session, batch: Batch) -> None:
+    _write_copies(ask, batch.copies)
     for name, content in batch.aspects.items():
         ask("DELETE FROM {aspects} WHERE name = %s", name)
         if content is not None:

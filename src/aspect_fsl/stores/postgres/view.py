@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from psycopg import errors, sql
 
 from aspect_fsl.memory import Memory
 from aspect_fsl.stores.base import Filter, Ids, Stale, View
-from aspect_fsl.stores.batch import WHOLE, Coded, Embeddings, Picture, Space, Table, coded
+from aspect_fsl.stores.batch import WHOLE, Coded, Embeddings, Picture, Space, Table, coded, parts_of
 from aspect_fsl.stores.postgres import spaces
 from aspect_fsl.stores.postgres.database import Session, as_ids
 from aspect_fsl.stores.postgres.mirrors import Mirror, OwnVectors
@@ -36,31 +36,33 @@ class Unfilled(Stale):
 class PostgresView(View):
     """
     Args:
-        state: The version, the number of pictures, the aspects' version, and the settings as JSON.
+        state: Its table's oid, the version, the number of pictures, the aspects' version, and the settings.
         unfillable: For some spaces, until when their tables are not to be filled.
     """
 
-    version: tuple[str, int]
+    version: tuple[Hashable, int]
 
     def __init__(
         self,
         ask: Session,
         title: str,
-        state: tuple[int, int, int, str],
+        state: tuple[int, int, int, int, str],
         memory: Memory,
         unfillable: Mapping[str, float],
     ) -> None:
         self._ask, self.title, self._memory = ask, title, memory
-        version, self._count, aspects, settings = state
+        table, version, self._count, aspects, settings = state
         self._unfillable = unfillable
         self._sources: dict[str, tuple[spaces.Held | None, OwnVectors | None]] = {}
         self.settings = memory.get(
             "settings", settings, lambda: Settings.from_json(json.loads(settings))
         )
-        self.version, self.folders = (self.settings.built, version), [Path(self.settings.folder)]
+        # What is restored from a backup has the same lineage, and uses its versions again.
+        self._lineage = self.settings.lineage, table
+        self.version, self.folders = (self._lineage, version), [Path(self.settings.folder)]
         self.aspects = memory.get(
             "aspects",
-            (self.settings.built, aspects),
+            (self._lineage, aspects),
             lambda: dict(ask("SELECT name, content FROM {aspects} ORDER BY name")),
         )
 
@@ -91,8 +93,8 @@ class PostgresView(View):
         return self.count(where) <= QUICK_ROWS
 
     def _mirrored(self, name: object, caught_up: Any) -> Any:
-        built, version = self.version
-        return self._memory.get(("mirror", name), built, Mirror).at(version, caught_up)
+        mirror: Mirror[Any] = self._memory.get(("mirror", name), self._lineage, Mirror)
+        return mirror.at(self.version[1], caught_up)
 
     @cached_property
     def _states(self) -> tuple[np.ndarray, np.ndarray]:
@@ -130,9 +132,17 @@ class PostgresView(View):
         return {id: rest for id, *rest in found}
 
     def pictures(self, ids: Ids | None = None) -> list[Picture]:
-        ids = as_ids(self._ask("SELECT id FROM {pictures} ORDER BY id")) if ids is None else ids
+        if ids is None:
+            return [each for part in self.in_parts() for each in part]
         found = self._by_id("SELECT id, name, hash, stamp, present, given FROM {pictures}", ids)
         return [Picture(int(id), os.fsdecode(found[id][0]), *found[id][1:]) for id in ids]
+
+    def in_parts(self) -> Iterator[list[Picture]]:
+        """Version 1 left gaps among the ids."""
+        text = "SELECT id, name, hash, stamp, present, given FROM {pictures} WHERE id BETWEEN %s AND %s"
+        for ids in parts_of(self.settings.next_id):
+            found = self._ask(f"{text} ORDER BY id", ids[0], ids[-1])
+            yield [Picture(id, os.fsdecode(name), *rest) for id, name, *rest in found]
 
     def rows(self, ids: Ids) -> list[dict[str, str]]:
         found = self._by_id("SELECT id, cells FROM {pictures}", ids)
@@ -195,7 +205,7 @@ class PostgresView(View):
         if not held or len(new) > MOST_UNFILLED:
             if time.monotonic() > self._unfillable.get(space.key, -1):
                 raise Unfilled(space, self.settings.epoch)
-            made_from = self.settings.built, space.key, held
+            made_from = self._lineage, space.key, held
             own = self._memory.get(
                 ("own", space.aspect), made_from, lambda: OwnVectors(space, since)
             )

@@ -1,0 +1,177 @@
+"""A table whose cells hold the pictures' URLs. It is read part by part."""
+
+import re
+import threading
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from aspect_fsl.data import joining
+from aspect_fsl.data.cells import BETWEEN, written_list
+from aspect_fsl.data.finder import NAMED, Finder
+from aspect_fsl.data.folders import evened
+from aspect_fsl.data.listing import is_image, some
+from aspect_fsl.data.products import one_for_each_picture, with_products_rows, with_variants_joined
+from aspect_fsl.data.sheets import DELIMITERS
+from aspect_fsl.data.tables import Table, table_in_parts
+from aspect_fsl.data.text import as_text
+from aspect_fsl.ingest.build import Build
+from aspect_fsl.ingest.fetching import addresses
+from aspect_fsl.ingest.fetching.addresses import HTTP, name_of, variant_of
+from aspect_fsl.ingest.fetching.source import Add, Fetch, Listed, Source
+from aspect_fsl.ingest.fetching.web import Web
+from aspect_fsl.ingest.table import ReadTable, as_read, settings_before
+from aspect_fsl.model.errors import InputError, check_names
+from aspect_fsl.model.spelling import fold
+from aspect_fsl.stores.base import View
+
+# A URL may hold commas and spaces itself. One that follows = is a parameter of the one before.
+BEFORE_NEXT = re.compile(r"[\s,;|]+(?=\w+://)|[ ,;|]*\n\s*")
+# Of a column, so many values keep their spelling from part to part.
+MOST_SPELLINGS = 10_000
+
+
+@dataclass(frozen=True)
+class Feed(Source):
+    path: Path
+    has_hosts = True
+
+    def fetcher(self, connections: int, stopped: threading.Event) -> Fetch:
+        return Web(connections, stopped)
+
+    def list(self, build: Build, old: View | None, add: Add) -> ReadTable:
+        try:
+            return _read(self.path, build, old, add)
+        except InputError as error:
+            raise InputError(addresses.without_queries(str(error))) from None
+
+
+def _read(path: Path, build: Build, old: View | None, add: Add) -> ReadTable:
+    settings, read, column = settings_before(old, build.encoding, build.decimal), None, None
+    spellings, empty, lines = dict[str, dict[str, str]](), 0, list[object]()
+    if is_image(path.name):
+        raise InputError(f"{path} is one picture; give its folder.")
+    for table in table_in_parts(path, _is_header, settings.encoding):
+        for note in table.notes:
+            warnings.warn(addresses.without_queries(note), stacklevel=2)
+        column = column or _url_column(path, table, build.file_column, settings.file_column)
+        lacking = table.written.index[table.written[column] == ""]
+        empty, lines = empty + len(lacking), [*lines, *lacking][:4]
+        rows, pictures = _pictures(path, table, column)
+        rows = _spelt_alike(evened(rows), spellings, column)
+        read = as_read(rows, None, settings, build.multiple, old, suggests=read is None)
+        assert read.rows is not None
+        cells = read.rows.set_index("file_name")
+        named = zip(cells.index, cells.to_numpy(object).tolist(), strict=True)
+        add(pictures[key]._replace(cells=row) for key, row in named)
+    if read is None:
+        raise InputError(
+            f"{path} has no header row above rows with URLs. For pictures on this machine, give their "
+            "folder, and the table with --table."
+        )
+    if empty:
+        warnings.warn(f"{empty:,} rows of {path} have no URL: line {some(lines)}.", stacklevel=2)
+    return replace(read, settings=replace(read.settings, source=None))
+
+
+def _is_header(cells: list[str], below: list[list[Any]]) -> bool:
+    filled = list(filter(None, cells))
+    if any("://" in each for each in filled) or not any("://" in as_text(row) for row in below):
+        return False
+    if len(filled) > 1:
+        return joining.is_header(Finder([]), cells, below)
+    is_list = all(len(row) == 1 for row in below) and HTTP.match(as_text(below[0]))
+    return bool(is_list) and not any(each in filled[0] for each in DELIMITERS)
+
+
+def _urls(cell: str) -> list[str]:
+    parts = written_list(cell) or BEFORE_NEXT.split(cell)
+    return list(dict.fromkeys(filter(None, (each.strip(" ;") for each in parts))))
+
+
+def _url_column(path: Path, table: Table, wanted: str | None, before: str | None) -> str:
+    """The one named, or the one from before, or the only one with URLs of pictures."""
+    headings = {name: table.cells.attrs["headings"][name] for name in table.cells}
+    for name, heading in headings.items():
+        if fold(wanted or before or "") in (name, fold(heading)):
+            return name
+    check_names([wanted] if wanted else [], list(headings.values()), f"column of {path}")
+    firsts = {
+        name: [_urls(each)[0] for each in cells[:1000] if _urls(each)]
+        for name, cells in table.written.items()
+    }
+
+    def mostly(find: Any) -> list[str]:
+        return [
+            name for name, urls in firsts.items() if 2 * sum(map(bool, map(find, urls))) > len(urls)
+        ]
+
+    linking = mostly(HTTP.match)
+    found = [name for name in mostly(NAMED.search) if name in linking] or linking
+    if len(found) != 1:
+        named = ", ".join(headings[name] for name in found)
+        cause = (
+            f"several columns hold URLs: {named}"
+            if found
+            else "no column holds URLs of http or https"
+        )
+        raise InputError(f"In {path}, {cause}; name the pictures' with --file-column.")
+    return found[0]
+
+
+def _pictures(path: Path, table: Table, column: str) -> tuple[pd.DataFrame, dict[str, Listed]]:
+    """A row for each URL, with no secrets. Its `file_name` is the key of its picture, and sorts by line."""
+    urls = {cell: _urls(cell) for cell in set(table.written[column])}
+    cells = table.cells.drop(columns=["file_name"] * (column != "file_name"), errors="ignore")
+    for name in cells:
+        is_own = name == column
+        shown = {e: _stored(urls[e]) for e in urls} if is_own else addresses.without_secrets
+        cells[name] = (table.written if is_own else cells)[name].map(shown).astype(object)
+    if column != "file_name" and "file_name" in table.cells:
+        warnings.warn(
+            f"In {path}, the column file_name is not read, since URLs name the pictures.",
+            stacklevel=2,
+        )
+    cells = with_products_rows(path, cells, column)[table.written[column].map(urls).map(bool)]
+    rows, named = one_for_each_picture(cells, table.written[column][cells.index], urls.__getitem__)
+    keys, pictures = dict[tuple[str, str], str](), dict[str, Listed]()
+
+    def key_of(line: object, url: str) -> str:
+        name = name_of(url)
+        new = (
+            Listed(name, url, "", variant_of(url), str(line))
+            if name
+            else Listed(f"line {line}", "", line=str(line))
+        )
+        key = keys.setdefault((new.name, new.variant), f"{len(keys):09}")
+        pictures.setdefault(key, new)
+        return key
+
+    rows = rows.assign(
+        file_name=pd.Series([key_of(*e) for e in named.items()], rows.index, dtype=object)
+    )
+    rows = with_variants_joined(path, rows, column)
+    rows.attrs = table.cells.attrs | {"file_column": column}
+    return rows, pictures
+
+
+def _stored(urls: list[str]) -> str:
+    return BETWEEN.join(as_text(addresses.stored_url(each)) for each in urls if name_of(each))
+
+
+def _spelt_alike(
+    rows: pd.DataFrame, spellings: dict[str, dict[str, str]], column: str
+) -> pd.DataFrame:
+    """As in the parts before."""
+    for name in rows.columns.difference(["file_name", column]):
+        if (
+            len(values := set(rows[name])) + len(own := spellings.setdefault(name, {}))
+            <= MOST_SPELLINGS
+        ):
+            rows[name] = (
+                rows[name].map({e: own.setdefault(fold(e), e) for e in values}).astype(object)
+            )
+    return rows

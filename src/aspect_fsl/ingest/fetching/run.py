@@ -1,0 +1,165 @@
+"""A run over a feed or a bucket, or on Ray. It lists, has workers fetch and encode, and ends in one batch."""
+
+import errno
+import sqlite3
+import warnings
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from aspect_fsl.data.listing import some
+from aspect_fsl.encoding.devices import choose_device, from_every_process
+from aspect_fsl.ingest.build import Build
+from aspect_fsl.ingest.encoder import ANEW, Encoder
+from aspect_fsl.ingest.fetching import cluster, dead_links
+from aspect_fsl.ingest.fetching.bucket import Bucket
+from aspect_fsl.ingest.fetching.feed import Feed
+from aspect_fsl.ingest.fetching.ledger import Ledger
+from aspect_fsl.ingest.fetching.source import SharedFolder, Source
+from aspect_fsl.ingest.fetching.worker import Done, Job, Problem, Work, Worker
+from aspect_fsl.ingest.run import Others, Run, Spaces, among
+from aspect_fsl.ingest.survey import sparing
+from aspect_fsl.ingest.table import ReadTable
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.stores.base import Store, View
+from aspect_fsl.stores.batch import ADDED, VERSION_1, Batch
+
+NO_URL = "Its cell holds no URL of http or https."
+# With no more pictures, no progress is shown.
+FEW = 20
+
+
+def ingest_fetched(build: Build, store: Store, spaces: Spaces | None) -> Encoder:
+    choose_device(None if build.ray else build.device)
+    if len(from_every_process(None)) > 1:
+        raise InputError("A launcher's processes share only a folder; start one, with --ray.")
+    if build.ray:
+        cluster.check(build.ray)
+    source = _source(build.source)
+    with _new_ledger() as ledger, store.building(build.overwrite):
+        with store.remains() as old:
+            table = source.list(build, old, ledger.add)
+            ledger.name_apart()
+            ledger.know(old)
+            _check_listing(ledger, build, source, old)
+            run = Run(build, store, old, spaces)
+        ledger.remember(store.fetched())
+        _fetch(run, source, ledger)
+        dead_links.report(ledger, build.source, build.skip_unreadable)
+        dead_links.spare(ledger, run.held, source.has_hosts)
+        run.keep_added(ledger.known(ADDED))
+        store.append(partial(_batch, run, ledger, table))
+    return run.encoder
+
+
+def _source(place: Path | str) -> Source:
+    if isinstance(place, str):
+        return Bucket(place)
+    return Feed(place) if place.is_file() else SharedFolder(place.resolve())
+
+
+@contextmanager
+def _new_ledger() -> Iterator[Ledger]:
+    try:
+        with closing(Ledger()) as ledger:
+            yield ledger
+    except sqlite3.OperationalError as error:
+        text = f"The scratch file failed ({error}); set TMPDIR to a folder with room, and run it again."
+        raise OSError(errno.EIO, text) from error
+
+
+def _check_listing(ledger: Ledger, build: Build, source: Source, old: View | None) -> None:
+    """A feed may have another name each night, so it is known by its pictures."""
+    if not ledger.count("listed"):
+        raise InputError(f"{build.source} lists no pictures.")
+    if ledger.repeats:
+        warnings.warn(
+            f"In {build.source}, {ledger.repeats:,} rows name the picture of an earlier one "
+            f"({some(ledger.repeated)}), and are not read.",
+            stacklevel=2,
+        )
+    if old is not None and not build.overwrite and not isinstance(source, SharedFolder):
+        own = str(build.source.resolve()) if isinstance(build.source, Path) else build.source
+        if old.source != own and not ledger.count("listed WHERE name IN (SELECT name FROM known)"):
+            raise InputError(
+                f"The index {old.title} is of {old.source}, with other pictures; {ANEW}."
+            )
+    ledger.take((), [Problem(name, NO_URL, False) for name in ledger.unaddressed()])
+    if not build.skip_unreadable:
+        dead_links.report(ledger, build.source, skip=False)
+
+
+def _fetch(run: Run, source: Source, ledger: Ledger) -> None:
+    build, store = run.build, run.store
+    # Version 1 may have read other pixels.
+    doubtful = np.array(sorted(each.hash for each in ledger.known(VERSION_1)), np.int64)
+    held = run.held[~among(run.held, doubtful)] if len(doubtful) else run.held
+    shown = None if store.path and isinstance(source, SharedFolder) else np.sort(store.thumbnails())
+    complete = held if shown is None else held[among(held, shown)]
+
+    def jobs() -> Iterator[Job]:
+        for part in ledger.jobs():
+            hashes = np.array([each.before.hash if each.before else 0 for each in part], np.int64)
+            for job, is_complete in zip(part, among(hashes, complete), strict=True):
+                yield job if is_complete else job._replace(before=None)
+
+    total = expected = 0
+    for job in jobs():
+        if job.before and job.stamp and job.stamp == job.before.stamp:
+            ledger.take([job.before])
+        else:
+            total, expected = total + 1, expected + bool(job.stamp or not job.before)
+    if not total:
+        return
+    work = Work(source, held, shown, build.connections, expected)
+    every = (
+        cluster.on_ray(build, work, run.encoder, jobs(), total)
+        if build.ray
+        else _here(work, run.encoder, jobs())
+    )
+    bar = tqdm(total=total, desc="Indexing", unit="image", disable=total <= FEW, mininterval=1)
+    with bar, closing(every):
+        for done in every:
+            for embeddings in done.embeddings:
+                run.keep(embeddings)
+            if done.new:
+                store.keep_fetched(done.new, done.thumbnails)
+            ledger.take(done.files, done.problems)
+            bar.update(len(done.files) + len(done.problems))
+
+
+def _here(work: Work, encoder: Encoder, jobs: Iterator[Job]) -> Generator[Done, None, None]:
+    with closing(Worker(work, encoder)) as worker:
+        yield from worker(jobs)
+
+
+def _batch(run: Run, ledger: Ledger, table: ReadTable, old: View | None) -> Batch:
+    """Others may have written to the store meanwhile, so it is read again."""
+    ledger.know(old)
+    known, files = ledger.loose(every=old is not None and old.settings.table.mixed)
+    if not run.overrules:
+        files = sparing(known, files) or ([] if ledger.count("files") else files)
+    headings = [] if table.rows is None else [each for each in table.rows if each != "file_name"]
+    if table.rows is not None:
+        names = {each.name for each in files} | {each.name for each in known}
+        rows = [[name, *cells] for name in names if (cells := ledger.cells_of(name))]
+        table = replace(
+            table, rows=pd.DataFrame(rows, columns=["file_name", *headings], dtype=object)
+        )
+    others = Others(ledger.lowest(), ledger.count("files WHERE id IS NULL"))
+    batch = run.batch(old, known, files, table, others)
+    loose = {each.id: each for each in (*known, *batch.pictures)}
+    ledger.number(batch.settings.next_id - others.new, loose.values())
+    batch = replace(batch, pictures=chain(batch.pictures, ledger.changed()))
+    return (
+        batch
+        if table.rows is None
+        else replace(batch, table=None, rows=partial(ledger.rows, headings))
+    )

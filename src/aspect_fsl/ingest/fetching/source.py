@@ -1,0 +1,113 @@
+"""Where pictures lie. The driver lists them, and each worker fetches some."""
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from aspect_fsl.ingest.build import Build
+from aspect_fsl.ingest.folder import listed, refuse_other_folder
+from aspect_fsl.ingest.survey import stamp_of
+from aspect_fsl.ingest.table import ReadTable, read_table
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.stores.base import View
+
+MOST_BYTES = 64 * 2**20
+TOO_LARGE = f"it is over the limit of {MOST_BYTES // 2**20} MB"
+# In seconds: that a host may stay silent, and that one picture may take.
+SILENCE, LONGEST_FETCH = 15, 120
+
+
+class Listed(NamedTuple):
+    """
+    Attributes:
+        address: What to fetch. It may hold secrets. Empty if the cell names nothing that we fetch.
+        stamp: What the listing knows of its state.
+        variant: What tells it from others of its name.
+        cells: Its row, if it has one.
+    """
+
+    name: str
+    address: str
+    stamp: str = ""
+    variant: str = ""
+    line: str = ""
+    cells: Sequence[str] | None = None
+
+
+class Fetched(NamedTuple):
+    """`content` is None if the stamp from before still holds."""
+
+    content: bytes | None
+    stamp: str = ""
+
+
+class Unfetched(Exception):
+    """Its text holds no secret."""
+
+    def __init__(self, cause: str, is_gone: bool = False) -> None:
+        super().__init__(cause)
+        self.is_gone = is_gone
+
+
+# From an address, and the stamp that it had.
+Fetch = Callable[[str, str], Fetched]
+Add = Callable[[Iterable[Listed]], None]
+
+
+class Source(ABC):
+    """It is sent to each worker."""
+
+    # Whether the first part of a name is its host.
+    has_hosts = False
+
+    @abstractmethod
+    def list(self, build: Build, old: View | None, add: Add) -> ReadTable:
+        """Hand every picture to `add`. Of the table's rows, only the headings count."""
+
+    @abstractmethod
+    def fetcher(self, connections: int, stopped: threading.Event) -> Fetch:
+        """For many threads, which stop waiting when it is `stopped`."""
+
+
+def with_rows(pictures: Iterable[Listed], table: ReadTable) -> Iterator[Listed]:
+    cells = {}
+    if table.rows is not None:
+        rows = table.rows.drop_duplicates("file_name").set_index("file_name").fillna("")
+        cells = dict(zip(rows.index, rows.to_numpy(object).tolist(), strict=True))
+    return (each._replace(cells=cells.get(each.name)) for each in pictures)
+
+
+@dataclass(frozen=True)
+class SharedFolder(Source):
+    """One that every worker sees at this path."""
+
+    path: Path
+
+    def list(self, build: Build, old: View | None, add: Add) -> ReadTable:
+        def seen(name: str) -> Listed:
+            with suppress(OSError):
+                return Listed(name, name, stamp_of(os.path.join(self.path, name)))
+            return Listed(name, name)
+
+        listing = listed(build)
+        refuse_other_folder(build, old)
+        add(with_rows(map(seen, listing.images), table := read_table(build, listing, old)))
+        return table
+
+    def fetcher(self, connections: int, stopped: threading.Event) -> Fetch:
+        def fetch(name: str, _: str) -> Fetched:
+            try:
+                return Fetched((self.path / name).read_bytes())
+            except OSError as error:
+                if not self.path.is_dir():
+                    raise InputError(
+                        f"A worker does not see {self.path}; mount it at that path on every node."
+                    ) from None
+                raise Unfetched(str(error.strerror), is_gone=True) from None
+
+        return fetch

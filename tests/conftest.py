@@ -53,7 +53,9 @@ def few_tasks():
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"shapes", "published", "postgres", "serve", "program"} & set(item.fixturenames):
+        if {"shapes", "published", "postgres", "serve", "program", "sealed"} & set(
+            item.fixturenames
+        ):
             item.add_marker(pytest.mark.slow)
 
 
@@ -215,6 +217,12 @@ def program():
         return found
 
     return find
+
+
+@pytest.fixture(scope="session")
+def sealed():
+    if not servers.is_sealed():
+        pytest.skip("run it under .ci/on-loopback")
 
 
 @pytest.fixture(params=["folder", pytest.param("postgres", marks=pytest.mark.slow)])

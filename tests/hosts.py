@@ -4,6 +4,7 @@ import hashlib
 import threading
 import time
 from contextlib import suppress
+from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -15,7 +16,7 @@ class Seen(NamedTuple):
     path: str
     status: int | None
     time: float
-    headers: dict
+    headers: Message
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -29,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def answer(self, status, content=b"", **headers):
-        self.server.seen.append(Seen(self.path, status, time.monotonic(), dict(self.headers)))
+        self.server.seen.append(Seen(self.path, status, time.monotonic(), self.headers))
         self.send_response(status)
         for name, value in ({"Content_Length": len(content)} | headers).items():
             if value is not None:

@@ -120,10 +120,10 @@ def _is_open(port):
         return not probe.connect_ex(("127.0.0.1", port))
 
 
-def nginx(program, locations):
+def nginx(program, locations, more=""):
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     folders = "".join(f"{kind}_temp_path $folder/{kind};" for kind in kinds)
-    server = f"server {{ listen 127.0.0.1:$port; {locations} }}"
+    server = f"server {{ listen 127.0.0.1:$port; {locations} }} {more}"
     settings = (
         f"daemon off; pid $folder/pid; events {{}} http {{ access_log off; {folders} {server} }}"
     )
@@ -179,7 +179,7 @@ def wait_until(works, seconds=90):
 
 @contextmanager
 def seaweedfs(program):
-    """With the bucket `shop`, and `open`, which needs no keys. Gives the variables that lead a client there."""
+    """With the buckets `shop`, and `open` for anyone. Gives the variables that lead a client there."""
     keys = {"AWS_ACCESS_KEY_ID": "the-key", "AWS_SECRET_ACCESS_KEY": "the-SECRET"}
     credentials = dict(zip(("accessKey", "secretKey"), keys.values(), strict=True))
     identities = [

@@ -13,6 +13,8 @@ from aspect_fsl_cli.printing import plain, say
 
 QUESTIONS = 300
 PAGE_PORT = 7860
+# In seconds, for the requests under way when a service is stopped.
+GRACE = 300
 Host = Annotated[str, Option(help="The address to listen on. 0.0.0.0 lets other machines in.")]
 Port = Annotated[
     int | None, Option(min=1, max=65535, help="Default: the first free one from 7860.")
@@ -38,6 +40,9 @@ def serve(
             envvar="ASPECT_FSL_WRITE_TOKEN", help="What lets a client write. Default: none may."
         ),
     ] = None,
+    access_log: Annotated[
+        bool, Option(help="Write a line of JSON for each request to standard error.")
+    ] = True,
     device: options.Device = None,
 ) -> None:
     """Serve an index over HTTP, with the explorer's page."""
@@ -55,14 +60,17 @@ def serve(
     if token and token == write_token:
         raise BadParameter("--write-token must differ from --token.")
     gallery = ServedIndex(index, device=device)
-    listener, address = serving.listen(host, port, 8000)
+    # A port that is taken shows at once. Until all is ready it is closed, so a proxy asks another service.
+    serving.listen(host, port, 8000)[0].close()
     gallery.prepare()
+    listener, address = serving.listen(host, port, 8000)
     print(
         f"Serving {len(gallery):,} pictures at {address} and the routes at /docs. Ctrl-C stops.",
         flush=True,
     )
     route_warnings()
-    serving.run(service(Opening(gallery), Access(is_loopback(host), token, write_token)), listener)
+    access = Access(is_loopback(host), token, write_token)
+    serving.run(service(Opening(gallery), access, logs=access_log), listener, GRACE)
 
 
 def study(

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import httpx
@@ -103,6 +104,42 @@ def test_an_upload_that_breaks_off_logs_nothing(serve, index, tmp_path):
     serve.process.terminate()
     serve.process.wait()
     assert "Traceback" not in (tmp_path / "log").read_text()
+
+
+def test_a_service_logs_each_request_and_finishes_those_under_way_when_it_is_stopped(
+    serve, index, tmp_path
+):
+    with open(tmp_path / "log", "w") as log:
+        address = serve("serve", index, *TOKENS, stderr=log)
+    httpx.get(f'{address}rows?where={{"colour": "SECRET"}}', headers=READ, timeout=60)
+    httpx.get(f"{address}a%0Ab", headers={"Authorization": "Bearer SECRET"})
+    body = json.dumps({"query": QUERY}).encode()
+    headers = f"Host: x\r\nAuthorization: Bearer read\r\nContent-Length: {len(body)}"
+    with socket.create_connection(("127.0.0.1", serve.port), timeout=60) as client:
+        client.sendall(
+            f"POST /search HTTP/1.1\r\n{headers}\r\nContent-Type: application/json\r\n\r\n".encode()
+        )
+        servers.wait_until(
+            lambda: "under_way 2.0" in httpx.get(f"{address}metrics", headers=READ).text
+        )
+        serve.process.terminate()
+        # Longer than a page's server waits.
+        time.sleep(6)
+        with pytest.raises(httpx.ConnectError):
+            httpx.get(f"{address}health")
+        client.sendall(body)
+        answer = client.makefile("rb").read()
+    assert (answer[:12], QUERY.encode() in answer) == (b"HTTP/1.1 200", True)
+    assert serve.process.wait(60) == 0
+    text = (tmp_path / "log").read_text()
+    lines = [json.loads(each) for each in text.splitlines() if each[0] == "{"]
+    asked = [(e["method"], e["path"], e["status"]) for e in lines if e["path"] != "/metrics"]
+    assert asked == [("GET", "/rows", 400), ("GET", "/a\nb", 401), ("POST", "/search", 200)]
+    assert (lines[-1]["ms"] > 6000, lines[0]["client"], "SECRET" in text) == (
+        True,
+        "127.0.0.1",
+        False,
+    )
 
 
 def test_schemathesis_finds_no_fault(serve, place, tmp_path):

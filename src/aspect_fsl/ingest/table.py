@@ -40,7 +40,7 @@ class ReadTable:
             return {} if old is not None and LOST_TABLE in old.lost else None, before, self.settings
         ids = {each.name: each.id for each in pictures.values() if each.present}
         rows = self.rows.drop_duplicates("file_name").set_index("file_name").fillna("")
-        rows = rows[[name in ids for name in rows.index]]
+        rows = rows.loc[[name in ids for name in rows.index]]
         listed, count = [ids[name] for name in rows.index], max(pictures, default=-1) + 1
         table = {heading: coded(listed, rows[heading], count) for heading in rows}
         headings = {each: heading_of(table, each) or each for each in before}

@@ -43,11 +43,18 @@ def original(view: View, picture: Picture) -> Path | bytes:
         if content_hash(file := Path(view.folder, picture.name)) == picture.hash:
             return file
     if not (copy := view.copy_of(picture.hash)):
-        raise NotFound(
-            f"The file of {picture.name} has changed or is gone from {view.folder}; bring it back, or "
-            "index again."
+        raise _lacking(
+            view,
+            picture,
+            f"has changed or is gone from {view.folder}; bring it back, or index again.",
         )
     return copy
+
+
+def _lacking(view: View, picture: Picture, cause: str) -> NotFound:
+    if view.settings.fetched:
+        return NotFound(f"The index has lost its thumbnail of {picture.name}; index again.")
+    return NotFound(f"The file of {picture.name} {cause}")
 
 
 def thumbnail(view: View, picture: Picture, size: int) -> bytes:
@@ -60,7 +67,7 @@ def thumbnail(view: View, picture: Picture, size: int) -> bytes:
         if not copy or (size > KEPT and content_hash(file) == picture.hash):
             return _cached_jpeg(file, picture.hash, size)
     if not copy:
-        raise NotFound(f"The file of {picture.name} cannot be read; is its folder still there?")
+        raise _lacking(view, picture, "cannot be read; is its folder still there?")
     return (
         copy
         if size > KEPT or max(Image.open(io.BytesIO(copy)).size) <= size

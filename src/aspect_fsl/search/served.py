@@ -1,10 +1,13 @@
 """An index with the methods that our own commands and pages need. They are no part of the public surface."""
 
 import json
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
+
+from PIL import Image
 
 from aspect_fsl.aspects.fits import Fit
 from aspect_fsl.aspects.traversal import known_terms
@@ -18,7 +21,7 @@ from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.task_forms import choose_examples
 from aspect_fsl.regions import Box
 from aspect_fsl.search import labels, listing, names
-from aspect_fsl.search.asking import Where
+from aspect_fsl.search.asking import Query, Where
 from aspect_fsl.search.changing import is_picture
 from aspect_fsl.search.columns import Column
 from aspect_fsl.search.export import refuse_own_files
@@ -28,9 +31,9 @@ from aspect_fsl.search.index import Index
 from aspect_fsl.search.lookup import quantities_of
 from aspect_fsl.search.parts import focus_box
 from aspect_fsl.search.patience import Patience
-from aspect_fsl.search.query import prepare
+from aspect_fsl.search.query import search
 from aspect_fsl.search.rows import shown_rows
-from aspect_fsl.search.snapshot import Snapshot
+from aspect_fsl.search.snapshot import Name, Snapshot
 from aspect_fsl.stores.batch import Batch, Picture
 
 MOST_CHOICES = 200
@@ -56,11 +59,19 @@ class ServedIndex(Index):
             # To whoever starts the service, and not to its first client.
             now.advise()
             now.runtime.expect(SERVED_PICTURES, in_bulk=False)
-            saved = now.view.saved_names
+            saved, has_words = now.view.saved_names, now.reader.config.knows_words
+            some = [Name(each.name) for each in now.view.pictures(now.view.select(limit=1))]
             known_terms(now.fits)
             for heading in _taking_ranges(now):
                 Column.of(now, heading).prepare(Patience(None))
-        prepare(self._collection, None, *saved)
+        trials = {"a new picture": Query(Image.new("RGB", (64, 64)))}
+        trials |= {"words": Query(None, text="a picture")} if has_words else {}
+        trials |= {f"the aspect {e}": Query(first, aspect=e) for first in some for e in saved}
+        for what, asked in trials.items():
+            try:
+                search(self._collection, asked, by_user=False)
+            except InputError as error:
+                warnings.warn(f"Searches by {what} will fail: {error}", stacklevel=2)
         self._collection.patience = PATIENCE
 
     def from_model(self, name: str, make: Callable[[], Result]) -> Result:

@@ -19,6 +19,7 @@ from aspect_fsl.web.opening import Opening
 from aspect_fsl.web.sample_tasks import right_samples
 from aspect_fsl.web.service import WRITING, Lanes, add_routes
 from aspect_fsl.web.serving import Answer, add_page, new_app
+from aspect_fsl.web.watching import add_watch
 
 MOST_UPLOADS = 128
 
@@ -44,12 +45,13 @@ class Move(bodies.Body):
     value: bodies.Text | None
 
 
-def service(opening: Opening, access: Access, title: str = "") -> FastAPI:
+def service(opening: Opening, access: Access, title: str = "", logs: bool = False) -> FastAPI:
     app = new_app(access)
     lanes = Lanes()
     routes = APIRouter(prefix="/explorer", include_in_schema=False)
     app.state.uploads = Uploads()
     add_routes(app, opening, lanes)
+    add_watch(app, lambda: len(opening()), logs)
     _add_overview(routes, opening, lanes, access, title)
     _add_pictures(routes, opening, lanes, app.state.uploads)
     _add_piles(routes, opening, lanes)

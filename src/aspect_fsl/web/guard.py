@@ -164,11 +164,12 @@ class Guard:
         if refusal := self._refusal(scope, Headers(scope=scope)):
             return await JSONResponse({"detail": refusal[1]}, refusal[0])(scope, receive, marked)
         self.requests += 1
+        # The server leaves out the body.
+        inner = {**scope, "method": "GET" if scope["method"] == "HEAD" else scope["method"]}
         try:
-            # The server leaves out the body.
-            method = "GET" if scope["method"] == "HEAD" else scope["method"]
-            await self.app({**scope, "method": method}, counted, marked)
+            await self.app(inner, counted, marked)
         finally:
+            scope["route"] = inner.get("route")
             self.requests, self.held = self.requests - 1, self.held - received
 
 

@@ -3,6 +3,7 @@
 import json
 import mimetypes
 import os
+import signal
 import socket
 from contextlib import suppress
 from importlib.metadata import version
@@ -104,10 +105,13 @@ def listen(host: str, port: int | None, first: int) -> tuple[socket.socket, str]
     )
 
 
-def run(app: FastAPI, listener: socket.socket) -> None:
-    """Until it is interrupted."""
+def run(app: FastAPI, listener: socket.socket, grace: int = 5) -> None:
+    """Until a signal. The requests under way then have so many seconds to end."""
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     config = uvicorn.Config(
-        app, log_level="warning", server_header=False, timeout_graceful_shutdown=5, ws="none"
+        app, log_level="warning", server_header=False, timeout_graceful_shutdown=grace, ws="none"
     )
-    uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    # When it has stopped, uvicorn raises the signal again, which would count as a failure.
+    signal.signal(signal.SIGTERM, server.handle_exit)
+    server.run([listener])

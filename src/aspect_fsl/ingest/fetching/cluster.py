@@ -96,7 +96,7 @@ def _as_row(thing: object) -> dict[str, Any]:
 
 
 def _batches(ray: Any, path: str, jobs: Iterator[Job], size: int) -> Any:
-    """A data set with a row for each. They wait in a file, which a task on this node reads as they are needed."""
+    """A data set with a row for each. They wait in a file, which a task on this node reads on demand."""
     with open(path, "wb") as file:
         while part := list(islice(jobs, size)):
             pickle.dump(_as_row(part), file)

@@ -86,7 +86,7 @@ def speed(data, folder, database, stack):
             # So that the tower is converted before any timing.
             write_feed(folder / "few.csv", (f"{host.url}/{number}.jpg" for number in range(60)))
             seconds(folder / "few.csv", folder / "few")
-        own["folder"] = [seconds(photos, folder / f"{model}-1")]
+        own["folder"] = seconds(photos, folder / f"{model}-index")
         own["feed"] = seconds(feed, f"{database}#{model}")
         own["feed_again"] = seconds(feed, f"{database}#{model}")
         if model == "default":
@@ -95,14 +95,14 @@ def speed(data, folder, database, stack):
                 own["ray_nodes"] = seconds(
                     feed, f"{database}#nodes", "--ray", address, variables=variables
                 )
+            found["stored_kilobytes"] = stored_bytes(database, model) / len(files) / 1e3
+            found["photo_kilobytes"] = sum(map(len, files.values())) / len(files) / 1e3
+        else:
             bucket = obstore.store.from_url("s3://shop", client_options={"allow_http": True})
             for name, content in files.items():
                 obstore.put(bucket, f"photos/{name}", content)
             own["bucket"] = seconds("s3://shop/photos", f"{database}#bucket")
             own["bucket_again"] = seconds("s3://shop/photos", f"{database}#bucket")
-            found["stored_kilobytes"] = stored_bytes(database, model) / len(files) / 1e3
-            found["photo_kilobytes"] = sum(map(len, files.values())) / len(files) / 1e3
-        own["folder"].append(seconds(photos, folder / f"{model}-2"))
     return found
 
 

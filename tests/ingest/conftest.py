@@ -6,7 +6,7 @@ from hosts import Host
 def host(toys, monkeypatch, tmp_path):
     """It serves twelve toys, as p/0.png and so on."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("aspect_fsl.ingest.fetching.web.PAUSES", (0, 0, 0))
+    monkeypatch.setattr("aspect_fsl.ingest.fetching.host.PAUSE", 0)
     files = sorted((toys / "images").iterdir())[::15]
     with Host(
         {f"p/{number}.png": each.read_bytes() for number, each in enumerate(files)}

@@ -318,6 +318,15 @@ def test_a_products_rows_are_read_alike_however_the_feed_is_parted(host, monkeyp
     assert ("p/0.png on line 24" in said, "no URL: line 25" in said) == (True, True)
 
 
+def test_urls_keep_their_case_and_a_column_of_file_names_is_kept(host):
+    host.files = {"a.png": host.files["p/0.png"], "A.png": host.files["p/1.png"]}
+    rows = index(feed(urls_of(host), filename=["one", "two"])).rows()
+    assert [(e["row"]["image"][-5:], e["row"]["file_name in the feed"]) for e in rows] == [
+        ("A.png", "two"),
+        ("a.png", "one"),
+    ]
+
+
 def test_the_column_is_asked_for_if_two_could_be_meant_and_then_remembered(host):
     table = feed(urls_of(host)[:6], back=urls_of(host)[6:])
     with pytest.raises(InputError, match="several columns hold URLs: image, back"):

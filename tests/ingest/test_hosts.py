@@ -48,6 +48,11 @@ def test_retry_after_holds_for_all_pictures_of_the_host(host, fetch, as_date):
     assert [each.time - host.seen[0].time > 0.9 for each in host.seen] == [False, True, True]
 
 
+def test_a_host_that_limits_its_rate_gets_more_tries(host, fetch):
+    host.faults[NAME] = lambda request: len(host.seen) == 8 or request.answer(429, Retry_After=0)
+    assert fetch() == host.files[NAME]
+
+
 def test_a_host_that_asks_for_an_hour_is_left_alone(host, fetch):
     host.faults[NAME] = once(503, Retry_After=3600)
     for name in (NAME, "p/1.png"):
@@ -73,7 +78,7 @@ def test_what_may_pass_is_tried_again_and_nothing_else(host, fetch):
 
 def test_a_silent_host_times_out_and_is_then_not_waited_for(host, fetch, monkeypatch):
     monkeypatch.setattr(web, "SILENCE", 0.02)
-    monkeypatch.setattr(web, "MOST_FAILURES", 2)
+    monkeypatch.setattr("aspect_fsl.ingest.fetching.host.MOST_FAILURES", 2)
     asked, over = [], threading.Event()
     host.faults["*"] = lambda request: asked.append(request.path) or over.wait(10)
     for name in host.files:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
@@ -59,11 +60,15 @@ def folder_table(
     if table is None:
         suggest_table(folder, found.others)
         return None
-    if unlisted := sorted(set(found.images) - set(table["file_name"])):
+    warn_of_unlisted(found.images, table)
+    return evened(table)
+
+
+def warn_of_unlisted(images: list[str], table: pd.DataFrame) -> None:
+    if unlisted := sorted(set(images) - set(table["file_name"])):
         warnings.warn(
             f"{len(unlisted):,} pictures have no row in the table: {some(unlisted)}.", stacklevel=2
         )
-    return evened(table)
 
 
 def unlisted_images(folder: Path, catalog: Catalog) -> list[str]:
@@ -83,10 +88,10 @@ def _from_folder_names(file_names: list[str]) -> pd.DataFrame:
     )
 
 
-def one_spelling(table: pd.DataFrame) -> pd.DataFrame:
+def one_spelling(table: pd.DataFrame, exact: Sequence[str] = ()) -> pd.DataFrame:
     """Give values that differ only in case their commonest spelling."""
     table = table.copy()
-    for name in table.columns.difference(["file_name"]):
+    for name in table.columns.difference(["file_name", *exact]):
         counts = table[name].value_counts().sort_index().sort_values(kind="stable")
         spelling = {fold(value): value for value in counts.index}
         table[name] = table[name].map({value: spelling[fold(value)] for value in counts.index})
@@ -129,8 +134,8 @@ def _read_metadata(folder: Path, present: list[str], encoding: str) -> pd.DataFr
     return table
 
 
-def evened(as_written: pd.DataFrame) -> pd.DataFrame:
-    table = one_spelling(as_written)
+def evened(as_written: pd.DataFrame, exact: Sequence[str] = ()) -> pd.DataFrame:
+    table = one_spelling(as_written, exact)
     for name in table.columns[(table != as_written).any()]:
         pairs = zip(map(shown, as_written[name]), map(shown, table[name]), strict=True)
         if pair := next((f"{old!r} and {new!r}" for old, new in pairs if old != new), None):
@@ -142,7 +147,7 @@ def evened(as_written: pd.DataFrame) -> pd.DataFrame:
         if twins := sorted(each for each in values if each[-1] in ".,;" and each[:-1] in values):
             pair = f"{twins[0]!r} and {twins[0][:-1]!r}"
             warnings.warn(f"In {name}, {pair} count as two values.", stacklevel=2)
-    return table.sort_values("file_name").reset_index(drop=True)
+    return table.sort_values("file_name", kind="stable").reset_index(drop=True)
 
 
 def _without_repeats(path: Path, table: pd.DataFrame) -> pd.DataFrame:

@@ -70,6 +70,8 @@ def build_index(
     """
     source = as_source(folder)
     is_feed = isinstance(source, Path) and source.is_file()
+    if isinstance(source, Path) and not source.exists():
+        raise InputError(f"{source} is not a folder or a file; check the path.")
     if is_feed and table is not None:
         raise InputError(f"{source} is a file, and so the table itself; leave out --table.")
     if connections < 1:

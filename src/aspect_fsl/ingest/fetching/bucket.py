@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +16,22 @@ import obstore
 import pandas as pd
 from obstore import exceptions
 
-from aspect_fsl.data.folders import evened
+from aspect_fsl.data.folders import evened, warn_of_unlisted
 from aspect_fsl.data.joining import TableFile, joined_table
 from aspect_fsl.data.listing import Listing, is_hidden, is_image, is_metadata
 from aspect_fsl.ingest.build import Build
+from aspect_fsl.ingest.fetching.ledger import Ledger, Listed
 from aspect_fsl.ingest.fetching.source import (
     LONGEST_FETCH,
     MOST_BYTES,
+    MOST_FAILURES,
+    RETRIES,
     SILENCE,
     TOO_LARGE,
-    Add,
     Fetch,
     Fetched,
-    Listed,
     Source,
     Unfetched,
-    with_rows,
 )
 from aspect_fsl.ingest.table import ReadTable, as_read, settings_before
 from aspect_fsl.model.errors import InputError
@@ -44,8 +45,6 @@ SENT = {
     ),
     "gs": ("GOOGLE_SERVICE_ACCOUNT_KEY", "GOOGLE_SKIP_SIGNATURE"),
 }
-RETRIES = 3
-MOST_FAILURES = 16
 
 
 class Bucket(Source):
@@ -58,10 +57,11 @@ class Bucket(Source):
             self._config["aws_skip_signature"] = "true"
 
     def _store(self) -> Any:
-        times = {"connect_timeout": f"{SILENCE}s", "timeout": f"{LONGEST_FETCH}s"}
+        times = {"connect_timeout": SILENCE, "read_timeout": SILENCE, "timeout": LONGEST_FETCH}
         options: dict[str, Any] = {
             "config": self._config,
-            "client_options": {"allow_http": True, **times},
+            "client_options": {"allow_http": True}
+            | {key: f"{each}s" for key, each in times.items()},
             "retry_config": {
                 "max_retries": RETRIES,
                 "backoff": {"init_backoff": timedelta(seconds=0.5)},
@@ -69,65 +69,30 @@ class Bucket(Source):
         }
         return obstore.store.from_url(self.url, **options)
 
-    def list(self, build: Build, old: View | None, add: Add) -> ReadTable:
-        before, source, found = (
-            settings_before(old, build.encoding, build.decimal),
-            build.table,
-            Listing(),
-        )
-        if not source and before.source and old is not None and old.settings.fetched:
-            source = TableFile(Path(before.source), before.file_column)
+    def list(self, build: Build, old: View | None, ledger: Ledger) -> ReadTable:
+        before, given = settings_before(old, build.encoding, build.decimal), build.table
+        if not given and before.source and old is not None and old.settings.fetched:
+            given = TableFile(Path(before.source), before.file_column)
         try:
             with _naming_faults(), tempfile.TemporaryDirectory() as folder:
-                store = self._store()
-                own = [] if source else self._own_tables(store, Path(folder))
-                pictures = self._objects(store, found)
-                if not (table := source or next(iter(own), None)):
-                    add(pictures)
-                    return as_read(None, None, before, build.multiple, old)
-                rows = self._rows(table, every := [*pictures], before.encoding, bool(build.table))
+                ledger.add(_pictures(store := self._store(), found := Listing()))
+                if not ledger.count("listed"):
+                    raise InputError(f"{self.url} holds no images; check the prefix.")
+                own = next((e for e in found.others if is_metadata(e) and "/" not in e), None)
+                found.report(self.url, lambda name: name == own)
+                if own and not given:
+                    (file := Path(folder, own)).write_bytes(obstore.get(store, own).bytes())
+                table = given or (TableFile(file) if own else None)
+                rows = (
+                    _rows(table, ledger.names(), before.encoding, bool(build.table))
+                    if table
+                    else None
+                )
         except Unfetched as error:
             raise InputError(f"Cannot list {self.url}: {error}.") from None
-        path = os.fspath(source.path.resolve()) if source else None
-        add(with_rows(every, read := as_read(rows, path, before, build.multiple, old)))
+        path = os.fspath(given.path.resolve()) if given else None
+        ledger.set_rows((read := as_read(rows, path, before, build.multiple, old)).rows)
         return read
-
-    def _objects(self, store: Any, found: Listing) -> Iterator[Listed]:
-        count = 0
-        for part in obstore.list(store, chunk_size=1000):
-            for each in part:
-                if hidden := next(filter(is_hidden, (name := each["path"]).split("/")), None):
-                    found.passed.setdefault("hidden or of the system", []).append(hidden)
-                elif is_image(name):
-                    count += 1
-                    yield Listed(
-                        name, name, f"{each['size']}:{each['e_tag'] or each['last_modified']}"
-                    )
-                elif each["size"]:
-                    found.others.append(name)
-        if not count:
-            raise InputError(f"{self.url} holds no images; check the prefix.")
-        found.report(self.url)
-
-    def _own_tables(self, store: Any, folder: Path) -> Iterator[TableFile]:
-        for each in next(iter(obstore.list(store, offset="metadata", chunk_size=10)), ()):
-            if "/" not in (name := each["path"]) and is_metadata(name):
-                (folder / name).write_bytes(obstore.get(store, name).bytes())
-                yield TableFile(folder / name)
-
-    def _rows(
-        self, table: TableFile, every: Any, encoding: str, is_given: bool
-    ) -> pd.DataFrame | None:
-        try:
-            rows = evened(joined_table(table, [each.name for each in every], encoding))
-        except InputError as error:
-            if is_given:
-                raise
-            warnings.warn(f"The table is not read: {error}", stacklevel=2)
-            return None
-        if unlisted := len(every) - len(rows):
-            warnings.warn(f"{unlisted:,} pictures have no row in the table.", stacklevel=2)
-        return rows
 
     def fetcher(self, connections: int, stopped: threading.Event) -> Fetch:
         store, slots, failures = self._store(), threading.Semaphore(connections), 0
@@ -155,6 +120,29 @@ class Bucket(Source):
         return fetch
 
 
+def _pictures(store: Any, rest: Listing) -> Iterator[Listed]:
+    for each in chain.from_iterable(obstore.list(store, chunk_size=1000)):
+        if hidden := next(filter(is_hidden, (name := each["path"]).split("/")), None):
+            rest.passed.setdefault("hidden or of the system", []).append(hidden)
+        elif is_image(name):
+            yield Listed(name, name, f"{each['size']}:{each['e_tag'] or each['last_modified']}")
+        # A console's folder is an empty object.
+        elif each["size"]:
+            rest.others.append(name)
+
+
+def _rows(table: TableFile, names: list[str], encoding: str, is_given: bool) -> pd.DataFrame | None:
+    try:
+        rows = joined_table(table, names, encoding)
+    except InputError as error:
+        if is_given:
+            raise
+        warnings.warn(f"The table is not read: {error}", stacklevel=2)
+        return None
+    warn_of_unlisted(names, rows)
+    return evened(rows)
+
+
 class Down(Unfetched):
     pass
 
@@ -169,7 +157,6 @@ def _naming_faults() -> Iterator[None]:
     except (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError):
         raise Unfetched("access is denied; check the keys") from None
     except exceptions.BaseError as error:
-        if code := re.search(r"<Code>(\w+)</Code>|status code: (\d+)", str(error)):
-            named = re.search(r"<Code>(\w+)</Code>", str(error))
-            raise Down(f"the server answers {named[1] if named else code[2]}") from None
+        if codes := re.findall(r"(?:status code: |<Code>)(\w+)", str(error)):
+            raise Down(f"the server answers {' '.join(dict.fromkeys(codes))}") from None
         raise Down("no answer; check the endpoint, the region, and that keys are set") from None

@@ -21,8 +21,9 @@ import torch
 from aspect_fsl.encoding.devices import MOST_WORKERS
 from aspect_fsl.ingest.build import Build
 from aspect_fsl.ingest.encoder import Encoder
+from aspect_fsl.ingest.fetching.ledger import Job
 from aspect_fsl.ingest.fetching.source import SharedFolder
-from aspect_fsl.ingest.fetching.worker import Done, Job, Work, Worker, encoded_at_once
+from aspect_fsl.ingest.fetching.worker import Done, Work, Worker, encoded_at_once
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
@@ -53,6 +54,8 @@ def check(address: str) -> None:
 def _joined(address: str) -> Iterator[Any]:
     """A Ray that the caller has started stays as it is."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # Else batches are read ahead until they fill half the object store, and small ones lie in the driver.
+    os.environ.setdefault("RAY_DATA_DOWNSTREAM_CAPACITY_OBJECT_STORE_BUDGET_UTIL_THRESHOLD", "0")
     import ray.data
 
     if ray.is_initialized():
@@ -67,7 +70,7 @@ def _joined(address: str) -> Iterator[Any]:
             stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
             # With no dashboard and no reports, that process would still ask which cloud this is.
             stack.enter_context(patch("ray._private.node.Node.start_api_server"))
-        # Ray Data tells of its plans, and Ray's core of Ray Data's own actors.
+        # Ray's core logs an error for the way that Ray Data starts every actor.
         stack.enter_context(patch.dict(os.environ, {"RAY_BACKEND_LOG_LEVEL": "fatal"} | os.environ))
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
         stack.callback(ray.shutdown)

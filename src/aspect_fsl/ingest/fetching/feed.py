@@ -21,17 +21,20 @@ from aspect_fsl.data.text import as_text
 from aspect_fsl.ingest.build import Build
 from aspect_fsl.ingest.fetching import addresses
 from aspect_fsl.ingest.fetching.addresses import HTTP, name_of, variant_of
-from aspect_fsl.ingest.fetching.source import Add, Fetch, Listed, Source
+from aspect_fsl.ingest.fetching.ledger import Ledger, Listed
+from aspect_fsl.ingest.fetching.source import Fetch, Source
 from aspect_fsl.ingest.fetching.web import Web
 from aspect_fsl.ingest.table import ReadTable, as_read, settings_before
 from aspect_fsl.model.errors import InputError, check_names
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.stores.base import View
 
-# A URL may hold commas and spaces itself. One that follows = is a parameter of the one before.
+# A URL may hold commas and spaces itself.
 BEFORE_NEXT = re.compile(r"[\s,;|]+(?=\w+://)|[ ,;|]*\n\s*")
 # Of a column, so many values keep their spelling from part to part.
 MOST_SPELLINGS = 10_000
+# What a column `file_name` is called, since URLs name the pictures.
+OWN_NAME = "file_name in the feed"
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,14 @@ class Feed(Source):
     def fetcher(self, connections: int, stopped: threading.Event) -> Fetch:
         return Web(connections, stopped)
 
-    def list(self, build: Build, old: View | None, add: Add) -> ReadTable:
+    def list(self, build: Build, old: View | None, ledger: Ledger) -> ReadTable:
         try:
-            return _read(self.path, build, old, add)
+            return _read(self.path, build, old, ledger)
         except InputError as error:
             raise InputError(addresses.without_queries(str(error))) from None
 
 
-def _read(path: Path, build: Build, old: View | None, add: Add) -> ReadTable:
+def _read(path: Path, build: Build, old: View | None, ledger: Ledger) -> ReadTable:
     settings, read, column = settings_before(old, build.encoding, build.decimal), None, None
     spellings, empty, lines = dict[str, dict[str, str]](), 0, list[object]()
     if is_image(path.name):
@@ -61,12 +64,12 @@ def _read(path: Path, build: Build, old: View | None, add: Add) -> ReadTable:
         lacking = table.written.index[table.written[column] == ""]
         empty, lines = empty + len(lacking), [*lines, *lacking][:4]
         rows, pictures = _pictures(path, table, column)
-        rows = _spelt_alike(evened(rows), spellings, column)
+        rows = _spelt_alike(evened(rows, exact=[column]), spellings, column)
         read = as_read(rows, None, settings, build.multiple, old, suggests=read is None)
         assert read.rows is not None
         cells = read.rows.set_index("file_name")
         named = zip(cells.index, cells.to_numpy(object).tolist(), strict=True)
-        add(pictures[key]._replace(cells=row) for key, row in named)
+        ledger.add(pictures[key]._replace(cells=row) for key, row in named)
     if read is None:
         raise InputError(
             f"{path} has no header row above rows with URLs. For pictures on this machine, give their "
@@ -123,17 +126,17 @@ def _url_column(path: Path, table: Table, wanted: str | None, before: str | None
 
 
 def _pictures(path: Path, table: Table, column: str) -> tuple[pd.DataFrame, dict[str, Listed]]:
-    """A row for each URL, with no secrets. Its `file_name` is the key of its picture, and sorts by line."""
+    """A row for each URL, with no secrets. Its `file_name` is the key of its picture."""
     urls = {cell: _urls(cell) for cell in set(table.written[column])}
-    cells = table.cells.drop(columns=["file_name"] * (column != "file_name"), errors="ignore")
+    cells, headings = table.cells.copy(), table.cells.attrs["headings"]
     for name in cells:
         is_own = name == column
         shown = {e: _stored(urls[e]) for e in urls} if is_own else addresses.without_secrets
         cells[name] = (table.written if is_own else cells)[name].map(shown).astype(object)
-    if column != "file_name" and "file_name" in table.cells:
-        warnings.warn(
-            f"In {path}, the column file_name is not read, since URLs name the pictures.",
-            stacklevel=2,
+    if column != "file_name" and "file_name" in cells:
+        cells, headings = (
+            cells.rename(columns={"file_name": OWN_NAME}),
+            headings | {OWN_NAME: OWN_NAME},
         )
     cells = with_products_rows(path, cells, column)[table.written[column].map(urls).map(bool)]
     rows, named = one_for_each_picture(cells, table.written[column][cells.index], urls.__getitem__)
@@ -154,7 +157,7 @@ def _pictures(path: Path, table: Table, column: str) -> tuple[pd.DataFrame, dict
         file_name=pd.Series([key_of(*e) for e in named.items()], rows.index, dtype=object)
     )
     rows = with_variants_joined(path, rows, column)
-    rows.attrs = table.cells.attrs | {"file_column": column}
+    rows.attrs = table.cells.attrs | {"file_column": column, "headings": headings}
     return rows, pictures
 
 

@@ -3,13 +3,13 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from aspect_fsl.ingest.fetching.source import Listed
-from aspect_fsl.ingest.fetching.worker import Job, Problem
+import pandas as pd
+
 from aspect_fsl.model.gallery import SAMPLE
 from aspect_fsl.stores.base import View
 from aspect_fsl.stores.batch import ADDED, NO_CELLS, Cells, File, Picture, parts_of
@@ -45,6 +45,44 @@ CREATE TABLE loose AS SELECT * FROM known WHERE id NOT IN (SELECT id FROM files 
 IS_LOOSE = "id IS NULL AND (hash IN (SELECT hash FROM loose) OR key IN (SELECT key FROM loose))"
 
 
+class Listed(NamedTuple):
+    """
+    Attributes:
+        address: What to fetch. It may hold secrets. Empty if the cell names nothing that we fetch.
+        stamp: What the listing knows of its state.
+        variant: What tells it from others of its name.
+        cells: Its row, if it has one.
+    """
+
+    name: str
+    address: str
+    stamp: str = ""
+    variant: str = ""
+    line: str = ""
+    cells: Sequence[str] | None = None
+
+
+class Job(NamedTuple):
+    """
+    Attributes:
+        stamp: The listing's, if it gives one.
+        before: The file that the store has all of, if any.
+    """
+
+    name: str
+    address: str
+    stamp: str
+    before: File | None
+
+
+class Problem(NamedTuple):
+    """`is_gone` if a picture that the index has of it is to go."""
+
+    name: str
+    cause: str
+    is_gone: bool
+
+
 class Ledger:
     """SQLite deletes the file as it opens it, so even a kill leaves no URL behind."""
 
@@ -72,6 +110,20 @@ class Ledger:
                 if address and first.fetchone()[0] != row:
                     self.repeats += 1
                     self.repeated = [*self.repeated, f"{name} on line {line}"][:4]
+
+    def names(self) -> list[str]:
+        return [os.fsdecode(name) for (name,) in self._ask("SELECT name FROM listed")]
+
+    def set_rows(self, rows: pd.DataFrame | None) -> None:
+        """By their `file_name`."""
+        if rows is not None:
+            rows = rows.drop_duplicates("file_name").set_index("file_name").fillna("")
+            pairs = zip(
+                map(json.dumps, rows.to_numpy(object).tolist()),
+                map(os.fsencode, rows.index),
+                strict=True,
+            )
+            self._each_of("UPDATE listed SET cells = ? WHERE name = ?", pairs)
 
     def name_apart(self) -> None:
         """Where URLs differ only in their query."""

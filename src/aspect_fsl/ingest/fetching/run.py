@@ -21,9 +21,9 @@ from aspect_fsl.ingest.encoder import ANEW, Encoder
 from aspect_fsl.ingest.fetching import cluster, dead_links
 from aspect_fsl.ingest.fetching.bucket import Bucket
 from aspect_fsl.ingest.fetching.feed import Feed
-from aspect_fsl.ingest.fetching.ledger import Ledger
+from aspect_fsl.ingest.fetching.ledger import Job, Ledger, Problem
 from aspect_fsl.ingest.fetching.source import SharedFolder, Source
-from aspect_fsl.ingest.fetching.worker import Done, Job, Problem, Work, Worker
+from aspect_fsl.ingest.fetching.worker import Done, Work, Worker
 from aspect_fsl.ingest.run import Others, Run, Spaces, among
 from aspect_fsl.ingest.survey import sparing
 from aspect_fsl.ingest.table import ReadTable
@@ -45,7 +45,7 @@ def ingest_fetched(build: Build, store: Store, spaces: Spaces | None) -> Encoder
     source = _source(build.source)
     with _new_ledger() as ledger, store.building(build.overwrite):
         with store.remains() as old:
-            table = source.list(build, old, ledger.add)
+            table = source.list(build, old, ledger)
             ledger.name_apart()
             ledger.know(old)
             _check_listing(ledger, build, source, old)

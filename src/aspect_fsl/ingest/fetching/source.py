@@ -3,13 +3,14 @@
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from aspect_fsl.ingest.build import Build
+from aspect_fsl.ingest.fetching.ledger import Ledger, Listed
 from aspect_fsl.ingest.folder import listed, refuse_other_folder
 from aspect_fsl.ingest.survey import stamp_of
 from aspect_fsl.ingest.table import ReadTable, read_table
@@ -20,23 +21,9 @@ MOST_BYTES = 64 * 2**20
 TOO_LARGE = f"it is over the limit of {MOST_BYTES // 2**20} MB"
 # In seconds: that a host may stay silent, and that one picture may take.
 SILENCE, LONGEST_FETCH = 15, 120
-
-
-class Listed(NamedTuple):
-    """
-    Attributes:
-        address: What to fetch. It may hold secrets. Empty if the cell names nothing that we fetch.
-        stamp: What the listing knows of its state.
-        variant: What tells it from others of its name.
-        cells: Its row, if it has one.
-    """
-
-    name: str
-    address: str
-    stamp: str = ""
-    variant: str = ""
-    line: str = ""
-    cells: Sequence[str] | None = None
+RETRIES = 3
+# After so many pictures in a row have failed, a host counts as down.
+MOST_FAILURES = 16
 
 
 class Fetched(NamedTuple):
@@ -56,7 +43,6 @@ class Unfetched(Exception):
 
 # From an address, and the stamp that it had.
 Fetch = Callable[[str, str], Fetched]
-Add = Callable[[Iterable[Listed]], None]
 
 
 class Source(ABC):
@@ -66,20 +52,12 @@ class Source(ABC):
     has_hosts = False
 
     @abstractmethod
-    def list(self, build: Build, old: View | None, add: Add) -> ReadTable:
-        """Hand every picture to `add`. Of the table's rows, only the headings count."""
+    def list(self, build: Build, old: View | None, ledger: Ledger) -> ReadTable:
+        """Write every picture and its row into the ledger. Of the rows that it gives, the headings count."""
 
     @abstractmethod
     def fetcher(self, connections: int, stopped: threading.Event) -> Fetch:
         """For many threads, which stop waiting when it is `stopped`."""
-
-
-def with_rows(pictures: Iterable[Listed], table: ReadTable) -> Iterator[Listed]:
-    cells = {}
-    if table.rows is not None:
-        rows = table.rows.drop_duplicates("file_name").set_index("file_name").fillna("")
-        cells = dict(zip(rows.index, rows.to_numpy(object).tolist(), strict=True))
-    return (each._replace(cells=cells.get(each.name)) for each in pictures)
 
 
 @dataclass(frozen=True)
@@ -88,7 +66,7 @@ class SharedFolder(Source):
 
     path: Path
 
-    def list(self, build: Build, old: View | None, add: Add) -> ReadTable:
+    def list(self, build: Build, old: View | None, ledger: Ledger) -> ReadTable:
         def seen(name: str) -> Listed:
             with suppress(OSError):
                 return Listed(name, name, stamp_of(os.path.join(self.path, name)))
@@ -96,7 +74,8 @@ class SharedFolder(Source):
 
         listing = listed(build)
         refuse_other_folder(build, old)
-        add(with_rows(map(seen, listing.images), table := read_table(build, listing, old)))
+        ledger.add(map(seen, listing.images))
+        ledger.set_rows((table := read_table(build, listing, old)).rows)
         return table
 
     def fetcher(self, connections: int, stopped: threading.Event) -> Fetch:

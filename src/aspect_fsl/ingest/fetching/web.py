@@ -1,10 +1,10 @@
-"""Fetching over HTTP, as a host would wish it."""
+"""Fetching a picture over HTTP, if it has changed."""
 
 import logging
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 from importlib.metadata import version
 from urllib.parse import unquote, urljoin, urlsplit
@@ -14,6 +14,7 @@ import urllib3
 from urllib3 import exceptions
 
 from aspect_fsl.ingest.fetching.addresses import name_of, variant_of
+from aspect_fsl.ingest.fetching.host import Host, Passing
 from aspect_fsl.ingest.fetching.source import (
     LONGEST_FETCH,
     MOST_BYTES,
@@ -26,12 +27,6 @@ from aspect_fsl.memory import Recent
 
 THREADS = "aspect-fsl-fetch"
 MOST_HOSTS, MOST_REDIRECTS = 64, 5
-# In seconds, before each further try.
-PAUSES = (0.5, 1, 2)
-# In seconds. A host that asks for more is not waited for.
-LONGEST_WAIT = 300
-# After so many pictures in a row have failed, each gets one try. A silent host is then left for a while.
-MOST_FAILURES, REST = 16, 60
 PASSING = (408, 425, 429, 500, 502, 503, 504)
 CAUSES = {
     exceptions.NameResolutionError: "its host is unknown",
@@ -49,42 +44,15 @@ for _name in ("connection", "connectionpool", "poolmanager", "response", "util.r
     )
 
 
-class Passing(Unfetched):
-    """Another try may work."""
-
-
-class Silent(Passing):
-    pass
-
-
-@dataclass
-class Host:
-    """
-    Attributes:
-        waits_until: What its `Retry-After` has asked for, which holds for all its pictures.
-        left_until: Till then its pictures fail at once, for that `cause`.
-    """
-
-    pool: urllib3.PoolManager
-    slots: threading.Semaphore
-    failures: int = 0
-    waits_until: float = 0
-    left_until: float = 0
-    cause: str = ""
-
-    def leave(self, seconds: float, cause: str) -> None:
-        self.cause, self.left_until = cause, time.monotonic() + seconds
-
-
 class Web:
     def __init__(self, connections: int, stopped: threading.Event) -> None:
         self._connections, self._stopped, self._hosts = connections, stopped, Recent(MOST_HOSTS)
         self._agent = f"aspect-fsl/{version('aspect-fsl')}"
 
-    def _host(self, url: str) -> Host:
+    def _host(self, url: str) -> tuple[Host, urllib3.PoolManager]:
         scheme, name = (parts := urlsplit(url)).scheme, parts.netloc.rpartition("@")[2].lower()
 
-        def make() -> Host:
+        def make() -> tuple[Host, urllib3.PoolManager]:
             if (proxy := getproxies().get(scheme)) and not proxy_bypass(name):
                 pool: urllib3.PoolManager = urllib3.ProxyManager(
                     proxy,
@@ -93,7 +61,7 @@ class Web:
                 )
             else:
                 pool = urllib3.PoolManager(maxsize=self._connections)
-            return Host(pool, threading.Semaphore(self._connections))
+            return Host(self._connections, self._stopped), pool
 
         return self._hosts.get((scheme, name), make)
 
@@ -103,7 +71,8 @@ class Web:
         known = {"If-None-Match": "etag ", "If-Modified-Since": by_date}
         asked = {key: stamp[len(each) :] for key, each in known.items() if stamp.startswith(each)}
         for _ in range(MOST_REDIRECTS + 1):
-            answer, content = self._tried(url, asked)
+            host, pool = self._host(url)
+            answer, content = host.tried(partial(self._get, pool, url, asked))
             if not (location := answer.get_redirect_location()):
                 break
             with suppress(ValueError):
@@ -120,41 +89,13 @@ class Web:
         stamp = f"etag {tag}" if tag else f"{by_date}{date}" if date else ""
         return Fetched(content, stamp if stamp.isprintable() and len(stamp) < 1000 else "")
 
-    def _tried(self, url: str, asked: dict[str, str]) -> tuple[urllib3.BaseHTTPResponse, bytes]:
-        host, pauses = self._host(url), list(PAUSES)
-        while True:
-            try:
-                with host.slots:
-                    while (left := host.waits_until - time.monotonic()) > 0 and self._wait(left):
-                        pass
-                    if host.left_until > time.monotonic():
-                        raise Unfetched(host.cause)
-                    found = self._get(host, url, asked)
-                host.failures = 0
-                return found
-            except Passing as fault:
-                is_down = host.failures >= MOST_FAILURES and host.waits_until < time.monotonic()
-                if is_down or not pauses:
-                    host.failures += 1
-                    if host.failures >= MOST_FAILURES and isinstance(fault, Silent):
-                        host.leave(REST, str(fault))
-                    elif host.failures >= MOST_FAILURES and host.waits_until > time.monotonic():
-                        host.leave(max(REST, host.waits_until - time.monotonic()), str(fault))
-                    raise
-                self._wait(pauses.pop(0))
-
-    def _wait(self, seconds: float) -> bool:
-        if self._stopped.wait(seconds):
-            raise Unfetched("the run was stopped")
-        return True
-
     def _get(
-        self, host: Host, url: str, asked: dict[str, str]
+        self, pool: urllib3.PoolManager, url: str, asked: dict[str, str]
     ) -> tuple[urllib3.BaseHTTPResponse, bytes]:
         headers = urllib3.make_headers(user_agent=self._agent, basic_auth=_user_in(url)) | asked
         deadline = time.monotonic() + LONGEST_FETCH
         try:
-            answer = host.pool.urlopen(
+            answer = pool.urlopen(
                 "GET",
                 url,
                 headers=headers,
@@ -175,25 +116,23 @@ class Web:
         except exceptions.HTTPError as error:
             cause = next(text for kind, text in CAUSES.items() if isinstance(error, kind))
             is_broken = isinstance(error, exceptions.ProtocolError | exceptions.DecodeError)
-            raise (Passing if is_broken else Silent)(cause) from None
+            raise Passing(cause, is_silent=not is_broken) from None
         if answer.status in PASSING:
+            wait = None
             with suppress(exceptions.InvalidHeader):
-                if (wait := urllib3.Retry().get_retry_after(answer) or 0) > LONGEST_WAIT:
-                    host.leave(wait, f"its host asks to wait for {wait:,.0f} s")
-                else:
-                    host.waits_until = max(host.waits_until, time.monotonic() + wait)
-            raise Passing(_answered(answer.status))
+                wait = urllib3.Retry().get_retry_after(answer)
+            raise Passing(_answered(answer.status), wait or 0, is_busy=answer.status == 429)
         return answer, content
 
     def _body(self, answer: urllib3.BaseHTTPResponse, deadline: float) -> bytes:
         if (answer.length_remaining or 0) > MOST_BYTES:
             raise Unfetched(TOO_LARGE)
         content = bytearray()
-        while self._wait(0) and (part := answer.read1(2**18)):
+        while part := answer.read1(2**18):
             content += part
             if len(content) > MOST_BYTES:
                 raise Unfetched(TOO_LARGE)
-            if time.monotonic() > deadline:
+            if time.monotonic() > deadline or self._stopped.is_set():
                 raise Unfetched(f"it took more than {LONGEST_FETCH} s")
         return bytes(content)
 

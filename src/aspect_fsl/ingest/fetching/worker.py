@@ -14,6 +14,7 @@ from aspect_fsl.data.content import content_hash
 from aspect_fsl.encoding.devices import keep_freed_memory, most_workers
 from aspect_fsl.encoding.features import batch_size
 from aspect_fsl.ingest.encoder import Encoder
+from aspect_fsl.ingest.fetching.ledger import Job, Problem
 from aspect_fsl.ingest.fetching.source import Source, Unfetched
 from aspect_fsl.ingest.fetching.web import THREADS
 from aspect_fsl.ingest.run import among
@@ -28,27 +29,6 @@ AHEAD = 64
 MOST_ENCODED, MOST_PICTURES, MOST_HELD = 64, 512, 32 * 2**20
 Part = TypeVar("Part")
 Result = TypeVar("Result")
-
-
-class Job(NamedTuple):
-    """
-    Attributes:
-        stamp: The listing's, if it gives one.
-        before: The file that the store has all of, if any.
-    """
-
-    name: str
-    address: str
-    stamp: str
-    before: File | None
-
-
-class Problem(NamedTuple):
-    """`is_gone` if a picture that the index has of it is to go."""
-
-    name: str
-    cause: str
-    is_gone: bool
 
 
 @dataclass

@@ -40,9 +40,12 @@ class Fetched:
 
     def mend(self) -> None:
         """One that is damaged is given up."""
-        with suppress(OSError):
-            if list(self._all("PRAGMA quick_check(1)")) == [("ok",)]:
-                return self.keep((), {})
+        try:
+            if list(self._all("PRAGMA quick_check(1)")) == [("ok",)] and self.file.stat().st_size:
+                return
+        except OSError as error:
+            if not getattr(error.__cause__, "sqlite_errorname", "").endswith(("CORRUPT", "NOTADB")):
+                raise
         self.file.unlink(missing_ok=True)
 
     def keep(self, files: Sequence[File], thumbnails: Mapping[int, bytes]) -> None:

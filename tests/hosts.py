@@ -39,7 +39,8 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
     def do_GET(self):
-        host, path = self.server, unquote(self.path[1:])
+        # As a proxy, it knows its files by host and path.
+        host, path = self.server, unquote(self.path.removeprefix("http:/")[1:])
         with host.lock:
             host.open += 1
             host.most_open = max(host.most_open, host.open)

@@ -12,7 +12,9 @@ from unittest.mock import ANY
 
 import pytest
 import torch
+from clients import client_of
 from datasets import load_dataset
+from hosts import Host
 from servers import postgres_programs
 from transformers import AutoModel, pipeline
 
@@ -303,3 +305,20 @@ def test_version_3_keeps_saved_changes(tmp_path):
         hits = search("blue-green.png", aspect=name)
         assert hits == search("blue-green.png", **asked)
         assert [hit["file_name"] for hit in hits] == ["red-blue.png", "green-blue.png"]
+
+
+def test_version_3_of_a_feed_keeps_its_names_thumbnails_and_tags(tmp_path, monkeypatch):
+    copy = shutil.copytree(STORED.with_name("v3-feed"), tmp_path / "copy")
+    expected = json.loads((copy / "expected.json").read_text())
+    hits, gallery = expected["hits"], STORED.with_name("v3") / "gallery"
+    with client_of(copy / "index") as client:
+        found = client.post("/search", json={"query": hits[0]}).json()["hits"]
+        assert [hit["file_name"] for hit in found] == hits
+        assert all(client.get(f"/thumbnails/{name}").is_success for name in hits)
+    with Host(
+        {e: (gallery / name).read_bytes() for e, name in expected["served"].items()}
+    ) as proxy:
+        monkeypatch.setattr("aspect_fsl.ingest.fetching.web.proxy_bypass", lambda _: False)
+        monkeypatch.setenv("http_proxy", proxy.url)
+        assert build_index(copy / "feed.csv", copy / "index").rows() == expected["rows"]
+    assert [each.status for each in proxy.seen] == [304] * 6

@@ -1,5 +1,6 @@
 """PostgreSQL as others run it: with few rights, through PgBouncer, and while it is replaced."""
 
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -17,6 +18,7 @@ from aspect_fsl.stores.base import Forbidden, Unavailable
 from aspect_fsl.stores.postgres import spaces
 from aspect_fsl.stores.postgres.address import Address
 from aspect_fsl.stores.postgres.database import MOST_CONNECTIONS, Database
+from aspect_fsl.stores.postgres.mirrors import Mirror
 
 QUERY = "images/blue-large-left-0-0.png"
 SEARCHES = [{}, {"aspect": "colour"}, {"aspect": "side", "where": {"price": "10..150"}}]
@@ -215,3 +217,32 @@ def test_the_sample_follows_a_collection_that_grows(six, monkeypatch, usual):
         six.index.add(f"{usual}/{number}.png", disc((0, usual % 251, 9 * number)))
     with store_at(six.place).view() as view:
         assert view.settings.sample != before
+
+
+def test_a_run_leaves_services_nothing_to_build_or_to_read_again(url, built, tmp_path, monkeypatch):
+    monkeypatch.setattr("aspect_fsl.ingest.run.SAMPLE", 10)
+    shop = shutil.copytree(built / "shop", tmp_path / "shop")
+    spare = sorted((shop / "images").glob("red-*"))
+    assert_exact(service := Index(url))
+    tables, since, at = tables_of_vectors(url), [], Mirror.at
+
+    def noting(mirror, version, caught_up):
+        return at(mirror, version, lambda *old: since.append(old[1]) or caught_up(*old))
+
+    for each in spare[:3]:
+        each.unlink()
+    with pytest.warns(UserWarning, match="3 pictures are gone"):
+        build_index(shop, url, overwrite=True)
+    monkeypatch.setattr(Mirror, "at", noting)
+    assert_exact(service)
+    assert (len(service), tables_of_vectors(url)) == (177, tables)
+    assert min(since) >= 0
+
+    for each in spare[3:30]:
+        each.unlink()
+    with pytest.warns(UserWarning, match="27 pictures are gone"):
+        build_index(shop, url)
+    assert (new := tables_of_vectors(url) - tables)
+    service.search(QUERY)
+    assert (len(service), tables_of_vectors(url) - tables) == (150, new)
+    assert_exact(service)

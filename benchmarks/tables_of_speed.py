@@ -60,6 +60,42 @@ def costliest():
     return table(["conditions", "most seconds of CPU", "answers of 503 before the hits"], rows)
 
 
+def feeds():
+    default, light = (saved("feeds_speed")["figures"][each] for each in ("default", "light"))
+    runs = [
+        ("a folder, into a folder", default, "folder", None),
+        ("a feed", default, "feed", "folder"),
+        ("a feed, `--ray local`", default, "ray_local", "feed"),
+        ("a feed, two Ray nodes of one core", default, "ray_nodes", "feed"),
+        ("the feed again, with no change", default, "feed_again", None),
+        ("light model: a folder, into a folder", light, "folder", None),
+        ("light model: a feed", light, "feed", "folder"),
+        ("light model: a bucket", light, "bucket", "folder"),
+        ("the bucket again, with no change", light, "bucket_again", None),
+    ]
+    rows = [
+        [
+            title,
+            f"{own['pictures']:,}",
+            f"{own[key]:.0f}",
+            f"{own[other] / own[key]:.0%} of the {other}'s" if other else "",
+        ]
+        for title, own, key, other in runs
+    ]
+    return table(["`index` on", "photos", "seconds", "speed"], rows, "feeds_speed")
+
+
+def driver_memory():
+    found = saved("feeds_memory")["figures"]
+    counts = [each for each in found if each.isdigit()]
+    rows = [
+        [title, *(f"{found[count][run]['gigabytes']:.2f}" for count in counts)]
+        for run, title in {"first": "the first run", "again": "again, with no change"}.items()
+    ]
+    header = ["the driver's peak memory, GB", *(f"{int(each):,} pictures" for each in counts)]
+    return table(header, rows, "feeds_memory")
+
+
 CPUS = {"indexing_bf16": "Zen 4, with bf16 and VNNI", "indexing": "Zen 3, with only AVX2"}
 
 

@@ -98,6 +98,7 @@ def speed(data, folder, database, stack):
             found["stored_kilobytes"] = stored_bytes(database, model) / len(files) / 1e3
             found["photo_kilobytes"] = sum(map(len, files.values())) / len(files) / 1e3
         else:
+            own["feed_into_folder"] = seconds(feed, folder / "feed-index")
             bucket = obstore.store.from_url("s3://shop", client_options={"allow_http": True})
             for name, content in files.items():
                 obstore.put(bucket, f"photos/{name}", content)

@@ -202,7 +202,7 @@ def test_lost_thumbnails_are_fetched_again(host, encoded, damage):
         assert (client.get(address).status_code, len(host.sent()), sum(encoded)) == (200, 12, 12)
 
 
-def test_secrets_reach_the_host_and_nothing_else(host, output, caplog, capsys):
+def test_secrets_reach_the_host_and_nothing_else(host, output, toys, caplog, capsys):
     caplog.set_level(logging.DEBUG)
     base = f"http://ann:SECRET%40@{host.name}"
     urls = [
@@ -214,8 +214,11 @@ def test_secrets_reach_the_host_and_nothing_else(host, output, caplog, capsys):
         "http://ann:SE/CRET@host/a.png",
     ]
     also = f"see {base}/b.png?token=SECRET,{base}/c.png?sig=SECRET and {host.url}/?variant=2"
+    bare = {"relative": "//ann:SECRET@host/a.png?sig=SECRET", "bare": "host/a.png?token=SECRET"}
     with warnings.catch_warnings(record=True, action="always") as told:
-        rows = index(feed(urls, also=also), output, skip_unreadable=True).rows()
+        rows = index(
+            feed(urls, also=also, text="A/B?key", **bare), output, skip_unreadable=True
+        ).rows()
         Path("bare.csv").write_text("\n".join(f"{each},1" for each in urls))
         with pytest.raises(InputError) as refused:
             index("bare.csv", "other")
@@ -229,8 +232,16 @@ def test_secrets_reach_the_host_and_nothing_else(host, output, caplog, capsys):
     assert (
         rows[0]["row"]["also"] == f"see {host.url}/b.png,{host.url}/c.png and {host.url}/?variant=2"
     )
+    assert (rows[0]["row"]["bare"], rows[0]["row"]["text"]) == ("host/a.png", "A/B?key")
+    with pytest.raises(InputError, match="on this machine") as table:
+        index(toys, "other", table=urls[0])
+    with client_of(output) as client:
+        unknown = client.post("/search", json={"query": urls[0]}).json()["detail"]
+    assert "host and path" in unknown
     said = [
         rows,
+        unknown,
+        table.value,
         caplog.text,
         capsys.readouterr(),
         refused.value,
@@ -247,7 +258,9 @@ def test_secrets_reach_the_host_and_nothing_else(host, output, caplog, capsys):
 def test_a_cell_names_only_http_and_is_refused_before_any_fetching(host, cell):
     (own := Path("own.png").absolute()).write_bytes(host.files["p/0.png"])
     table = feed([*urls_of(host), cell.format(own)])
-    with pytest.raises(InputError, match="Line 14: Its cell holds no URL of http or https"):
+    with pytest.raises(
+        InputError, match="Line 14: The picture's cell holds no URL of http or https"
+    ):
         index(table)
     assert host.seen == []
     with pytest.warns(UserWarning, match="Skipped: Line 14"):
@@ -274,6 +287,8 @@ FORMS = {
     "semicolons.csv": lambda rows, file: rows.to_csv(file, sep=";", encoding="utf-8-sig"),
     "url-first.csv": lambda rows, file: rows.iloc[:, ::-1].to_csv(file, index=False),
     "tabs.txt": lambda rows, file: rows.to_csv(file, sep="\t", lineterminator="\r\n"),
+    "tabs.txt.gz": lambda rows, file: rows.to_csv(file, sep="\t"),
+    "feed.jsonl.gz": lambda rows, file: rows.to_json(file, orient="records", lines=True),
     "feed.parquet": lambda rows, file: rows.to_parquet(file),
     "feed.jsonl": lambda rows, file: rows.to_json(file, orient="records", lines=True),
     "feed.xlsx": lambda rows, file: rows.to_excel(file, index=False, startrow=2),
@@ -333,5 +348,42 @@ def test_the_column_is_asked_for_if_two_could_be_meant_and_then_remembered(host)
         index(table)
     with pytest.raises(InputError, match="did you mean back"):
         index(table, file_column="bak")
+    with pytest.raises(InputError, match=r"column sku holds no URLs.*\(image, back\)"):
+        index(table, file_column="sku")
     assert index(table, file_column="Back").rows() == index(table).rows()
     assert "p/11.png" in ids_in("index")
+
+
+@pytest.mark.parametrize("delimiter", "\t|")
+def test_two_stray_quotes_swallow_no_rows(host, delimiter):
+    def with_titles(*titles):
+        rows = [("title", "image"), *zip(titles, urls_of(host), strict=False)]
+        Path("feed.csv").write_text("".join(delimiter.join(each) + "\n" for each in rows))
+        return index()
+
+    with pytest.raises(InputError, match="line 3: a quote is not closed"):
+        with_titles("Radio", '"Big', "Lamp", 'TV 32"', "Fan")
+    assert len(with_titles("Radio", '"Big\nand small"', "Lamp", 'TV 32"', "Fan")) == 5
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("name", "cause"), [("f.csv", "line 13"), ("f.csv.gz", "whole gzip")])
+def test_a_feed_that_is_cut_off_is_refused(host, name, cause):
+    index(feed(urls_of(host), name, colour="red"))
+    Path(name).write_bytes(Path(name).read_bytes()[:-12])
+    with pytest.raises(InputError, match=cause):
+        index(name, skip_unreadable=True)
+    assert len(Index("index")) == 12
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_most_pictures_go_only_if_that_is_asked_for(host, monkeypatch):
+    monkeypatch.setattr("aspect_fsl.ingest.fetching.run.FEW", 2)
+    index(feed(urls_of(host)))
+    host.files = dict(list(host.files.items())[:5])
+    with pytest.raises(InputError, match=r"gives 5 pictures, where the index has 12.*--overwrite"):
+        index(skip_unreadable=True)
+    with pytest.raises(InputError, match="gives 5 pictures"):
+        index(feed(urls_of(host), colour="red"))
+    assert len(Index("index")) == 12
+    assert [each["row"]["colour"] for each in index(overwrite=True).rows()] == ["red"] * 5

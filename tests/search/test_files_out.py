@@ -64,6 +64,6 @@ def test_a_wrong_name_or_folder_copies_nothing(place, tmp_path):
 
 def test_an_added_picture_is_written_from_its_copy(place, tmp_path):
     (index := Index(place)).add("new/one.png", tmp_path / "shop" / QUERY)
-    with pytest.warns(UserWarning, match="no file in the folder"):
+    with pytest.warns(UserWarning, match="no file here"):
         index.copy_files(["new/one.png"], tmp_path / "out", link=True)
     assert files(tmp_path / "out")["one.jpg"].startswith(b"\xff\xd8")

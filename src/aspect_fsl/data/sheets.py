@@ -1,8 +1,10 @@
 """A table's file as rows of values, by the reader of its format."""
 
 import csv
+import gzip
 import json
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -38,17 +40,24 @@ class Sheet:
     notes: Sequence[str] = ()
 
 
+def format_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
     """Each ends in a newline, whatever the file's do."""
     cure = "save it as UTF-8, or name a table's encoding with --encoding (such as cp1252 or utf-16)"
+    opened: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with open(path, encoding=encoding) as file:
+        with opened(path, "rt", encoding=encoding) as file:
             yield from filter(None, [file.readline().removeprefix("\ufeff")])
             yield from file
     except LookupError:
         raise InputError(f"Unknown --encoding {encoding!r}; try cp1252 or utf-16.") from None
     except UnicodeError:
         raise InputError(f"{path} is not {encoding.upper()} text; {cure}.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path} is not a whole gzip file; download it again.") from None
 
 
 def delimited(path: Path, encoding: str) -> list[Sheet]:
@@ -63,14 +72,17 @@ def delimited(path: Path, encoding: str) -> list[Sheet]:
 def _records(path: Path, lines: Iterator[str], delimiter: str) -> Rows:
     dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
     lines, again = tee(lines)
-    reader, done = csv.reader(lines, **dialect), 0
+    reader, done, width = csv.reader(lines, **dialect), 0, 0
     try:
         for row in reader:
             # A stray quote within one line loses no row, and feeds are full of those.
             if len(own := list(islice(again, reader.line_num - done))) > 1:
                 list(csv.reader(own, strict=True, **dialect))
+                # Text seldom holds a tab or a bar, so such lines are rows between two stray quotes.
+                if delimiter in "\t|" and {e.count(delimiter) + 1 for e in own} == {width} - {1}:
+                    raise csv.Error(f"it takes in {len(own)} rows")
             yield done + 1, row
-            done = reader.line_num
+            done, width = reader.line_num, len(row) or width
     except csv.Error as error:
         raise InputError(
             f"{path}, line {done + 1}: a quote is not closed where it should be ({error}); close it, "
@@ -115,7 +127,7 @@ def _exact(text: str) -> float | Decimal:
 
 def _records_in(path: Path, whole: Any) -> list[Any]:
     """Of an array, of an object that wraps one, or of a file of one line."""
-    if not isinstance(whole, dict) or path.suffix.lower() != ".json":
+    if not isinstance(whole, dict) or format_of(path) != ".json":
         return whole if isinstance(whole, list) else [whole]
     lists = [e for e in whole.values() if isinstance(e, list) and e and isinstance(e[0], dict)]
     if len(lists) != 1 and all(isinstance(each, list | dict) for each in whole.values()):

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -123,9 +124,16 @@ def table_in_parts(path: Path, is_header: IsHeader, encoding: str) -> Iterator[T
         else:
             for rows in _parts(first):
                 yield _table(path, [first._replace(rows=rows)], [])
+            *whole, last = (len(row) for _, row in rows)
+            is_short = last < len(first.header) <= min(whole, default=0)
+            if is_short and not deque(sheets.read_lines(path, encoding), 1)[0].endswith("\n"):
+                raise InputError(
+                    f"{path} ends in the middle of line {rows[-1][0]}, so it seems cut off; get it "
+                    "again, or end that line."
+                )
 
 
-def _parts(found: Headed) -> Iterator[Rows]:
+def _parts(found: Headed) -> Iterator[list[tuple[int, list[Any]]]]:
     """The rows of a product stay together."""
     keys = [place for place, name in enumerate(_headings(found.header)) if names_product(name)]
     part: list[tuple[int, list[Any]]] = []
@@ -146,8 +154,11 @@ def _candidates(
 ) -> Iterator[tuple[list[Headed], list[str]] | InputError]:
     """Each with the names of the other sheets."""
     if not path.is_file():
+        # The rest of a URL may hold a secret.
+        if re.match(r"\w\w+:[/\\]", str(path)):
+            raise InputError("A table must lie on this machine; download it first.")
         raise InputError(f"The table {path} does not exist; check the path.")
-    every = READERS.get(path.suffix.lower(), sheets.delimited)(path, encoding)
+    every = READERS.get(sheets.format_of(path), sheets.delimited)(path, encoding)
     groups, faults = dict[Any, list[Headed]](), []
     for sheet in every:
         try:

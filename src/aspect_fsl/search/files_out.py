@@ -75,8 +75,8 @@ def placed(now: Snapshot, pictures: Wanted) -> list[Placed]:
         found.append(Placed(picture.name, source, folders[own], safe_name(path.stem) + suffix))
     if kept := [each.file_name for each in found if isinstance(each.source, bytes)]:
         warnings.warn(
-            f"{len(kept):,} pictures have no file in the folder ({some(kept)}), so the index's own "
-            "smaller JPEGs were taken.",
+            f"{len(kept):,} pictures have no file here ({some(kept)}), so the index's own smaller "
+            "JPEGs were copied.",
             stacklevel=2,
         )
     return found

@@ -11,7 +11,7 @@ from aspect_fsl.stores.settings import digest
 
 BUCKET = re.compile(r"(s3|gs)://([\w.-]+)(/[^?]*)?")
 HTTP = re.compile(r"https?://", re.IGNORECASE)
-USER = re.compile(r"(?<=://)[^/\s]*@")
+USER = re.compile(r"(?:(?<=://)|(?<=^//))[^/\s]*@")
 # Up to the next URL of a list.
 QUERY = re.compile(r"""\?((?:(?![,;|]\w+://)[^\s"'<>])+)""")
 # The parameters of S3, Google, CloudFront and Azure that change each time that a URL is signed.
@@ -47,13 +47,14 @@ def _names(query: str) -> list[str]:
 
 
 def without_secrets(cell: str) -> str:
-    """Each URL in it loses its user and password, and a query that seems signed."""
-    if "://" not in cell:
+    """Each URL in it, even with no scheme, loses its user and password, and a query that seems signed."""
+    if "/" not in cell:
         return cell
-    return QUERY.sub(
-        lambda query: "" if any(map(SECRET.search, _names(query[1]))) else query[0],
-        USER.sub("", cell),
-    )
+
+    def kept(query: re.Match[str]) -> str:
+        return "" if "=" in query[1] and any(map(SECRET.search, _names(query[1]))) else query[0]
+
+    return QUERY.sub(kept, USER.sub("", cell))
 
 
 def without_queries(message: str) -> str:

@@ -77,7 +77,9 @@ class Bucket(Source):
             with _naming_faults(), tempfile.TemporaryDirectory() as folder:
                 ledger.add(_pictures(store := self._store(), found := Listing()))
                 if not ledger.count("listed"):
-                    raise InputError(f"{self.url} holds no images; check the prefix.")
+                    raise InputError(
+                        f"{self.url} holds no images; check the prefix. If it is a feed, download it first."
+                    )
                 own = next((e for e in found.others if is_metadata(e) and "/" not in e), None)
                 found.report(self.url, lambda name: name == own)
                 if own and not given:

@@ -39,7 +39,7 @@ def report(ledger: Ledger, source: object, skip: bool) -> None:
         more = f" So it is with {count - 1:,} more." * (count > 1)
         cure = (
             "No picture could be read."
-            if skip
+            if skip or (ledger.count("problems") == ledger.count("listed"))
             else "Pass --skip-unreadable to go on without such pictures."
         )
         raise InputError(f"{told[0]}{more} {cure} The index is as it was.")

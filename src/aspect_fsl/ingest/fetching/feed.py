@@ -72,8 +72,8 @@ def _read(path: Path, build: Build, old: View | None, ledger: Ledger) -> ReadTab
         ledger.add(pictures[key]._replace(cells=row) for key, row in named)
     if read is None:
         raise InputError(
-            f"{path} has no header row above rows with URLs. For pictures on this machine, give their "
-            "folder, and the table with --table."
+            f"{path} has no header row above rows with URLs. A feed is CSV, JSON, parquet or Excel. For "
+            "pictures on this machine, give their folder, and the table with --table."
         )
     if empty:
         warnings.warn(f"{empty:,} rows of {path} have no URL: line {some(lines)}.", stacklevel=2)
@@ -98,10 +98,6 @@ def _urls(cell: str) -> list[str]:
 def _url_column(path: Path, table: Table, wanted: str | None, before: str | None) -> str:
     """The one named, or the one from before, or the only one with URLs of pictures."""
     headings = {name: table.cells.attrs["headings"][name] for name in table.cells}
-    for name, heading in headings.items():
-        if fold(wanted or before or "") in (name, fold(heading)):
-            return name
-    check_names([wanted] if wanted else [], list(headings.values()), f"column of {path}")
     firsts = {
         name: [_urls(each)[0] for each in cells[:1000] if _urls(each)]
         for name, cells in table.written.items()
@@ -113,6 +109,16 @@ def _url_column(path: Path, table: Table, wanted: str | None, before: str | None
         ]
 
     linking = mostly(HTTP.match)
+    for name, heading in headings.items():
+        if fold(wanted or before or "") in (name, fold(heading)):
+            if firsts[name] and not any(map(HTTP.match, firsts[name])):
+                others = ", ".join(headings[each] for each in linking)
+                raise InputError(
+                    f"In {path}, the column {heading} holds no URLs of http or https; name the "
+                    f"pictures' with --file-column{f' ({others})' * bool(others)}."
+                )
+            return name
+    check_names([wanted] if wanted else [], list(headings.values()), f"column of {path}")
     found = [name for name in mostly(NAMED.search) if name in linking] or linking
     if len(found) != 1:
         named = ", ".join(headings[name] for name in found)

@@ -31,8 +31,8 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.stores.base import Store, View
 from aspect_fsl.stores.batch import ADDED, VERSION_1, Batch
 
-NO_URL = "Its cell holds no URL of http or https."
-# With no more pictures, no progress is shown.
+NO_URL = "The picture's cell holds no URL of http or https."
+# With no more pictures, no progress is shown, and any number of them may go.
 FEW = 20
 
 
@@ -54,6 +54,8 @@ def ingest_fetched(build: Build, store: Store, spaces: Spaces | None) -> Encoder
         _fetch(run, source, ledger)
         dead_links.report(ledger, build.source, build.skip_unreadable)
         dead_links.spare(ledger, run.held, source.has_hosts)
+        if not (build.overwrite or isinstance(source, SharedFolder)):
+            _refuse_mass_loss(ledger, build)
         run.keep_added(ledger.known(ADDED))
         store.append(partial(_batch, run, ledger, table))
     return run.encoder
@@ -94,6 +96,16 @@ def _check_listing(ledger: Ledger, build: Build, source: Source, old: View | Non
     ledger.take((), [Problem(name, NO_URL, False) for name in ledger.unaddressed()])
     if not build.skip_unreadable:
         dead_links.report(ledger, build.source, skip=False)
+
+
+def _refuse_mass_loss(ledger: Ledger, build: Build) -> None:
+    """Nobody watches a nightly run, and an export that failed half way looks like a small shop."""
+    before = ledger.count(f"known WHERE present AND stamp <> '{ADDED}'")
+    if before > max(FEW, 2 * (left := ledger.count("files"))):
+        raise InputError(
+            f"{build.source} gives {left:,} pictures, where the index has {before:,}. If that is right, "
+            "pass --overwrite. The index is as it was."
+        )
 
 
 def _fetch(run: Run, source: Source, ledger: Ledger) -> None:

@@ -1,4 +1,4 @@
-"""A client of the service, in this process."""
+"""A client of the service, in this process, and what tests do with a browser's page."""
 
 from fastapi.testclient import TestClient
 
@@ -17,3 +17,10 @@ def client_of(place, prepared=False, **access):
         index.prepare()
     app = service(Opening(index), Access(**{"write_token": "write"} | access))
     return TestClient(app, "http://127.0.0.1")
+
+
+def resize(page, width, height):
+    """A page hears of its new size before it draws the next frame."""
+    page.set_viewport_size({"width": width, "height": height})
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    page.wait_for_timeout(100)

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from clients import client_of
+from clients import client_of, resize
 from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = (
@@ -52,8 +52,7 @@ def fits():
 
     def check(page, name):
         for width in (390, 1200):
-            page.set_viewport_size({"width": width, "height": 800})
-            page.wait_for_timeout(100)
+            resize(page, width, 800)
             assert page.evaluate("document.documentElement.scrollWidth") <= width
             if folder := os.environ.get("SCREENSHOTS"):
                 page.screenshot(path=Path(folder, f"{name}-{width}.png"))

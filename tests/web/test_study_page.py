@@ -3,6 +3,7 @@
 import re
 import shutil
 
+from clients import resize
 from playwright.sync_api import expect
 
 from aspect_fsl.data.answer_store import AnswerStore
@@ -40,8 +41,7 @@ def test_two_participants_finish_across_a_kill_and_nothing_is_stored_twice(
     )
     fits(first, "study")
     for width, height, least in [(800, 900, 180), (390, 750, 140), (750, 340, 110)]:
-        first.set_viewport_size({"width": width, "height": height})
-        first.wait_for_timeout(100)
+        resize(first, width, height)
         boxes = [each.bounding_box() for each in first.locator(".options button, .query").all()]
         (side,) = {box[key] for box in boxes for key in ("width", "height")}
         assert side >= least

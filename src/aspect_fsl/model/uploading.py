@@ -7,7 +7,7 @@ from typing import Any
 
 from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import HFValidationError
-from huggingface_hub.utils import validate_repo_id
+from huggingface_hub.utils import tqdm, validate_repo_id
 
 from .errors import InputError
 
@@ -40,7 +40,7 @@ def upload(
 ) -> str:
     """Commit `files`, creating the repository and the branch if need be. Returns the commit's URL."""
     check_destination(repo_id, token)
-    api = HfApi(token=token)
+    api, bars = HfApi(token=token), set(map(id, tqdm._instances))
     try:
         sdk = "static" if repo_type == "space" else None
         created = api.create_repo(
@@ -67,6 +67,9 @@ def upload(
     except InputError:
         raise
     except Exception as error:
+        # The client leaves its bar open, and the error would go on in that line.
+        for bar in [each for each in tqdm._instances if id(each) not in bars]:
+            bar.close()
         raise InputError(
             f"Cannot push to {repo_id}: {_cause(error)}. Local files are untouched."
         ) from error

@@ -24,7 +24,8 @@ import servers
 from hosts import Host
 
 DELAY = 0.1
-PHOTOS = {"default": 1000, "light": 4000}
+# Two sizes tell what Ray costs at its start from what it costs for each picture.
+RUNS = (("default", 1000), ("default", 4000), ("light", 4000))
 COUNTS = (100_000, 1_000_000)
 # A picture whose pixels are the digits of its name, so that a million need no files.
 DRAWN = f"""
@@ -70,35 +71,36 @@ def speed(data, folder, database, stack):
     keys = stack.enter_context(servers.seaweedfs(shutil.which("weed")))
     os.environ.update(keys)
     found = {}
-    for model, count in PHOTOS.items():
+    for model, count in RUNS:
+        run = f"{model}_{count}"
         files = {f"{number}.jpg": each.read_bytes() for number, each in enumerate(every[:count])}
-        (photos := folder / model).mkdir()
+        (photos := folder / run).mkdir()
         for name, content in files.items():
             (photos / name).write_bytes(content)
         host = stack.enter_context(Host(files, DELAY))
-        feed = write_feed(folder / f"{model}.csv", (f"{host.url}/{name}" for name in files))
+        feed = write_feed(folder / f"{run}.csv", (f"{host.url}/{name}" for name in files))
 
         def seconds(source, output, *flags, model=model, **options):
             return index(source, output, "--model", model, *flags, **options)["seconds"]
 
-        own = found[model] = {"pictures": len(files)}
-        if model == "default":
+        own = found[run] = {"pictures": len(files)}
+        if not (folder / "few").exists():
             # So that the tower is converted before any timing.
             write_feed(folder / "few.csv", (f"{host.url}/{number}.jpg" for number in range(60)))
             seconds(folder / "few.csv", folder / "few")
-        own["folder"] = seconds(photos, folder / f"{model}-index")
-        own["feed"] = seconds(feed, f"{database}#{model}")
-        own["feed_again"] = seconds(feed, f"{database}#{model}")
+        own["folder"] = seconds(photos, folder / f"{run}-index")
+        own["feed"] = seconds(feed, f"{database}#{run}")
+        own["feed_again"] = seconds(feed, f"{database}#{run}")
         if model == "default":
-            own["ray_local"] = seconds(feed, f"{database}#local", "--ray", "local")
+            own["ray_local"] = seconds(feed, f"{database}#{run}_local", "--ray", "local")
             with servers.ray_nodes() as (address, variables, _):
                 own["ray_nodes"] = seconds(
-                    feed, f"{database}#nodes", "--ray", address, variables=variables
+                    feed, f"{database}#{run}_nodes", "--ray", address, variables=variables
                 )
-            found["stored_kilobytes"] = stored_bytes(database, model) / len(files) / 1e3
+            found["stored_kilobytes"] = stored_bytes(database, run) / len(files) / 1e3
             found["photo_kilobytes"] = sum(map(len, files.values())) / len(files) / 1e3
         else:
-            own["feed_into_folder"] = seconds(feed, folder / "feed-index")
+            own["wide_feed"] = seconds(feed, f"{database}#wide", "--connections", 64)
             bucket = obstore.store.from_url("s3://shop", client_options={"allow_http": True})
             for name, content in files.items():
                 obstore.put(bucket, f"photos/{name}", content)

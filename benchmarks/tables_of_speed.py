@@ -61,15 +61,20 @@ def costliest():
 
 
 def feeds():
-    default, light = (saved("feeds_speed")["figures"][each] for each in ("default", "light"))
+    found = saved("feeds_speed")["figures"]
+    few, many, light = (found[each] for each in ("default_1000", "default_4000", "light_4000"))
     runs = [
-        ("a folder, into a folder", default, "folder", None),
-        ("a feed", default, "feed", "folder"),
-        ("a feed, `--ray local`", default, "ray_local", "feed"),
-        ("a feed, two Ray nodes of one core", default, "ray_nodes", "feed"),
-        ("the feed again, with no change", default, "feed_again", None),
+        ("a folder, into a folder", many, "folder", None),
+        ("a feed", many, "feed", "folder"),
+        ("a feed, `--ray local`", many, "ray_local", "feed"),
+        ("a feed, two Ray nodes of one core", many, "ray_nodes", "feed"),
+        ("the feed again, with no change", many, "feed_again", None),
+        ("a short feed", few, "feed", None),
+        ("a short feed, `--ray local`", few, "ray_local", "feed"),
+        ("a short feed, two Ray nodes", few, "ray_nodes", "feed"),
         ("light model: a folder, into a folder", light, "folder", None),
         ("light model: a feed", light, "feed", "folder"),
+        ("light model: a feed, `--connections 64`", light, "wide_feed", "folder"),
         ("light model: a bucket", light, "bucket", "folder"),
         ("the bucket again, with no change", light, "bucket_again", None),
     ]

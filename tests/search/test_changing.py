@@ -97,9 +97,12 @@ def test_a_large_collection_gives_the_changed_value(place, large):
     assert looks(index.search(IN_SHOP, aspect="side", change={"hue": "red"})) == {("red", "left")}
 
 
-def test_a_trained_aspect_changes_to_that_of_a_picture(index):
-    hits = index.search(QUERY, aspect="side", change={"colour": "red-small-right-0-0.png"}, top_k=3)
-    assert looks(hits) == {("red", "left")}
+@pytest.mark.parametrize("wanted", ["red", "green", "blue"])
+@pytest.mark.parametrize("own", ["red", "green", "blue"])
+def test_a_trained_aspect_changes_to_that_of_a_picture(index, own, wanted):
+    change = {"colour": f"{wanted}-small-right-0-0.png"}
+    hits = index.search(f"{own}-large-left-0-0.png", aspect="side", change=change, top_k=3)
+    assert looks(hits) == {(wanted, "left")}
 
 
 @pytest.mark.parametrize("value", ["red", "red-small-right-0-1.png"])

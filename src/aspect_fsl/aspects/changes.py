@@ -35,6 +35,8 @@ BESIDE_GIVEN, BESIDE_DISCOVERED = 0.2, 0.4
 MOST_TOLD = 0.5
 # So many axes stand for the values of an aspect that has none.
 AXES = 6
+# In such an aspect, pictures have one value up to this share of the usual distance.
+REACH = 0.6
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,25 @@ def likeliest_value(shares: Shares, picture: Parts) -> Chance:
 def alike(aspect: Aspect, sample: Sample) -> Chance:
     """As `same_value`, in an aspect that has no values."""
     aspect = at_usual(unscoped(aspect)[0], sample)
-    return lambda one, others: (8 * (0.6 - aspect.distances(one, others))).sigmoid()
+    return lambda one, others: _within_reach(aspect.distances(one, others))
+
+
+def alike_to(aspect: Aspect, sample: Sample, picture: Parts) -> Chance:
+    """As `likeliest_value`, in an aspect that has no values.
+
+    Two values may lie within reach of each other, so the distance also counts, as much as a kept one.
+    """
+    aspect = at_usual(unscoped(aspect)[0], sample)
+
+    def chance(_: Parts, others: Parts) -> Tensor:
+        distances = aspect.distances(picture, others)
+        return _within_reach(distances) * (-KEPT * distances).exp()
+
+    return chance
+
+
+def _within_reach(distances: Tensor) -> Tensor:
+    return (8 * (REACH - distances)).sigmoid()
 
 
 def leading_axes(aspect: Aspect, sample: Sample) -> Shares:

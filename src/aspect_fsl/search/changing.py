@@ -168,7 +168,8 @@ class _Changing:
             shown = self.now.parts([value])[None]
             if self.sorter:
                 return self._wanted(changes.likeliest_value(self.shares, shown)), passing
-            return self._wanted(lambda _, others: self._same(shown, others)), passing
+            aspect = respects.aspect_of(self.now, self.part)
+            return self._wanted(changes.alike_to(aspect, self.now.sample, shown)), passing
         shares, places = self._reading(words)
         return self._wanted(lambda _, others: shares(others)[..., places].sum(dim=-1)), passing
 

@@ -29,7 +29,13 @@ def test_neighbours_are_the_hits_of_a_search(place, rows, asked):
         assert own["rank"].tolist() == list(range(1, len(hits) + 1))
         for key in ("distance", "score"):
             assert own[key].tolist() == pytest.approx([e[key] for e in hits], rel=0.02, abs=2e-3)
-        assert own.neighbour.tolist() == [hit["file_name"] for hit in hits]
+        # Neighbours are chosen by products in float32, so near ties fall either way, by the CPU.
+        every = index.search(name, **asked | {"one_per": None}, top_k=len(rows), exclude_query=True)
+        distances = {hit["file_name"]: hit["distance"] for hit in every}
+        assert own.neighbour.is_unique
+        assert [distances[e] for e in own.neighbour] == pytest.approx(
+            [hit["distance"] for hit in hits], rel=0.01, abs=1e-6
+        )
 
 
 def test_neighbours_of_a_trained_model_and_of_nothing(index, built, worded):

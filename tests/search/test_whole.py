@@ -34,7 +34,7 @@ def test_neighbours_are_the_hits_of_a_search(place, rows, asked):
         distances = {hit["file_name"]: hit["distance"] for hit in every}
         assert own.neighbour.is_unique
         assert [distances[e] for e in own.neighbour] == pytest.approx(
-            [hit["distance"] for hit in hits], rel=0.01, abs=1e-6
+            [hit["distance"] for hit in hits], abs=3e-5
         )
 
 

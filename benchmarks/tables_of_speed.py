@@ -90,6 +90,17 @@ def feeds():
     return table(["`index` on", "photos", "seconds", "speed"], rows, "feeds_speed")
 
 
+def readiness():
+    found = saved("readiness")["figures"]
+    titles = {"words": "by words", "saved": "in a saved aspect", "upload": "by a new picture"}
+    rows = [
+        [titles[key], f"{each['first_ms']:.0f}", f"{each['later_ms']:.0f}"]
+        for key, each in found["searches"].items()
+    ]
+    start = f"{found['pictures']:,} pictures, ready after {found['ready_seconds']:.0f} s"
+    return table([start, "the first search, ms", "later ones, ms"], rows, "readiness")
+
+
 def driver_memory():
     found = saved("feeds_memory")["figures"]
     counts = [each for each in found if each.isdigit()]

@@ -37,7 +37,7 @@ def once(*answer, **headers):
 @pytest.mark.parametrize("as_date", [False, True])
 def test_retry_after_holds_for_all_pictures_of_the_host(host, fetch, as_date):
     host.faults[NAME] = once(
-        429, Retry_After=formatdate(time.time() + 2, usegmt=True) if as_date else 1
+        429, Retry_After=formatdate(time.time() + 2.5, usegmt=True) if as_date else 1
     )
     with ThreadPoolExecutor() as pool:
         first = pool.submit(fetch)

@@ -14,8 +14,8 @@ from toys import COLOURS, SIZES, about, small_model, toy
 from transformers import pipeline
 
 from aspect_fsl import Index, InputError, build_index
+from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.content import content_hash
-from aspect_fsl.model.backbones import TimmStages
 
 
 def examples_of(toys, aspect):
@@ -83,17 +83,17 @@ def test_a_killed_run_leaves_the_old_index_and_resumes(
     before = index.search(toy(toys))
     for image in toys.glob("images/*-1-*.png"):
         shutil.copy(image, gallery)
-    spy = TimmStages.forward
+    read = Catalog.pixels
 
-    def dying(self, pixels):
-        if sum(encoded) >= 16:
+    # By the picture and not by a count of calls, since batches run side by side in any order.
+    def dying(self, id, *reading):
+        if id >= 16:
             raise KeyboardInterrupt
-        return spy(self, pixels)
+        return read(self, id, *reading)
 
-    encoded.clear()
     with monkeypatch.context() as patch:
         patch.setattr("aspect_fsl.encoding.features.PIXELS_PER_BATCH", 8 * 32 * 32)
-        patch.setattr(TimmStages, "forward", dying)
+        patch.setattr(Catalog, "pixels", dying)
         with pytest.raises(KeyboardInterrupt):
             build_index(gallery, tmp_path / "index")
     assert Index(tmp_path / "index").search(toy(toys)) == about(before)

@@ -12,7 +12,18 @@ from typing import Annotated
 
 import typer
 
-from aspect_fsl_cli import aspects, cache, describe, gallery, inspect, learn, pages, use, whole
+from aspect_fsl_cli import (
+    aspects,
+    cache,
+    describe,
+    gallery,
+    inspect,
+    learn,
+    pages,
+    study,
+    use,
+    whole,
+)
 from aspect_fsl_cli.printing import say
 
 # What typer makes of Ctrl-C.
@@ -49,7 +60,7 @@ app.command()(whole.neighbours)
 app.command()(aspects.export)
 app.command()(gallery.copy)
 app.command()(pages.serve)
-app.command()(pages.study)
+app.command()(study.study)
 app.command()(pages.app)
 app.command()(cache.cache)
 

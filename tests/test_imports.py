@@ -32,7 +32,8 @@ def test_each_package_imports_only_those_below_it():
 
 
 def test_help_imports_no_heavy_library():
-    code = "from aspect_fsl_cli.main import *; run(app, ['--help']); print('torch' in sys.modules)"
+    code = "from aspect_fsl_cli.main import *; run(app, ['--help']); import aspect_fsl; "
+    code += "dir(aspect_fsl); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False\n")
 
 

@@ -1,7 +1,37 @@
-"""Aspect-based few-shot learning: match pictures in the respect that a few examples show.
+"""Search, sort and match pictures in the respect that you mean.
 
-Importing this package registers its model with the Auto classes of transformers, and the
-`aspect-matching` pipeline. The names in `__all__` are the public interface; submodules are not.
+    index = aspect_fsl.build_index("photos", "photos-index")
+    index.discover()                             # what the pictures differ in
+    index.search("query.png", aspect="colour")
+    index.search("query.png", change={"colour": "blue"})
+    index.search(text="an umbrella")
+
+Start here
+    build_index      Read a folder, a feed or a bucket once, into an index.
+    Index            Open one, to search, label and find duplicates.
+    InputError       What a mistake in the input raises.
+
+Without an index
+    classify         Label pictures by words, or from a few labelled ones.
+    default_model    The model that needs no training.
+
+Train and extend
+    train            Train a model on your pictures.
+    evaluate_model   Test one on pictures that it has not seen.
+    Traversal, register_traversal
+                     Plug in your own way of reading examples.
+
+For transformers and evaluate
+    AspectCTMModel, AspectCTMConfig, AspectCTMImageProcessor
+                     Importing this package registers them with the Auto
+                     classes, and adds the pipeline "aspect-matching".
+    METRIC_PATH      The metric, for evaluate.load.
+
+The thesis's shapes
+    write_shapes, find_shapes, show_episode
+
+These names are the public interface; submodules are not.
+help(aspect_fsl.Index.search) lists every way of searching.
 """
 
 from importlib import import_module
@@ -29,23 +59,28 @@ if TYPE_CHECKING:
 
 __version__ = version("aspect-fsl")
 
-__all__ = [
-    "METRIC_PATH",
-    "AspectCTMConfig",
-    "AspectCTMImageProcessor",
-    "AspectCTMModel",
+__all__ = [  # noqa: RUF022
+    # Start here
+    "build_index",
     "Index",
     "InputError",
-    "Traversal",
-    "build_index",
+    # Without an index
     "classify",
     "default_model",
-    "evaluate_model",
-    "find_shapes",
-    "register_traversal",
-    "show_episode",
+    # Train and extend
     "train",
+    "evaluate_model",
+    "Traversal",
+    "register_traversal",
+    # For transformers and evaluate
+    "AspectCTMModel",
+    "AspectCTMConfig",
+    "AspectCTMImageProcessor",
+    "METRIC_PATH",
+    # The thesis's shapes
     "write_shapes",
+    "find_shapes",
+    "show_episode",
 ]
 
 # Imported on first use, so that a search does not wait for transformers, nor a match for the Trainer.
@@ -74,7 +109,9 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    """The public names, without our own imports or the submodules that happen to be loaded."""
+    hidden = "__dir__", "__getattr__"
+    return __all__ + [name for name in globals() if name.startswith("__") and name not in hidden]
 
 
 _register()

@@ -9,7 +9,11 @@ from aspect_fsl_cli.printing import plain, print_table
 
 def cache(
     clear: Annotated[
-        bool, Option("--clear", help="Delete the features. No job should be running.")
+        bool,
+        Option(
+            "--clear",
+            help="Delete them, thumbnails and converted towers. No job should be running.",
+        ),
     ] = False,
 ) -> None:
     """List the backbone features that are kept on disk, or clear them."""

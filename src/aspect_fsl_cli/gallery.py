@@ -1,4 +1,4 @@
-"""The commands that index a gallery and search it."""
+"""The commands that index a collection and search it."""
 
 import textwrap
 import warnings
@@ -128,7 +128,7 @@ def search(
     link: options.Link = False,
     device: options.Device = None,
 ) -> None:
-    """Find more images like a query, in an aspect that you name or show.
+    """Find images by words, or like a query in an aspect that you name or show.
 
     With no --aspect, --values, --example or --group it is plain similarity.
     """

@@ -103,12 +103,10 @@ def train(
     ] = None,
     mining: Annotated[
         str | None,
-        Option(
-            help="For --loss triplet with --label: all, hard-positive, hard-negative, hard or semi-hard."
-        ),
+        Option(help="For --loss triplet: all, hard-positive, hard-negative, hard or semi-hard."),
     ] = None,
-    classes_per_batch: Annotated[int | None, Option(help="P, with --label. Default: 32.")] = None,
-    images_per_class: Annotated[int | None, Option(help="K, with --label. Default: 4.")] = None,
+    classes_per_batch: Annotated[int | None, Option(help="P. Default: 32.")] = None,
+    images_per_class: Annotated[int | None, Option(help="K. Default: 4.")] = None,
     augment: Annotated[
         bool, Option("--augment", help="Turn, shear, shift and bend pictures a little.")
     ] = False,
@@ -190,14 +188,14 @@ def evaluate(
     episodes: Annotated[int | None, Option(min=2, help="Of N classes each. Default: 1000.")] = None,
     classifier: options.Classifier = None,
     by: Annotated[
-        str | None, Option(help="Of an index: ways of searching, as plain,values. Default: all.")
+        str | None, Option(help="Ways of searching, as plain,values. Default: all.")
     ] = None,
     queries: Annotated[
-        int | None, Option(min=2, help="Of an index: for each column and way. Default: 100.")
+        int | None, Option(min=2, help="For each column and way. Default: 100.")
     ] = None,
     holdout: Annotated[
         str | None,
-        Option(help="Of an index: a column, such as product, in which no hit may equal the query."),
+        Option(help="A column, such as product, in which no hit may equal the query."),
     ] = None,
     seed: Annotated[int, Option(min=0, help="For sampling the tasks.")] = 0,
     table: options.Table = None,

@@ -6,9 +6,10 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stdout, suppress
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,6 +18,7 @@ from aspect_fsl_cli import (
     cache,
     describe,
     gallery,
+    help_pages,
     inspect,
     learn,
     pages,
@@ -30,9 +32,9 @@ from aspect_fsl_cli.printing import say
 INTERRUPTED = 130
 
 
-def new_app(help: str | None = None) -> typer.Typer:
+def new_app(**settings: Any) -> typer.Typer:
     return typer.Typer(
-        help=help,
+        **settings,
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
@@ -40,29 +42,28 @@ def new_app(help: str | None = None) -> typer.Typer:
     )
 
 
-app = new_app("Match pictures in the respect that a few examples show.")
-app.command(context_settings=learn.PASS_UNKNOWN_FLAGS)(learn.demo)
-app.command()(learn.dataset)
-app.command()(inspect.inspect)
-app.command(context_settings=learn.PASS_UNKNOWN_FLAGS, options_metavar="[DATA] [OPTIONS]")(
-    learn.train
-)
-app.command()(learn.evaluate)
-app.command()(use.match)
-app.command()(use.classify)
-app.command()(gallery.index)
-app.command()(describe.describe)
-app.command()(gallery.search)
-app.command()(aspects.aspects)
-app.command()(aspects.label)
-app.command()(whole.duplicates)
-app.command()(whole.neighbours)
-app.command()(aspects.export)
-app.command()(gallery.copy)
-app.command()(pages.serve)
-app.command()(study.study)
-app.command()(pages.app)
-app.command()(cache.cache)
+app = new_app(cls=help_pages.Program, help=help_pages.START, epilog=help_pages.END)
+_command = partial(app.command, cls=help_pages.Command)
+_command(context_settings=learn.PASS_UNKNOWN_FLAGS)(learn.demo)
+_command()(learn.dataset)
+_command()(inspect.inspect)
+_command(context_settings=learn.PASS_UNKNOWN_FLAGS, options_metavar="[DATA] [OPTIONS]")(learn.train)
+_command()(learn.evaluate)
+_command()(use.match)
+_command()(use.classify)
+_command()(gallery.index)
+_command()(describe.describe)
+_command()(gallery.search)
+_command()(aspects.aspects)
+_command()(aspects.label)
+_command()(whole.duplicates)
+_command()(whole.neighbours)
+_command()(aspects.export)
+_command()(gallery.copy)
+_command()(pages.serve)
+_command()(study.study)
+_command()(pages.app)
+_command()(cache.cache)
 
 
 @app.callback(invoke_without_command=True)

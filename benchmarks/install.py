@@ -1,6 +1,7 @@
 """What a newcomer pays, beside stock SigLIP: the download, the disk, a first index and a first search.
 
-Each side gets a new environment and empty caches, in a temporary folder that needs 12 GB.
+Each side gets a new environment and empty caches, in a temporary folder that needs 20 GB. Ours is
+the last commit. On a busy machine set OMP_NUM_THREADS=1, or torch's waiting threads count against stock.
 """
 
 import argparse
@@ -18,12 +19,16 @@ from tabulating import ROOT
 from aspect_fsl.model.bundled import TOWER
 
 PHOTOS, ROUNDS, WORDS = 100, 3, "an umbrella"
-REQUIREMENTS = {"ours": [ROOT], "stock": ["transformers", "torch", "torchvision", "pillow"]}
+REQUIREMENTS = {
+    "ours": [f"git+{ROOT.as_uri()}"],
+    "stock": ["transformers", "torch", "torchvision", "pillow"],
+}
 # A child starts with its parent's peak, so a small process stands between.
 PEAK = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_maxrss, used.ru_utime + used.ru_stime)
 """
 STOCK = f"""
 import pathlib, sys, torch
@@ -69,11 +74,12 @@ def command(side, folder, *words):
     program = ["aspect-fsl"] if side == "ours" else ["python", "-c", STOCK]
     caches = {"HF_HUB_CACHE": f"{folder}/hub", "ASPECT_FSL_CACHE": f"{folder}/run/cache"}
     start = time.perf_counter()
-    peak = subprocess.check_output(
+    printed = subprocess.check_output(
         [sys.executable, "-c", PEAK, folder / "venv/bin" / program[0], *program[1:], *words],
         env=os.environ | caches,
     )
-    return {"seconds": time.perf_counter() - start, "peak_gb": int(peak) / 1e6}
+    seconds, (peak, cpu) = time.perf_counter() - start, map(float, printed.split())
+    return {"seconds": seconds, "cpu_seconds": cpu, "peak_gb": peak / 1e6}
 
 
 def first_use(side, folder, photos):

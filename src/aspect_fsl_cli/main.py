@@ -138,8 +138,9 @@ def main(words: Sequence[str] | None = None) -> None:
 def program() -> None:
     """As `main`, in a process of its own."""
     status = run(app, sys.argv[1:])
-    if sys.argv[1:2] == ["search"]:
-        # It leaves nothing open, and taking torch and a tokenizer apart would add a quarter to its time.
+    # These leave nothing unwritten. Taking torch apart would add a quarter to a search's time, and
+    # aborts the process if a page's thread is still at work in it.
+    if sys.argv[1:2] in (["search"], ["app"], ["study"]):
         with suppress(OSError):
             sys.stdout.flush()
             sys.stderr.flush()

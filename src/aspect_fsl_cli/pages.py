@@ -100,6 +100,8 @@ def app(
         raise BadParameter(f"give either {given[0]} or --index, not both.")
     if folder and not folder.is_dir():
         raise BadParameter(f"{folder} is not a folder; check the path.")
+    if table and not Path(table).is_file():
+        raise BadParameter(f"the table {table} is not a file; check the path.")
 
     from aspect_fsl.data.joining import TableFile
     from aspect_fsl.data.listing import is_index
@@ -107,6 +109,7 @@ def app(
     from aspect_fsl.encoding.cache import cache_folder, index_of
     from aspect_fsl.encoding.devices import placed_model
     from aspect_fsl.ingest.build import Build
+    from aspect_fsl.ingest.folder import listed
     from aspect_fsl.ingest.moved import adopt_index
     from aspect_fsl.model.default import is_default
     from aspect_fsl.search.served import ServedIndex
@@ -143,9 +146,9 @@ def app(
         if folder:
             adopt_index(folder, model)
         path = index_of(pictures, model)
-        say(f"The index, with all that you teach it, is kept in {path}.")
-        opening.start(
-            lambda: Build(
+
+        def build() -> Build:
+            return Build(
                 folder or sample_folder(pictures),
                 path,
                 loaded,
@@ -154,9 +157,13 @@ def app(
                 overwrite=bool(loaded),
                 device=device,
                 table=source,
-            ),
-            entries,
-        )
+            )
+
+        if folder and not is_index(path):
+            # With no pictures there would be nothing to show, now or later.
+            listed(build())
+        say(f"The index, with all that you teach it, is kept in {path}.")
+        opening.start(build, entries, say)
     print(f"Open {address} in a browser. Ctrl-C stops the server.", flush=True)
     if browser and sys.stdout.isatty():
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()

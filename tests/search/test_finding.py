@@ -7,6 +7,7 @@ from PIL import Image
 from toys import COLOURS, SIDES
 
 from aspect_fsl import Index, InputError, build_index
+from aspect_fsl.explorer.steps import Steps
 from aspect_fsl.search.served import ServedIndex
 from aspect_fsl_cli.main import app, run
 
@@ -71,9 +72,10 @@ def test_where_takes_what_is_seen_and_the_labels_that_correct_it(spoken, gallery
     assert names(spoken.rows(where={"color": "Red"})) == holding(gallery, "red")
     hits = spoken.search(QUERY, where={"colour": "red,green", "side": ["right"]}, top_k=99)
     assert names(hits) == holding(gallery, "right") - holding(gallery, "blue")
-    (served := ServedIndex(tmp_path / "index")).relabel("colour", QUERY, "red")
+    steps = Steps(lambda: ServedIndex(tmp_path / "index"))
+    steps.label("colour", [QUERY], "red")
     assert names(spoken.rows(where={"colour": "red"})) == holding(gallery, "red") | {QUERY}
-    served.relabel("colour", QUERY, None)
+    steps.label("colour", [QUERY], None)
     assert spoken.aspects()["colour"]["source"] == "built-in"
     for where, cause in [
         ({"colour": "rde"}, "did you mean red"),

@@ -12,6 +12,7 @@ from toys import COLOURS, toy
 
 from aspect_fsl import Index, InputError
 from aspect_fsl.encoding.cache import cache_folder
+from aspect_fsl.explorer.steps import Steps
 from aspect_fsl.search.build import copy_index
 from aspect_fsl.search.served import ServedIndex
 from aspect_fsl.stores import store_at
@@ -163,7 +164,8 @@ def test_writers_take_turns_and_lose_no_label(place):
     Index(place).define("hue", values=list(COLOURS))
 
     def write(name):
-        (index := ServedIndex(place)).relabel("hue", name, "red")
+        index = ServedIndex(place)
+        Steps(lambda: index).label("hue", [name], "red")
         index.update(QUERY, {name: "seen"})
 
     with ThreadPoolExecutor(3) as pool:

@@ -50,7 +50,7 @@ def duplicates(now: Snapshot) -> list[list[str]]:
 
         def rank(place: int) -> tuple[float, ...]:
             # Of two equal files, "a.jpg" is likelier the first than "a (copy).jpg".
-            return flaws[place], *(-each for each in _sizes(now, ids[place])), len(names[place])
+            return flaws[place], *(-each for each in sizes(now, ids[place])), len(names[place])
 
         groups = np.split(places, np.flatnonzero(np.diff(numbers[places])) + 1)
         found = [names[sorted(each, key=rank)].tolist() for each in groups if len(each)]
@@ -116,11 +116,11 @@ def _telling(sample: Sample) -> Measure:
     """Whitened, so that what is peculiar to a picture counts as much as what it is of."""
     parts, features = sample.parts, features_of(sample.parts)
     raw = sample.reader.layout.sizes if parts.raw.shape[1] else []
-    sizes = [parts.learned[0].numel(), *raw, parts.meaning.shape[1]]
+    widths = [parts.learned[0].numel(), *raw, parts.meaning.shape[1]]
     # What is learned ignores much on purpose.
     shares = [0.0 if raw else 0.6, *(0.6 / len(raw) for _ in raw), 0.4]
     centre = features.mean(dim=0)
-    space = Principal.of_blocks(features - centre, sizes, shares, AXES)
+    space = Principal.of_blocks(features - centre, widths, shares, AXES)
     basis = space.basis * (space.variances + SHRINKAGE).rsqrt()
 
     def points(some: Parts) -> Tensor:
@@ -133,7 +133,7 @@ def _source(now: Snapshot, id: int) -> Path | bytes:
     return original(now.view, now.view.pictures([id])[0])
 
 
-def _sizes(now: Snapshot, id: int) -> tuple[int, int]:
+def sizes(now: Snapshot, id: int) -> tuple[int, int]:
     """In pixels and in bytes."""
     with suppress(InputError, OSError):
         source = _source(now, id)

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -80,33 +80,48 @@ class _Sorted:
 
 
 def sorted_by(
-    now: Snapshot, taken: Taken, sorting: Sorting, patience: Patience | None = None
+    now: Snapshot,
+    taken: Taken,
+    sorting: Sorting,
+    patience: Patience | None = None,
+    among: np.ndarray | None = None,
 ) -> np.ndarray:
     """By id, a confidence and the place of the value. Given labels play no part.
 
     Only pictures that are new since the last time are read.
+
+    Args:
+        among: The only ids whose rows are needed.
     """
     view, known = now.view, now.memory.get(("sorted", taken), sorting, _Sorted)
     hashes, patience = view.hashes(), patience or Patience(None)
+    ids = np.flatnonzero(view.present()) if among is None else np.sort(among)
     with known.lock:
         if (more := len(hashes) - len(known.hashes)) > 0:
             known.hashes = np.append(known.hashes, ~hashes[-more:])
             known.found = np.concatenate([known.found, np.zeros((more, 2), np.float32)])
-        ids = np.flatnonzero(view.present() & (known.hashes[: len(hashes)] != hashes))
-        for start in range(0, len(ids), SORTED_AT_ONCE):
+        ids = ids[known.hashes[ids] != hashes[ids]]
+    for start in range(0, len(ids), SORTED_AT_ONCE):
+        part = ids[start : start + SORTED_AT_ONCE]
+        # Without the lock, so that a request for a few pictures does not wait for one for all.
+        if len(part := part[known.hashes[part] != hashes[part]]):
             with patience.preparing(taken.name, torch.get_num_threads(), is_new=True):
-                part = ids[start : start + SORTED_AT_ONCE]
-                known.found[part] = view.apply(now.work(sorting), part)
-                known.hashes[part] = hashes[part]
+                found = view.apply(now.work(sorting), part)
+            with known.lock:
+                known.found[part], known.hashes[part] = found, hashes[part]
+    with known.lock:
         return known.found[: len(hashes)].copy()
 
 
 def label(now: Snapshot, name: str) -> "pd.DataFrame":
+    return table_of(now, *source(now, name), now.view.select())
+
+
+def table_of(now: Snapshot, taken: Taken, sorter: Sorter, ids: np.ndarray) -> "pd.DataFrame":
     import pandas as pd
 
-    taken, sorter = source(now, name)
-    ids, values = now.view.select(), [*sorter.sorting.values, ""]
-    found = sorted_by(now, taken, sorter.sorting)[ids]
+    values = [*sorter.sorting.values, ""]
+    found = sorted_by(now, taken, sorter.sorting, among=ids)[ids]
     given = verdicts(sorter.saved) if sorter.saved else {}
     rows = [
         (each.name, own.value, own.confidence, True, own.instead)
@@ -121,12 +136,10 @@ def label(now: Snapshot, name: str) -> "pd.DataFrame":
 
 
 def relabelled(
-    now: Snapshot, aspect: str, file_name: str, value: str | None
-) -> tuple[Saved | None, str | None]:
-    """The aspect with one label set or withdrawn (None if built in again), and the old label."""
+    now: Snapshot, aspect: str, file_names: Sequence[str], value: str | None
+) -> tuple[Saved | None, list[str | None]]:
+    """The aspect with some labels set or withdrawn (None if built in again), and the old labels."""
     found, (sorting, origin) = source(now, aspect)
-    if value is not None and not value.strip():
-        raise InputError("A pile needs a name; give one.")
     if found.source == names.SAVED and origin is not names.saved_form(now, found):
         raise InputError(
             f"{aspect} is a saved search, which a label would replace; sort by the aspect that it names."
@@ -137,10 +150,16 @@ def relabelled(
     else:
         old, start, applies_to = {}, Start.of(now.sample, origin), ()
         values = start.values
-    new = labels_by_id(now, {file_name: value})
-    before = "; ".join(old.get(next(iter(new)), ())) or None
-    if any((old | new).values()):
+    new = labels_by_id(now, dict.fromkeys(file_names, value))
+    before = ["; ".join(old.get(id, ())) or None for id in new]
+    left = [id for id, own in (old | new).items() if own]
+    if any(each.present for each in now.view.pictures([e for e in left if isinstance(e, int)])):
         return from_labels(now.fits, now.view, aspect, old | new, values, applies_to, start), before
+    if left:
+        raise InputError(
+            f"All other labels of {aspect} are of pictures that are gone, and would be lost; label "
+            "another picture first, or delete the aspect."
+        )
     own = reading.in_vocabulary(now.reader, aspect)
     if start or (own and set(values) == set(now.reader.config.vocabulary[own]["values"])):
         return None, before

@@ -3,26 +3,22 @@
 import json
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from PIL import Image
 
-from aspect_fsl.aspects.fits import Fit
 from aspect_fsl.aspects.traversal import known_terms
 from aspect_fsl.data.quantities import DATE, NUMBER
 from aspect_fsl.ingest.changes import named_picture
 from aspect_fsl.ingest.thumbnails import thumbnail
-from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
-from aspect_fsl.model.spelling import fold
-from aspect_fsl.model.task_forms import choose_examples
 from aspect_fsl.regions import Box
-from aspect_fsl.search import labels, listing, names
+from aspect_fsl.search import listing, names
 from aspect_fsl.search.asking import Query, Where
 from aspect_fsl.search.changing import is_picture
+from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.columns import Column
 from aspect_fsl.search.export import refuse_own_files
 from aspect_fsl.search.files_out import Wanted, write_archive
@@ -34,11 +30,10 @@ from aspect_fsl.search.patience import Patience
 from aspect_fsl.search.query import search
 from aspect_fsl.search.rows import shown_rows
 from aspect_fsl.search.snapshot import Name, Snapshot
-from aspect_fsl.stores.batch import Batch, Picture
+from aspect_fsl.stores.batch import Picture
 
-MOST_CHOICES = 200
-# Of the collection, that an aspect in words must apply to for a page to offer it.
-LEAST_SHARE = 0.05
+# The rows that show which columns take a range.
+FIRST_ROWS = 200
 # A service is expected to encode so many.
 SERVED_PICTURES = 1000
 # The seconds of CPU after which a request stops preparing its filter.
@@ -47,6 +42,10 @@ Result = TypeVar("Result")
 
 
 class ServedIndex(Index):
+    @property
+    def collection(self) -> Collection:
+        return self._collection
+
     @property
     def config(self) -> Any:
         """The model's, without loading its encoder."""
@@ -161,104 +160,9 @@ class ServedIndex(Index):
             values = listing.values_of(now, found)
             return {found.name: {"source": listing.source_of(now, found), "values": values}}
 
-    def overview(self) -> dict[str, Any]:
-        """Of the aspects that apply, `dividing` are the saved and trained ones, and the discovered."""
-        with self._collection.now() as now:
-            every = {name: found for name, found in listing.every_name(now) if _applies(now, found)}
-            own = [
-                name for name, each in every.items() if each.source in (names.SAVED, names.TRAINED)
-            ]
-            called = {found: name for name, found in every.items() if name.startswith(found.name)}
-            clearest = (names.Taken(names.IN_WORDS, each.name) for each in listing.clearest(now))
-            dividing = [*own, *(called[each] for each in clearest if each in called)]
-            values = {name: _values(now, every[name]) for name in dividing}
-            seen = [
-                {"column": name, "values": each}
-                for name, each in values.items()
-                if 2 <= len(each) <= MOST_CHOICES and not names.column_named(now, name)
-            ]
-            return {
-                "words": now.reader.config.knows_words,
-                "aspects": {
-                    name: {"source": each.source, "sorts": bool(values.get(name, True))}
-                    for name, each in every.items()
-                },
-                "dividing": dividing,
-                "filters": _filters(now) + seen,
-            }
-
-    def match(
-        self, query: ImageSource, candidates: list[ImageSource], examples: list[ImageSource] | None
-    ) -> dict[str, Any]:
-        with self._collection.now() as now:
-            embeddings = now.embed([query, *candidates, *choose_examples(candidates, examples)])
-            reader, shown = now.reader, embeddings[1 + len(candidates) :]
-            distances = reading.match_distances(reader, embeddings, len(candidates))
-            return {
-                "scores": (-distances / reader.config.temperature).softmax(dim=0).tolist(),
-                "aspect": reading.read_aspect(reader, shown, warn_of_many=bool(examples)),
-            }
-
-    def piles(self, aspect: str, most: int) -> dict[str, Any]:
-        """The pictures by value, the largest pile first, and in each the least sure first."""
-        with self._collection.now() as now:
-            table, values = labels.label(now, aspect), labels.source(now, aspect)[1].values
-        table = table.assign(checked=table.given & (table.instead == ""))
-        table = table.sort_values(["checked", "confidence"])
-        groups = sorted(table.groupby("value"), key=lambda group: (not group[0], -len(group[1])))
-        given = table[table.given]
-        return {
-            "values": values,
-            "labelled": given.to_dict("records") if len(given) <= MOST_CHOICES else [],
-            "piles": [
-                {"value": value, "count": len(rows), "pictures": rows.head(most).to_dict("records")}
-                for value, rows in groups
-            ],
-        }
-
-    def relabel(self, aspect: str, file_name: str, value: str | None) -> str | None:
-        """Set or withdraw one label, and give the one from before."""
-        before = None
-
-        def make(now: Snapshot) -> Batch:
-            nonlocal before
-            saved, before = labels.relabelled(now, aspect, file_name, value)
-            return Batch(now.settings, aspects={fold(aspect): saved.to_bytes() if saved else None})
-
-        self._collection.change(make)
-        return before
-
 
 def _taking_ranges(now: Snapshot) -> set[str]:
     """The columns that begin with numbers or dates."""
-    rows = now.view.rows(now.view.select(limit=MOST_CHOICES))
+    rows = now.view.rows(now.view.select(limit=FIRST_ROWS))
     kinds = ((key, quantities_of(cell)[0].form.kind) for row in rows for key, cell in row.items())
     return {heading for heading, kind in kinds if kind in (NUMBER, DATE)}
-
-
-def _applies(now: Snapshot, found: names.Taken) -> bool:
-    fit = names.fit_of(now, found.name) if found.source == names.IN_WORDS else None
-    return not isinstance(fit, Fit) or fit.share >= LEAST_SHARE
-
-
-def _values(now: Snapshot, found: names.Taken) -> list[str]:
-    """A damaged aspect says so when it is used, and does not keep the page from opening."""
-    with suppress(InputError):
-        return listing.values_of(now, found)
-    return []
-
-
-def _filters(now: Snapshot) -> list[dict[str, Any]]:
-    """For each column that can narrow the collection, its values, or its range if it has many numbers."""
-    found: list[dict[str, Any]] = []
-    for heading in now.settings.columns:
-        column = Column.of(now, heading)
-        values = column.some_values(2 * MOST_CHOICES)
-        values = values if len(values) > MOST_CHOICES else column.values
-        if heading == now.settings.table.file_column or len(values) < 2:
-            continue
-        if len(values) > 20 and (ends := column.ends()):
-            found.append({"column": heading, "min": ends[0], "max": ends[1]})
-        elif len(values) <= MOST_CHOICES:
-            found.append({"column": heading, "values": sorted(values, key=str.casefold)})
-    return found

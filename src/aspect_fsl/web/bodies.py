@@ -81,6 +81,7 @@ Picture = Annotated[
     Upload | Any, Field(union_mode="left_to_right", description="A file_name, or an upload.")
 ]
 Values = Annotated[list[Text], Field(max_length=MAX_VALUES)]
+Box = Annotated[list[float], Field(min_length=4, max_length=4)]
 Examples = Annotated[list[Picture], Field(max_length=MAX_EXAMPLES)]
 Marks = Annotated[list[Picture], Field(max_length=MAX_MARKS)]
 Names = (
@@ -104,7 +105,7 @@ class Asking(Showing):
     values: Values | None = None
     text: Text | None = None
     where: Where | None = None
-    box: Annotated[list[float], Field(min_length=4, max_length=4)] | None = None
+    box: Box | None = None
     focus: Text | None = None
     applies_to: Values | Text | None = None
     change: Annotated[dict[Text, Any], Field(max_length=MAX_CHANGES)] | None = Field(

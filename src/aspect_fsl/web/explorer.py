@@ -1,48 +1,89 @@
 """The service with the explorer's page, and the routes that only the page uses."""
 
-import hashlib
-import io
 import tempfile
-from collections import OrderedDict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi import APIRouter, FastAPI, HTTPException, Query, Request, Response
+from pydantic import Field
 
 from aspect_fsl.data.writing import write_rows
-from aspect_fsl.ingest.thumbnails import KEPT
-from aspect_fsl.model.images import ImageSource, read_scaled
-from aspect_fsl.stores.base import NotFound
+from aspect_fsl.explorer import facets, files
+from aspect_fsl.explorer.match import match
+from aspect_fsl.explorer.outline import named, outline
+from aspect_fsl.explorer.piles import piles, sorted_table
+from aspect_fsl.explorer.query_values import query_values
+from aspect_fsl.explorer.steps import NameTaken, Steps
+from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.web import bodies
+from aspect_fsl.web.bodies import Body, Text, read_body
 from aspect_fsl.web.guard import Access
+from aspect_fsl.web.lanes import Lane
 from aspect_fsl.web.opening import Opening
 from aspect_fsl.web.sample_tasks import right_samples
 from aspect_fsl.web.service import WRITING, Lanes, add_routes
 from aspect_fsl.web.serving import Answer, add_page, new_app
+from aspect_fsl.web.uploads import Uploads
 from aspect_fsl.web.watching import add_watch
 
-MOST_UPLOADS = 128
+Most = Annotated[int, Field(ge=1, le=bodies.MAX_HITS)]
+# Any text, as for a `bodies.Picture`.
+FileNames = Annotated[list[Any], Field(max_length=bodies.MAX_HITS)]
 
 
-class Uploads(OrderedDict[str, bytes]):
-    """The latest pictures that were dropped in, scaled down, by their content."""
-
-    def keep(self, picture: ImageSource) -> dict[str, str]:
-        read_scaled(picture, KEPT).save(file := io.BytesIO(), "png")
-        self[key := hashlib.sha256(file.getvalue()).hexdigest()[:16]] = file.getvalue()
-        self.move_to_end(key)
-        while len(self) > MOST_UPLOADS:
-            self.popitem(last=False)
-        return {"upload": key}
-
-    def __missing__(self, key: str) -> bytes:
-        raise NotFound("A picture that was dropped in is no longer here; drop it in again.")
+class Counted(Body):
+    where: bodies.Where | None = None
+    fully: bool = False
 
 
-class Move(bodies.Body):
-    aspect: bodies.Text
+class Grid(Counted):
+    across: Text
+    down: Text
+
+
+class Part(Body):
+    query: bodies.Picture
+    box: bodies.Box | None = None
+    more: bodies.Values = Field(default_factory=list)
+
+
+class Sorted(Body):
+    by: Text | bodies.Values
+    where: bodies.Where | None = None
+
+
+class Piles(Sorted):
+    most: Most = 24
+    longer: dict[Text, Most] = Field(default_factory=dict)
+
+
+class Chosen(Body):
+    pictures: FileNames
+
+
+class Label(Chosen):
+    aspect: Text
+    value: Text | None
+
+
+class Move(Body):
+    aspect: Text
     file_name: Any
-    value: bodies.Text | None
+    value: Text | None
+
+
+class Name(Body):
+    name: Text
+
+
+class Saving(Name, bodies.Asking):
+    replacing: bool = False
+
+
+class Turn(Body):
+    step: Text
+    undone: bool
 
 
 def service(opening: Opening, access: Access, title: str = "", logs: bool = False) -> FastAPI:
@@ -53,11 +94,20 @@ def service(opening: Opening, access: Access, title: str = "", logs: bool = Fals
     add_routes(app, opening, lanes)
     add_watch(app, lambda: len(opening()), logs)
     _add_overview(routes, opening, lanes, access, title)
-    _add_pictures(routes, opening, lanes, app.state.uploads)
+    _add_queries(routes, opening, lanes, app.state.uploads)
     _add_piles(routes, opening, lanes)
+    _add_steps(routes, opening, lanes)
     app.include_router(routes)
     add_page(app, "explorer")
     return app
+
+
+async def _read(opening: Opening, lane: Lane, job: Callable[[Snapshot], dict[str, Any]]) -> Answer:
+    def in_a_snapshot() -> dict[str, Any]:
+        with opening().collection.now() as now:
+            return job(now)
+
+    return Answer(await lane.noting(in_a_snapshot))
 
 
 def _add_overview(
@@ -65,24 +115,50 @@ def _add_overview(
 ) -> None:
     @routes.get("/progress")
     async def progress() -> Answer:
-        count = 0 if opening.index is None else await lanes.quick(lambda: len(opening()))
-        return Answer(
-            opening.progress | {"pictures": count, "notes": list(dict.fromkeys(opening.notes))}
+        """The `version` changes whenever anything in the index does."""
+        told = opening.progress | {"notes": list(dict.fromkeys(opening.notes))}
+        if opening.index is None:
+            return Answer(told | {"pictures": 0, "version": ""})
+        return await _read(
+            opening,
+            lanes.quick,
+            lambda now: told | {"pictures": len(now.view), "version": str(now.view.version)},
         )
 
     @routes.get("/collection")
     async def collection(request: Request) -> Answer:
-        def job() -> dict[str, Any]:
+        def job(now: Snapshot) -> dict[str, Any]:
             writable = access.may_write(request.headers)
-            return {
-                "title": title or opening().folder.name,
-                "writable": writable,
-            } | opening().overview()
+            return {"title": title or now.view.folder.name, "writable": writable} | outline(now)
 
-        return Answer(await lanes.search(job))
+        return await _read(opening, lanes.search, job)
+
+    @routes.post("/overview")
+    async def overview(request: Request) -> Answer:
+        asked = await read_body(request, Counted)
+        lane = lanes.whole if asked["fully"] else lanes.search
+        return await _read(opening, lane, lambda now: facets.overview(now, **asked))
+
+    @routes.post("/grid")
+    async def grid(request: Request) -> Answer:
+        asked = await read_body(request, Grid)
+        lane = lanes.whole if asked["fully"] else lanes.search
+        return await _read(opening, lane, lambda now: facets.grid(now, **asked))
+
+    @routes.get("/duplicates")
+    async def duplicates(most: Annotated[int, Query(ge=1, le=bodies.MAX_OFFSET)] = 20) -> Answer:
+        return await _read(opening, lanes.whole, lambda now: files.sets_of_copies(now, most))
+
+    @routes.post("/paths")
+    async def paths(request: Request) -> Answer:
+        """Where the folder lies is told only to those who may take its files."""
+        chosen = list(map(str, (await read_body(request, Chosen))["pictures"]))
+        if not access.may_write(request.headers):
+            return Answer({"paths": chosen})
+        return await _read(opening, lanes.quick, lambda now: {"paths": files.paths(now, chosen)})
 
 
-def _add_pictures(routes: APIRouter, opening: Opening, lanes: Lanes, uploads: Uploads) -> None:
+def _add_queries(routes: APIRouter, opening: Opening, lanes: Lanes, uploads: Uploads) -> None:
     @routes.post("/uploads")
     async def upload(request: Request) -> Answer:
         content = bodies.checked_upload(await request.body(), "the file")
@@ -110,34 +186,86 @@ def _add_pictures(routes: APIRouter, opening: Opening, lanes: Lanes, uploads: Up
         return Answer({"samples": await lanes.search(job)})
 
     @routes.post("/match")
-    async def match(request: Request) -> Answer:
-        task = await bodies.read_body(request, bodies.Task)
+    async def matched(request: Request) -> Answer:
+        task = await read_body(request, bodies.Task)
         asked = task["query"], task["candidates"] or [], task["examples"]
-        return Answer(await lanes.search.noting(lambda: opening().match(*asked)))
+        return await _read(opening, lanes.search, lambda now: match(now, *asked))
+
+    @routes.post("/values")
+    async def values(request: Request) -> Answer:
+        asked = await read_body(request, Part)
+        if asked["query"] is None:
+            raise HTTPException(422, "query: give a picture.")
+        return await _read(opening, lanes.search, lambda now: {"has": query_values(now, **asked)})
+
+    @routes.post("/named")
+    async def by_name(request: Request) -> Answer:
+        asked = await read_body(request, Name)
+        return await _read(opening, lanes.search, lambda now: named(now, **asked))
 
 
 def _add_piles(routes: APIRouter, opening: Opening, lanes: Lanes) -> None:
-    @routes.get("/piles")
-    async def piles(
-        aspect: str, most: Annotated[int, Query(ge=1, le=bodies.MAX_HITS)] = 24
-    ) -> Answer:
-        return Answer(await lanes.search(lambda: opening().piles(aspect, most)))
-
-    @routes.post("/piles", dependencies=WRITING)
-    async def move(request: Request) -> Answer:
-        asked = await bodies.read_body(request, Move)
-        label = asked["aspect"], str(asked["file_name"]), asked["value"]
-        return Answer({"before": await lanes.write(lambda: opening().relabel(*label))})
-
-    @routes.get("/table")
-    async def table(aspect: str) -> Response:
+    async def as_table(by: str | list[str], where: bodies.Where | None = None) -> Response:
         def job() -> bytes:
-            rows = opening().label(aspect).round({"confidence": 4})
+            with opening().collection.now() as now:
+                rows = sorted_table(now, by, where)[0].round({"confidence": 4})
             with tempfile.TemporaryDirectory() as folder:
-                write_rows(
-                    file := Path(folder, "piles.csv"), list(rows), rows.itertuples(index=False)
-                )
+                file = Path(folder, "piles.csv")
+                write_rows(file, list(rows), rows.itertuples(index=False))
                 return file.read_bytes()
 
         headers = {"Content-Disposition": 'attachment; filename="piles.csv"'}
         return Response(await lanes.search(job), media_type="text/csv", headers=headers)
+
+    @routes.post("/sorted")
+    async def in_piles(request: Request) -> Answer:
+        asked = await read_body(request, Piles)
+        return await _read(opening, lanes.search, lambda now: piles(now, **asked))
+
+    @routes.post("/table")
+    async def table(request: Request) -> Response:
+        return await as_table(**await read_body(request, Sorted))
+
+    # These two, and the move of one picture, are released. The page uses the routes that take more.
+    @routes.get("/piles")
+    async def of_aspect(aspect: str, most: Most = 24) -> Answer:
+        return await _read(opening, lanes.search, lambda now: piles(now, aspect, None, most, {}))
+
+    @routes.get("/table")
+    async def table_of_aspect(aspect: str) -> Response:
+        return await as_table(aspect)
+
+
+def _add_steps(routes: APIRouter, opening: Opening, lanes: Lanes) -> None:
+    steps = Steps(opening)
+
+    @routes.post("/labels", dependencies=WRITING)
+    async def label(request: Request) -> Answer:
+        asked = await read_body(request, Label)
+        given = asked["aspect"], list(map(str, asked["pictures"])), asked["value"]
+        return Answer(await lanes.write.noting(lambda: steps.label(*given)))
+
+    @routes.post("/piles", dependencies=WRITING)
+    async def move(request: Request) -> Answer:
+        asked = await read_body(request, Move)
+        given = asked["aspect"], [str(asked["file_name"])], asked["value"]
+        return Answer({"before": (await lanes.write(lambda: steps.label(*given)))["before"][0]})
+
+    @routes.post("/save", dependencies=WRITING)
+    async def save(request: Request) -> Answer:
+        asked = await read_body(request, Saving)
+        try:
+            return Answer(await lanes.write.noting(lambda: steps.save(**asked)))
+        except NameTaken as error:
+            raise HTTPException(409, str(error)) from None
+
+    @routes.post("/forget", dependencies=WRITING)
+    async def forget(request: Request) -> Answer:
+        asked = await read_body(request, Name)
+        return Answer(await lanes.write(lambda: steps.forget(**asked)))
+
+    @routes.post("/steps", dependencies=WRITING)
+    async def turn(request: Request) -> Answer:
+        asked = await read_body(request, Turn)
+        await lanes.write(lambda: steps.turn(asked["step"], asked["undone"]))
+        return Answer(asked)

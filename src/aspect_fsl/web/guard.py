@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from fastapi import HTTPException, Request
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_BODY = 32 * 2**20
@@ -128,7 +128,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        received = 0
+        received, opens_a_page = 0, "text/html" in Headers(scope=scope).get("accept", "")
 
         async def counted() -> Message:
             nonlocal received
@@ -153,16 +153,17 @@ class Guard:
                 headers["Content-Security-Policy"] = POLICY + inline
                 headers.update(_ADVICE.get(message["status"], {}))
                 # A browser asks for the password when a page is opened. A page's own requests just fail.
-                if message["status"] == 401 and "text/html" in Headers(scope=scope).get(
-                    "accept", ""
-                ):
+                if message["status"] == 401 and opens_a_page:
                     headers["WWW-Authenticate"] = (
                         'Basic realm="Any user name will do", charset="UTF-8"'
                     )
             await send(message)
 
         if refusal := self._refusal(scope, Headers(scope=scope)):
-            return await JSONResponse({"detail": refusal[1]}, refusal[0])(scope, receive, marked)
+            answer: Response = JSONResponse({"detail": refusal[1]}, refusal[0])
+            if refusal[0] == 401 and opens_a_page:
+                answer = HTMLResponse(_LOCKED, 401)
+            return await answer(scope, receive, marked)
         self.requests += 1
         # The server leaves out the body.
         inner = {**scope, "method": "GET" if scope["method"] == "HEAD" else scope["method"]}
@@ -174,4 +175,13 @@ class Guard:
 
 
 _TOO_LARGE = f"The body is over the limit of {MAX_BODY // 2**20} MB."
+_LOCKED = """<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width, initial-scale=1" />
+<meta name="color-scheme" content="light dark" />
+<title>A password is needed</title>
+<h1>This page needs its password</h1>
+<p>It is the password or the token that the server was started with. Any user name will do.</p>
+<p>Reload the page to try again.</p>
+"""
 _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}

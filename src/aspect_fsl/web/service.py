@@ -1,5 +1,6 @@
 """The routes of an index. Each calls one of its methods."""
 
+import json
 import os
 from collections.abc import Callable
 from functools import partial
@@ -146,20 +147,29 @@ def _add_whole(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> 
         openapi_extra=documented(Files),
     )
     async def files(request: Request) -> Response:
-        """As `Index.copy_files`, in a ZIP. These are the original files, so it needs the right to write."""
+        """As `Index.copy_files`, in a ZIP. These are the original files, so it needs the right to write.
+
+        The header `X-Warnings` has any warnings, as a list in JSON.
+        """
         pictures = (await read_body(request, Files))["pictures"]
         if not all(isinstance(each, str) for each in pictures):
             raise InputError("Give each of the pictures as a file_name.")
         file = TemporaryFile()  # noqa: SIM115
+
+        def job() -> dict[str, Any]:
+            index().archive(pictures, file)
+            return {}
+
         try:
-            await lanes.whole(lambda: index().archive(pictures, file))
+            told = await lanes.whole.noting(job)
         except BaseException:
             file.close()
             raise
         file.seek(0)
         chunks = iter(partial(file.read, 2**20), b"")
+        headers = {"X-Warnings": json.dumps(told["warnings"])} if told else {}
         return StreamingResponse(
-            chunks, media_type="application/zip", background=BackgroundTask(file.close)
+            chunks, 200, headers, "application/zip", BackgroundTask(file.close)
         )
 
 

@@ -1,89 +1,99 @@
-// Shows the view that the address names, and follows the indexing.
-import { current, linkTo } from "./address.js";
-import { alike } from "./alike.js";
-import { browse } from "./browse.js";
-import { ask, counted, failure, fill, h, waiting } from "./dom.js";
-import { filters } from "./filters.js";
-import { hits } from "./hits.js";
-import { match } from "./match.js";
-import { empty, fileButton, takesFiles } from "./parts.js";
-import { piles } from "./piles.js";
+// Draws the page from the one state, in place, whenever anything has changed.
+import { failure, h, update, waiting } from "./dom.js";
+import { browse } from "./explorer/browse.js";
+import { collection, follow, progress } from "./explorer/collection.js";
+import { empty } from "./explorer/controls.js";
+import { drawWith, redraw } from "./explorer/drawing.js";
+import { duplicates } from "./explorer/duplicates.js";
+import { pickingBar } from "./explorer/examples.js";
+import { filters } from "./explorer/filters.js";
+import { header, reading, searchWith, toast } from "./explorer/header.js";
+import { isLoading, sweep } from "./explorer/loading.js";
+import { match, visitMatch } from "./explorer/match.js";
+import { drawDialog } from "./explorer/notices.js";
+import { overview } from "./explorer/overview.js";
+import { moveButton, piles } from "./explorer/piles.js";
+import { search } from "./explorer/search.js";
+import { selectionBar } from "./explorer/selection.js";
+import { at } from "./explorer/state.js";
+import { isWriting, now, redo, resume, step, undo } from "./explorer/steps.js";
+import { takingFiles, uploading } from "./explorer/uploads.js";
 
-const VIEWS = { browse, alike, hits, piles, match };
-const $ = (selector) => document.querySelector(selector);
-let collection;
-let controller;
-let shown;
+/** @import {State} from "./explorer/state.js" */
 
-function render() {
-  if (!collection) return;
-  const state = current();
-  const view = Object.hasOwn(VIEWS, state.view) && (state.view !== "alike" || state.query) ? state.view : "browse";
-  const focused = document.activeElement;
-  // What the last view still waits for must not land in this one.
-  controller?.abort();
-  controller = new AbortController();
-  const tab = view === "piles" || view === "match" ? view : "browse";
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.dataset.view === tab ? "page" : null;
-  $("#words").text.value = state.text;
-  fill($("#filters"), tab === "browse" && filters(state, collection));
-  fill($("main"), VIEWS[view](state, collection, controller.signal, refresh));
-  const subject = JSON.stringify([view, view !== "match" && state.query, state.text]);
-  if (shown && shown !== subject) scrollTo(0, 0), $("main").focus({ preventScroll: true });
-  else {
-    const twin = [...document.querySelectorAll("[data-focus]")].find((each) => each.dataset.focus === focused.dataset.focus);
-    (focused.isConnected ? focused : twin)?.focus({ preventScroll: true });
-  }
-  shown = subject;
-}
+/** @type {Record<string, (state: State) => HTMLElement>} */
+const VIEWS = { overview, browse, alike: search, hits: search, piles, duplicates, match };
+const UNFILTERED = ["duplicates", "match"];
+/** @param {string} selector */
+const part = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+// How far each page was scrolled when it was left.
+const places = new Map();
+let shown = "";
 
-async function refresh() {
-  collection = await ask("explorer/collection");
-  document.title = `${collection.title} · aspect-fsl`;
-  $("#title").textContent = collection.title;
-  $("#words").hidden = !collection.words;
-}
-
-function showProgress({ busy, done, total, error, notes }) {
-  const text = total ? `Reading pictures: ${done.toLocaleString("en")} of ${total.toLocaleString("en")}.${collection ? " You can start with those that are here." : ""}` : "Getting ready. The first time, this downloads a model of 1.5 GB.";
-  const open = $("#progress details")?.open;
-  fill(
-    $("#progress"),
-    busy && h("div.soft", {}, text, h("progress", { "aria-label": "Reading pictures", max: total || null, value: total ? done : null })),
-    error && failure(new Error(error)),
-    notes.length > 0 && h("details", { open }, h("summary", {}, `${counted(notes.length, "note")} on this folder`), notes.map((note) => h("p.soft", {}, note))),
+/**
+ * What makes it another page, and no change to this one.
+ * @param {State} state
+ */
+function subjectOf({ view, query, text, where, find }) {
+  return JSON.stringify(
+    at(VIEWS, view) === search ? [view, query, text] : view === "browse" ? [view, where, find] : view,
   );
 }
 
-async function follow(known) {
-  let progress;
-  try {
-    progress = await ask("explorer/progress");
-    showProgress(progress);
-    if (progress.pictures !== known && (progress.pictures || !progress.busy)) {
-      if (!progress.pictures && progress.error) return fill($("main"), empty("Mend that, and start the command again."));
-      const first = !collection;
-      await refresh();
-      // Only the grid grows under the user's eyes.
-      if (first || current().view === "browse") render();
-      known = progress.pictures;
-    }
-  } catch (error) {
-    fill($("#progress"), failure(error));
-  }
-  if (!progress || progress.busy || !collection) setTimeout(follow, 1000, known);
+/** @param {State} state */
+function content(state) {
+  const view = at(VIEWS, state.view) ?? overview;
+  if (progress.version) return h("div", { key: view.name }, view(state));
+  return progress.error ? empty("Mend that, and start the command again.") : waiting("Waiting for the first pictures…");
 }
 
-const asQuery = ([query]) => (location.hash = linkTo({ view: "alike", query }));
-takesFiles(document.body, asQuery);
-fill($("#upload"), fileButton("Search with a picture", asQuery));
-$("#words").addEventListener("submit", (event) => {
+/** @param {State} state */
+function foot(state) {
+  const isReady = Boolean(progress.version);
+  const moves = isReady && state.view === "piles" && state.selected.length > 0 && moveButton(state);
+  const bar = isReady && (state.picking ? pickingBar(state) : selectionBar(state, moves));
+  update(part("#bar"), bar);
+  update(part("#toast"), toast());
+  update(part("#progress"), progress.error ? failure({ message: progress.error }) : progress.busy && reading());
+}
+
+function draw() {
+  const [state, subject] = [now(), subjectOf(now())];
+  const isNew = subject !== shown;
+  if (isNew) places.set(shown, scrollY);
+  if (isNew && state.view === "match") visitMatch();
+  document.title = [collection.title, "aspect-fsl"].filter(Boolean).join(" · ");
+  document.body.classList.toggle("selecting", Boolean(state.picking || state.selected.length));
+  update(part("header"), header(state));
+  update(part("#filters"), !UNFILTERED.includes(state.view) && filters(state));
+  update(part("main"), content(state));
+  foot(state);
+  drawDialog();
+  const isBusy = isLoading() || isWriting() || uploading.get() > 0 || (!progress.version && !progress.error);
+  document.body.toggleAttribute("data-busy", isBusy);
+  sweep();
+  shown = subject;
+  if (isNew) {
+    scrollTo(0, places.get(subject) ?? 0);
+    requestAnimationFrame(redraw);
+  }
+}
+
+/** @param {KeyboardEvent} event */
+function onkeydown(event) {
+  const typing = "input:not([type=checkbox], [type=range]), textarea, dialog *";
+  if (event.target instanceof Element && event.target.matches(typing)) return;
+  if (event.key === "Escape") step({ selected: [] });
+  if (event.key.toLowerCase() !== "z" || !(event.ctrlKey || event.metaKey)) return;
   event.preventDefault();
-  const text = event.target.text.value.trim();
-  location.hash = linkTo(text ? { view: "hits", text } : {});
-});
+  (event.shiftKey ? redo : undo)();
+}
+
+addEventListener("keydown", onkeydown);
+for (const [name, handler] of Object.entries(takingFiles(searchWith))) {
+  document.body.addEventListener(name.slice(2), /** @type {EventListener} */ (/** @type {unknown} */ (handler)));
+}
 history.scrollRestoration = "manual";
-addEventListener("hashchange", render);
-matchMedia("(min-width: 761px)").addEventListener("change", render);
-fill($("main"), waiting("Waiting for the first pictures…"));
+resume();
+drawWith(draw);
 follow();

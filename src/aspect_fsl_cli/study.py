@@ -34,7 +34,8 @@ def study(
         bool, Option("--adaptive", help="In a new study, choose the questions that teach most.")
     ] = False,
     instruction: Annotated[
-        str | None, Option(help="What participants read before they start.")
+        str | None,
+        Option(help="What participants read before they start. Repeating it undoes no edit."),
     ] = None,
     id_parameter: Annotated[
         str,
@@ -64,8 +65,10 @@ def study(
     from aspect_fsl.encoding.devices import placed_model
     from aspect_fsl.sources import open_checked
     from aspect_fsl.study import virtual
+    from aspect_fsl.study.instruction import apply_flag
     from aspect_fsl.study.learning import QuickLearner
     from aspect_fsl.study.questions import new_study
+    from aspect_fsl.study.turns import length
 
     check_output(export, answers, data)
     if export and not simulate:
@@ -84,15 +87,15 @@ def study(
         }
         store = new_study(answers, catalog, questions or simulate or QUESTIONS, adaptive, **shape)
     elif form or questions or aspects or (adaptive and "pool_start" not in store.settings):
-        say(f"{answers} keeps the {len(store.questions):,} questions that it was made with.")
-    if instruction is not None:
-        store.put("instruction", instruction)
+        say(f"{answers} keeps the {length(store):,} questions that it was made with.")
     learner = QuickLearner(
         store,
         catalog,
         store.locate(catalog),
         lambda: placed_model(model or AspectCTMModel.from_backbone(), device),
     )
+    if notice := apply_flag(store, instruction):
+        say(notice)
     chooses = "pool_start" in store.settings
     if simulate:
         answered = virtual.simulate(store, simulate, error_rate, seed, learner if chooses else None)
@@ -111,7 +114,7 @@ def study(
     page = study_app(learner, Access(is_loopback(host), password), id_parameter)
     print(f"Open {address} in a browser. Ctrl-C stops the server.")
     print(
-        f"Your overview, not for participants: {address}static/overview.html#{store.settings['key']}",
+        f"Your overview, not for participants: {address}overview#{store.settings['key']}",
         flush=True,
     )
     if chooses:

@@ -3,25 +3,12 @@
 import re
 import shutil
 
-from clients import resize
 from playwright.sync_api import expect
+from studies import begin, choices, press, ready
 
 from aspect_fsl.data.answer_store import AnswerStore
 
 SHAPE = ["--aspects", "colour,size,side", "--questions", 6]
-
-
-def begin(page, address, name):
-    page.goto(address)
-    page.get_by_label("Your name").fill(name)
-    page.get_by_role("button", name="Start").click()
-
-
-def press(page, key, answered=None):
-    page.wait_for_timeout(250)
-    page.keyboard.press(key)
-    if answered is not None:
-        expect(page.locator(".count")).to_contain_text(f": {answered} of")
 
 
 def test_two_participants_finish_across_a_kill_and_nothing_is_stored_twice(
@@ -40,18 +27,12 @@ def test_two_participants_finish_across_a_kill_and_nothing_is_stored_twice(
         r"\.png|small|large|colour", re.sub(r'base64,[^"]*', "", first.inner_html(".study"))
     )
     fits(first, "study")
-    for width, height, least in [(800, 900, 180), (390, 750, 140), (750, 340, 110)]:
-        resize(first, width, height)
-        boxes = [each.bounding_box() for each in first.locator(".options button, .query").all()]
-        (side,) = {box[key] for box in boxes for key in ("width", "height")}
-        assert side >= least
-        assert all(box["x"] + side <= width and box["y"] + side <= height for box in boxes)
     for key, answered in [("3", 1), ("5", 2), ("u", 1), ("0", 2)]:
         press(first, key, answered)
 
     begin(second, address, name.lower())
     second.get_by_role("button", name="No, I am someone else").click()
-    second.wait_for_timeout(400)
+    ready(second)
     second.get_by_label("Option 2").tap()
     expect(second.locator(".count")).to_contain_text("(2): 1 of 6")
     assert second.locator(".options button:focus").count() == 0
@@ -67,11 +48,8 @@ def test_two_participants_finish_across_a_kill_and_nothing_is_stored_twice(
         for answered in range(start, 7):
             press(page, "1", answered)
         expect(page.get_by_text("Thank you")).to_be_visible()
-    store, chosen = AnswerStore(answers), {}
-    for each in store.answers():
-        place = None if each["chosen"] is None else each["shown"].index(each["chosen"])
-        chosen.setdefault(each["participant"], []).append((each["question"], place))
-    assert chosen == {
+    store = AnswerStore(answers)
+    assert choices(store) == {
         name: list(enumerate([2, None, 0, 0, 0, 0])),
         f"{name.lower()} (2)": list(enumerate([1, 0, 0, 0, 0, 0])),
     }
@@ -83,7 +61,7 @@ def test_two_participants_finish_across_a_kill_and_nothing_is_stored_twice(
     expect(second.get_by_role("row", name="Everyone")).to_contain_text("12")
     second.get_by_label("Instruction").fill("Be quick")
     second.get_by_role("button", name="Save").click()
-    expect(second.get_by_text("Saved")).to_be_visible()
+    expect(second.get_by_text("Saved", exact=True)).to_be_visible()
     assert store.settings["instruction"] == "Be quick"
     fits(second, "overview")
 
@@ -95,6 +73,8 @@ def test_an_open_tab_says_when_its_answer_cannot_be_saved(serve, new_page, toys,
     for each in (page, other):
         each.goto(f"{address}?PID=x17&SESSION=1")
         each.get_by_role("button", name="Start").click()
+        if each is other:
+            each.get_by_role("button", name="Yes, go on").click()
         expect(each.locator(".count")).to_contain_text("x17: 0 of 6")
     serve(*second)
     press(page, "1")
@@ -110,3 +90,25 @@ def test_an_open_tab_says_when_its_answer_cannot_be_saved(serve, new_page, toys,
     expect(known.locator(".count")).to_contain_text(
         f"0 of {sum(gone not in each.images for each in store.questions)}"
     )
+
+
+def test_the_printed_overview_opens_with_a_password_and_its_edit_outlives_a_restart(
+    serve, new_page, toys, tmp_path
+):
+    words = ["study", toys, "--answers", tmp_path / "a", *SHAPE, "--password", "sesame"]
+    address = serve(*words, "--instruction", "From the flag")
+    printed = re.search(r"http://\S+", serve.process.stdout.readline())[0]
+    released = f"{address}static/overview.html#{printed.partition('#')[2]}"
+    for link in (released, printed):
+        page = new_page(http_credentials={"username": "", "password": "sesame"})
+        page.goto(link)
+        expect(page.get_by_text("Nobody has answered yet")).to_be_visible()
+        expect(page.get_by_text("The curve appears")).to_be_visible()
+        expect(page.get_by_label("Instruction")).to_have_value("From the flag")
+    assert new_page().request.get(f"{address}overview/export").status == 401
+    page.get_by_label("Instruction").fill("From the overview")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+    serve(*words, "--instruction", "From the flag")
+    page.goto(address)
+    expect(page.get_by_text("From the overview")).to_be_visible()

@@ -81,6 +81,11 @@ def is_store(path: Path) -> bool:
         return file.read(16) == b"SQLite format 3\0"
 
 
+def _revision(connection: sqlite3.Connection, participant: str) -> int:
+    query = "SELECT count(*) + total(undone) FROM answers WHERE participant = ?"
+    return int(connection.execute(query, [participant]).fetchone()[0])
+
+
 class AnswerStore:
     """Each call is a transaction of its own, so threads and processes can share the file."""
 
@@ -128,7 +133,7 @@ class AnswerStore:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The study's `id`, the `key` to its overview, and any `instruction`.
+        """The study's `id`, the `key` to its overview, and any `instruction` and `instruction_flag`.
 
         An adaptive one has a `length`, and its questions from `pool_start` on are there to be chosen.
         """
@@ -159,6 +164,11 @@ class AnswerStore:
         query = "SELECT question FROM answers WHERE participant = ? AND NOT undone ORDER BY id"
         return [number for (number,) in self._rows(query, participant)]
 
+    def revision(self, participant: str) -> int:
+        """How often their record has changed. Every answer and every undo adds one."""
+        with self.transaction() as connection:
+            return _revision(connection, participant)
+
     def shown(self, participant: str, question: int) -> list[int]:
         """The options in this participant's order, which a reload leaves as it is."""
         rng = np.random.default_rng([question, *participant.encode()])
@@ -171,8 +181,14 @@ class AnswerStore:
         position: int | None,
         seconds: float | None,
         simulated: bool = False,
-    ) -> None:
-        """Keep an answer, on disk when this returns. No position is "can't tell"; a repeat is ignored."""
+        revision: int | None = None,
+    ) -> bool:
+        """Keep an answer, and say whether the file now holds this choice. An earlier one stands.
+
+        Args:
+            position: In the order shown. None is "can't tell".
+            revision: Of the record when the question was shown. If it has changed, nothing is written.
+        """
         if question not in range(len(self.questions)):
             raise InputError(f"{self.path} has no question {question}.")
         shown = self.shown(participant, question)
@@ -182,26 +198,41 @@ class AnswerStore:
         now = datetime.now(UTC).isoformat(timespec="seconds")
         row = participant, question, json.dumps(shown), chosen, seconds, simulated, now
         self.upgrade()
-        self._rows(
-            """INSERT OR IGNORE INTO answers VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, 0, coalesce(
-                (SELECT asked_by FROM participants WHERE name = ?1 AND question = ?2), 'random'
-            ))""",
-            *row,
-        )
+        with self.transaction() as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            if revision in (None, _revision(connection, participant)):
+                connection.execute(
+                    """INSERT OR IGNORE INTO answers VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, 0, coalesce(
+                        (SELECT asked_by FROM participants WHERE name = ?1 AND question = ?2), 'random'
+                    ))""",
+                    row,
+                )
+            query = (
+                "SELECT chosen FROM answers WHERE participant = ? AND question = ? AND NOT undone"
+            )
+            return connection.execute(query, (participant, question)).fetchall() == [(chosen,)]
 
-    def undo(self, participant: str, answered: int) -> None:
-        """Withdraw the last answer, if there still are `answered`, and ask it again. Its row stays."""
+    def undo(self, participant: str, answered: int, revision: int | None = None) -> bool:
+        """Withdraw the last of `answered` answers, and ask it again. Its row stays.
+
+        Nothing is written if their number, or the record's `revision`, is another by now. Returns
+        whether that answer is withdrawn, so a repeat gives what the first call gave.
+        """
         self.upgrade()
         with self.transaction() as connection:
-            for question, asked_by in connection.execute(
-                """UPDATE answers SET undone = 1 WHERE id = (
-                    SELECT max(id) FROM answers WHERE participant = ? AND NOT undone
-                    GROUP BY participant HAVING count(*) = ?
-                ) RETURNING question, asked_by""",
-                (participant, answered),
-            ).fetchall():
-                statement = "INSERT OR REPLACE INTO participants VALUES (?, ?, ?)"
-                connection.execute(statement, (participant, question, asked_by))
+            connection.execute("BEGIN IMMEDIATE")
+            standing = connection.execute(
+                "SELECT id, question, asked_by FROM answers WHERE participant = ? AND NOT undone ORDER BY id",
+                [participant],
+            ).fetchall()
+            current = _revision(connection, participant)
+            if not 0 < answered == len(standing) or revision not in (None, current):
+                return len(standing) == answered - 1 and revision in (None, current - 1)
+            id, question, asked_by = standing[-1]
+            connection.execute("UPDATE answers SET undone = 1 WHERE id = ?", [id])
+            statement = "INSERT OR REPLACE INTO participants VALUES (?, ?, ?)"
+            connection.execute(statement, (participant, question, asked_by))
+        return True
 
     def answers(self) -> list[dict[str, Any]]:
         names = [name for name in EXPORTED if name != "query"] + ["asked_by"] * (self.version > 1)

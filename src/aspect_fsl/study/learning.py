@@ -49,12 +49,12 @@ class QuickLearner:
         )
         return features, quick_model.Asked.of(self.store.questions, rows)
 
-    def _answers(self) -> tuple[Tensor, Tensor, Tensor]:
+    def _tensors(self, answers: list[dict[str, Any]]) -> tuple[Tensor, Tensor, Tensor]:
         """Their questions, the options that were chosen, and whether each is kept for testing."""
         questions, start = self.store.questions, self.store.settings.get("pool_start")
         pairs = [
             (each["question"], questions[each["question"]].options.index(each["chosen"]))
-            for each in self.store.answers()
+            for each in answers
             if each["chosen"] is not None and self.usable[each["question"]]
         ]
         numbers, chosen = torch.tensor(pairs, dtype=torch.int64).reshape(-1, 2).T
@@ -63,7 +63,8 @@ class QuickLearner:
     def choose(self) -> None:
         """Store the questions that would teach most, if enough answers have come since the last time."""
         with self._lock:
-            (features, asked), (numbers, chosen, held) = self._inputs, self._answers()
+            features, asked = self._inputs
+            numbers, chosen, held = self._tensors(self.store.answers())
             if len(numbers) < max(LEAST_ANSWERS, self._fitted_on + REFIT_AFTER):
                 return
             maps = quick_model.fit(
@@ -95,8 +96,13 @@ class QuickLearner:
             time.sleep(1)
 
     def curve(self) -> dict[str, Any]:
-        """Agreement with the answers that are kept for testing, as more of the others are learned."""
-        numbers, chosen, held = self._answers()
+        """Agreement with the answers that are kept for testing, as more of the others are learned.
+
+        It is of people's answers alone, and of simulated ones only while no person has answered.
+        """
+        every = self.store.answers()
+        peoples = [each for each in every if not each["simulated"]]
+        numbers, chosen, held = self._tensors(peoples or every)
         known = (~held).nonzero()[:, 0]
         if held.sum() < 5 or len(known) < 10:
             return {"points": []}
@@ -115,4 +121,9 @@ class QuickLearner:
                     {"answers": count, "agreement": float((picks == chosen[held]).float().mean())}
                 )
         chance = float((1 / (asked[numbers[held]].options >= 0).sum(dim=1)).mean())
-        return {"points": points, "chance": chance, "tested": int(held.sum())}
+        return {
+            "points": points,
+            "chance": chance,
+            "tested": int(held.sum()),
+            "simulated": not peoples,
+        }

@@ -17,14 +17,14 @@ PHOTOS = ("pacs", "actions", "grocery")
 HEADER = ["chance", "stock SigLIP", "strongest simple method", "ours", "our lead"]
 
 
-def _scores(way, names):
+def scores_of(way, names):
     found = saved("text_and_boxes" if way in ("text", "box") else "photos")["figures"][
         "collections"
     ]
     return [ways[way] for name in names for ways in found[name].values()]
 
 
-def _row(scores):
+def means(scores):
     """The means over some aspects, each with its own strongest method, and the interval of the lead."""
 
     def of(method):
@@ -43,7 +43,7 @@ def _row(scores):
 
 
 def _cells(scores):
-    chance, stock, rival, name, ours, margin = _row(scores)
+    chance, stock, rival, name, ours, margin = means(scores)
     return [
         cell(chance),
         cell(stock),
@@ -53,39 +53,21 @@ def _cells(scores):
     ]
 
 
-def _of_photos():
-    found = {f"like this photo, by {title}": _scores(way, PHOTOS) for way, title in WAYS.items()}
-    found["a value, as text"] = _scores("text", PHOTOS)
-    return found
-
-
-def headline():
-    found = _of_photos() | {
-        "an object in a scene, by text": _scores("text", ["coco"]),
-        "an object in a scene, by a box": _scores("box", ["coco"]),
-    }
-    rows = [
-        [title, *(f"{each:.0f}" for each in _row(scores)[:5] if isinstance(each, float))]
-        for title, scores in found.items()
-    ]
-    return table(["MAP, %", *HEADER[:3], "aspect-fsl"], rows)
-
-
 def photos():
     groups = {"six photo aspects": PHOTOS, "all eight, with fashion": (*PHOTOS, "fashion")}
     rows = [
-        [f"{group}: {title}", *_cells(_scores(way, names))]
+        [f"{group}: {title}", *_cells(scores_of(way, names))]
         for group, names in groups.items()
         for way, title in WAYS.items()
     ]
-    rows.insert(len(WAYS), ["six photo aspects: text", *_cells(_scores("text", PHOTOS))])
+    rows.insert(len(WAYS), ["six photo aspects: text", *_cells(scores_of("text", PHOTOS))])
     return table(["MAP", *HEADER], rows, "photos", "text_and_boxes")
 
 
 def photos_by_aspect():
     rows = [
         [f"{name} {column}", cell(ways["plain"]["chance"], 100)]
-        + [cell([_row([ways[way]])[place] for place in (4, 2)]) for way in WAYS]
+        + [cell([means([ways[way]])[place] for place in (4, 2)]) for way in WAYS]
         for name, columns in saved("photos")["figures"]["collections"].items()
         for column, ways in columns.items()
     ]
@@ -93,7 +75,7 @@ def photos_by_aspect():
 
 
 def parts():
-    rows = [[f"`coco`, by {way}", *_cells(_scores(way, ["coco"]))] for way in ("text", "box")]
+    rows = [[f"`coco`, by {way}", *_cells(scores_of(way, ["coco"]))] for way in ("text", "box")]
     titles = {"whole": "of the whole photo", "box": "of a box", "focus": "of a focus"}
     pairs = saved("pairs")["figures"]["ways"]
     rows += [
@@ -159,8 +141,13 @@ def left_out():
     rows = []
     for name, found in saved("left_out")["figures"]["collections"].items():
         for way in ("examples", "groups", "marks"):
-            chance, _, rival, *_ = _row([each[way] for each in found["shipped"].values()])
-            figures = chance, rival, ours(found["left_out"], way), ours(found["shipped"], way)
+            chance, stock, rival, *_ = means([each[way] for each in found["shipped"].values()])
+            figures = (
+                chance,
+                stock,
+                rival,
+                *(ours(found[key], way) for key in ("left_out", "shipped")),
+            )
             rows.append([f"{name}: {WAYS[way]}", *map(cell, figures)])
-    header = ["MAP", "chance", "strongest simple method", "trained without it", "shipped"]
+    header = ["MAP", *HEADER[:3], "trained without it", "shipped"]
     return table(header, rows, "left_out")

@@ -3,6 +3,42 @@
 from tabulating import cell, saved, table
 
 
+def install_cells(found):
+    """Of the rounds, the shortest time and the highest peak."""
+    cells = {key: f"{found[key]:.1f}" for key in ("model_gb", "cache_gb")}
+    for build in ("default", "cpu_only"):
+        own = found[build]
+        cells |= {(build, key): f"{own[key]:.1f}" for key in ("download_gb", "disk_gb")}
+        cells[build, "torch"] = f"{own['packages']}, with torch {own['torch']}"
+    cells["default", "seconds"] = f"{found['default']['seconds']:.0f}"
+    for job in ("index", "search"):
+        cells[job, "seconds"] = f"{min(found[job]['seconds']):.0f}"
+        cells[job, "peak_gb"] = f"{max(found[job]['peak_gb']):.1f}"
+    return cells
+
+
+def install():
+    found = saved("install")["figures"]
+    titles = {
+        ("default", "torch"): "packages",
+        ("default", "download_gb"): "their download, GB",
+        ("default", "disk_gb"): "the environment on disk, GB",
+        ("default", "seconds"): "installing them once they are downloaded, s",
+        ("cpu_only", "torch"): "CPU only: packages",
+        ("cpu_only", "download_gb"): "CPU only: their download, GB",
+        ("cpu_only", "disk_gb"): "CPU only: the environment on disk, GB",
+        "model_gb": "the model's download, GB",
+        ("index", "seconds"): f"a first index, of {found['photos']} photos, s",
+        ("index", "peak_gb"): "its peak memory, GB",
+        ("search", "seconds"): "a first search by words, s",
+        ("search", "peak_gb"): "its peak memory, GB",
+        "cache_gb": "what they leave in the cache, GB",
+    }
+    sides = [install_cells(found[side]) for side in ("stock", "ours")]
+    rows = [[title, *(each[key] for each in sides)] for key, title in titles.items()]
+    return table(["", "stock SigLIP", "ours"], rows, "install")
+
+
 def search_speed():
     found = saved("search_speed")["figures"]
     rates = {"faiss, flat": found["faiss_flat"]} | {

@@ -12,30 +12,6 @@ COLLECTIONS = {
 }
 
 
-def from_default():
-    found = saved("from_default")["figures"]
-    rows = [
-        [
-            title,
-            *(
-                cell(each[key])
-                for key in ("chance", "context_free", "accuracy", "flip", "search", "search_plain")
-            ),
-        ]
-        for title, each in {"before training": found["before_training"], "after": found}.items()
-    ]
-    header = [
-        "held-out roles",
-        "chance",
-        "context-free",
-        "few-shot",
-        "flip",
-        "precision at 10",
-        "the same, plain",
-    ]
-    return table(header, rows, "from_default")
-
-
 def adaptive():
     found = saved("adaptive")["figures"]
     rows = [

@@ -12,6 +12,8 @@ from aspect_fsl.stores import store_at
 from aspect_fsl.stores.batch import Batch, Embeddings, Picture, coded
 from aspect_fsl.stores.settings import Settings
 
+# Where the pictures would lie, from the working directory.
+NO_FOLDER = "no-pictures"
 COLOURS = [
     "black",
     "white",
@@ -73,7 +75,7 @@ def index_of_rows(parts, model, path, count):
     """Its pictures are named by number."""
     hashes, encoder = np.random.default_rng(0).integers(2**63, size=count), new_encoder(model, None)
     settings = Settings(
-        *(encoder.identity, encoder.precision, encoder.half, encoder.stored, "no-pictures"),
+        *(encoder.identity, encoder.precision, encoder.half, encoder.stored, NO_FOLDER),
         columns=list(table := shop_table(count)),
         sample=drawn_sample(hashes),
         next_id=count,

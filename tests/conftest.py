@@ -53,7 +53,7 @@ def few_tasks():
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"shapes", "published", "postgres", "serve", "program", "sealed"} & set(
+        if {"shapes", "published", "postgres", "serve", "explore", "program", "sealed"} & set(
             item.fixturenames
         ):
             item.add_marker(pytest.mark.slow)
@@ -175,6 +175,20 @@ def worded(_joined, monkeypatch):
     """The folder of a tiny model that knows the toys' colours and sides in words."""
     monkeypatch.setattr("aspect_fsl.model.reading.encode_texts", word_vectors)
     return _joined
+
+
+@pytest.fixture
+def gallery(toys, tmp_path):
+    (tmp_path / "gallery").mkdir()
+    for image in toys.glob("images/*-0-*.png"):
+        shutil.copy(image, tmp_path / "gallery")
+    return tmp_path / "gallery"
+
+
+@pytest.fixture
+def spoken(gallery, worded):
+    """An index whose model knows words."""
+    return aspect_fsl.build_index(gallery, gallery.parent / "index", model=worded)
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,18 @@
 import os
 import re
 import shutil
+import warnings
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from clients import client_of, resize
+from explorers import Explorer, running
 from playwright.sync_api import expect, sync_playwright
+
+from aspect_fsl.search.served import ServedIndex
+from aspect_fsl.web.lanes import route_warnings
+from aspect_fsl.web.opening import Opening
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -37,13 +44,35 @@ def new_page():
             page = browser.new_page(viewport={"width": 1200, "height": 800}, **options)
             page.set_default_timeout(60_000)
             page.on("pageerror", faults.append)
-            elsewhere = re.compile(r"^https?://(?!127\.0\.0\.1|shop\.test:)")
+            elsewhere = re.compile(r"^https?://(?!(\w+:\w+@)?127\.0\.0\.1|shop\.test:)")
             page.route(elsewhere, lambda route: (faults.append(route.request.url), route.abort()))
             return page
 
         yield open_page
         browser.close()
     assert faults == []
+
+
+@pytest.fixture
+def explore(new_page):
+    """Serves an index, or an `Opening`, and opens its page."""
+    with ExitStack() as servers:
+
+        def open_page(index, **options):
+            opening = index if isinstance(index, Opening) else Opening(ServedIndex(index))
+            (page := new_page(**options)).goto(servers.enter_context(running(opening)))
+            (explorer := Explorer(page)).settle()
+            return explorer
+
+        with warnings.catch_warnings():
+            route_warnings()
+            yield open_page
+
+
+@pytest.fixture
+def app(explore, spoken, gallery):
+    """On a bare folder of 36 toys."""
+    return explore(gallery.parent / "index")
 
 
 @pytest.fixture

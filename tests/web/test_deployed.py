@@ -64,7 +64,8 @@ def test_clients_and_pages_work_behind_nginx(
         refused, site = [], f"http://shop.test:{port}{prefix}"
         page.on("response", lambda each: each.status > 401 and refused.append(each.url))
         page.goto(site)
-        page.locator("main img").first.click()
+        page.get_by_role("link", name="Pictures", exact=True).click()
+        page.locator(".window img").first.click()
         expect(page.get_by_text("Alike in").first).to_be_visible()
         page.wait_for_load_state("networkidle")
         assert page.locator("main img").evaluate_all(

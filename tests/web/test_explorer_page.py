@@ -1,149 +1,269 @@
-"""The explorer, served by the real command and driven in Chromium."""
+"""What the explorer shows and does, in Chromium."""
 
+import json
 import shutil
+import zipfile
 from pathlib import Path
 
-from fastapi.testclient import TestClient
+import numpy as np
+import pytest
+from explorers import QUERY, Explorer, check_ranking, names
+from PIL import Image
 from playwright.sync_api import expect
-from toys import SIZES, toy
+from towers import side_by_side
+from toys import COLOURS, toy
 
-from aspect_fsl import Index
+from aspect_fsl import Index, build_index
 from aspect_fsl.encoding.cache import index_of
 
 ODD = "<b>blue #1 ?&%20.png"
+BOX_ON_PICTURE = """frame => {
+    const [picture, box] = [...frame.children].map((each) => each.getBoundingClientRect());
+    const [across, down] = [(x) => (x - picture.x) / picture.width, (y) => (y - picture.y) / picture.height];
+    return [across(box.left), down(box.top), across(box.right), down(box.bottom)];
+}"""
 
 
-def names(locator):
-    return locator.locator("img").evaluate_all("images => images.map(image => image.alt)")
+def contents(folder):
+    return {each: each.read_bytes() for each in folder.rglob("*.*")}
 
 
-def settled(page):
-    page.wait_for_timeout(200)
-    expect(page.locator("[aria-busy], main .waiting")).to_have_count(0)
+def selected(app):
+    return names(app.page.locator(".tile.selected"))
 
 
-def drop(page, target, *files):
-    contents = [[Path(each).name, list(Path(each).read_bytes())] for each in files]
-    transfer = page.evaluate_handle(
-        """files => {
-            const transfer = new DataTransfer();
-            for (const [name, bytes] of files) transfer.items.add(new File([new Uint8Array(bytes)], name));
-            return transfer;
-        }""",
-        contents,
-    )
-    target.dispatch_event("drop", {"dataTransfer": transfer})
-
-
-def test_a_folder_is_browsed_searched_taught_and_sorted(
+def test_from_a_bare_folder_to_a_part_in_another_colour_and_its_files(
     serve, new_page, fits, toys, worded, tmp_path
 ):
-    folder, page = shutil.copytree(toys, tmp_path / "toys"), new_page()
-    shutil.copy(toy(toys, "blue"), folder / ODD)
+    (folder := tmp_path / "pairs").mkdir()
+    for session in range(4):
+        for pair in side_by_side(sorted(toys.glob("images/*"))):
+            pair = [each.replace("-0-0", f"-{session}-0") for each in pair]
+            pixels = np.hstack([Image.open(toys / f"images/{each}.png") for each in pair])
+            Image.fromarray(pixels).save(folder / f"{'+'.join(pair)}.png")
+    before, query = contents(folder), "red-large-left-0-0+blue-large-right-0-0.png"
+    app = Explorer(page := new_page(permissions=["clipboard-read", "clipboard-write"]))
     page.goto(serve("app", folder, "--model", worded))
-    expect(page.get_by_role("heading", name="181 pictures")).to_be_visible()
-    assert page.locator("main img").count() < 100
-    fits(page, "browse")
-    page.get_by_label("side", exact=True).select_option("left")
-    expect(page.get_by_role("heading", name="90 pictures")).to_be_visible()
-    page.go_back()
-
-    (folder / "images/blue-small-left-4-1.png").unlink()
-    page.get_by_role("link", name=ODD).press("Enter")
-    expect(page.get_by_role("heading", name=ODD)).to_be_visible()
-    settled(page)
-    assert {name[:4] for name in names(page.get_by_role("region", name="Alike in colour"))} == {
-        "blue"
-    }
-    assert all("left" in name for name in names(page.get_by_role("region", name="Alike in side")))
-    assert page.locator(".large img").evaluate("image => image.naturalWidth") == 32
-    fits(page, "alike")
-
-    page.get_by_role("link", name="Alike in colour: see more").click()
-    hits, held = page.get_by_role("region", name="Hits"), []
-    expect(hits.locator("img")).to_have_count(48)
-    # The answer to the first of two quick changes comes last.
-    page.route("**/search", lambda route: held.append(route), times=1)
-    page.get_by_label("side", exact=True).last.fill("1")
-    page.get_by_role("slider", name="colour").fill("0")
-    expect(hits.get_by_role("heading")).to_have_text("Alike in side")
-    held[0].continue_()
-    settled(page)
-    assert all("left" in name for name in names(hits))
-    first = names(hits)[0]
-    hits.get_by_role("button", name="Less like").first.click()
-    expect(hits.get_by_role("heading")).to_contain_text("refined by 1 mark")
-    assert first not in (refined := names(hits))
-    page.get_by_label("Name to save it under").fill("Refined")
-    page.get_by_role("button", name="Save").click()
-    expect(hits.get_by_role("heading")).to_have_text("Alike in refined")
-    assert names(hits) == refined
-    page.go_back()
-    expect(hits.get_by_role("heading")).to_contain_text("refined by 1 mark")
-    page.go_back()
-    expect(hits.get_by_role("heading")).to_have_text("Alike in side")
-
-    page.get_by_role("link", name="Pick examples").click()
-    for colour in ("red", "green", "blue"):
-        page.get_by_label("colour", exact=True).select_option(colour)
-        page.get_by_role("button", name=f"{colour}-large-left-0-0.png").click()
-    page.get_by_role("button", name="Clear filters").click()
-    page.get_by_role("button", name="Done").click()
-    page.reload()
-    expect(hits.get_by_role("heading")).to_have_text("Alike in colour, read from your examples")
-    fits(page, "hits")
-    page.get_by_label("Name to save it under").fill("My hue")
-    page.get_by_role("button", name="Save").click()
-    expect(hits.get_by_role("heading")).to_have_text("Alike in my hue")
+    expect(page.get_by_role("heading", name="48 pictures")).to_be_visible()
+    expect(page.locator("#progress")).to_be_empty()
+    app.open(query, row=None)
+    app.drag(0.01, 0.01, 0.5, 0.99)
+    expect(page.locator(".chip", has_text="colour")).to_have_text("colour red")
+    app.chip("colour", "green")
+    expect(app.heading).to_have_text("This part, but green in colour")
+    hits = app.found()
+    assert sum("green" in name for name in hits[:8]) >= 7
     index = Index(index_of(folder, str(worded)))
-    assert index.aspects()["my hue"]["source"] == "saved"
+    box = json.loads(page.evaluate("new URLSearchParams(location.hash).get('box')"))
+    assert box == pytest.approx([0.01, 0.01, 0.5, 0.99], abs=0.01)
+    found = index.search(query, box=box, change={"colour": "green"}, top_k=48)
+    boxes = {each["file_name"]: each["box"] for each in found}
+    for name, frame in zip(hits[:4], app.hits.locator(".frame").all(), strict=False):
+        expect(frame).to_have_css("--ratio", "2")
+        assert frame.evaluate(BOX_ON_PICTURE) == pytest.approx(boxes[name], abs=0.02)
+    fits(page, "part")
 
-    page.get_by_role("link", name="Piles").click()
-    page.get_by_label("Sort by").select_option("side")
-    expect(page.get_by_role("region", name="right")).to_contain_text("90 pictures")
-    fits(page, "piles")
-    moved = page.get_by_role("region", name="left").locator(".picture").first
-    name = moved.get_attribute("title")
-    moved.drag_to(page.get_by_role("region", name="right"))
-    expect(page.get_by_role("region", name="right")).to_contain_text("91 pictures")
+    app.save("Green part")
+    assert app.found() == hits
+    check_ranking(index, query, "green part", hits)
+    app.follow("Overview")
+    app.follow("green part")
+    assert app.found() == hits
+    expect(page.locator(".query .box")).to_be_visible()
+
+    app.tick(*hits[:2])
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download as a table").click()
-    assert f"{name},right," in download.value.path().read_text("utf-8")
-    page.get_by_role("button", name="Undo").click()
-    expect(page.get_by_role("region", name="right")).to_contain_text("90 pictures")
+        app.press("Download as a zip")
+    with zipfile.ZipFile(download.value.path()) as archive:
+        taken = {folder / name: archive.read(name) for name in archive.namelist()}
+    assert taken == {folder / name: before[folder / name] for name in hits[:2]}
+    app.press("Copy paths")
+    expect(app.toast).to_contain_text("Copied 2 paths")
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert list(map(Path, copied.splitlines())) == [folder / name for name in hits[:2]]
+    assert contents(folder) == before
 
 
-def test_match_opens_with_samples_that_are_right_and_takes_dropped_files(
-    serve, new_page, fits, trained, toys, tmp_path
-):
-    page = new_page(color_scheme="dark")
+def test_it_opens_on_the_aspects_and_a_value_is_a_filter(app, fits):
+    page = app.page
+    for colour in COLOURS:
+        shown = names(app.region("colour").get_by_role("link", name=f"{colour}, 12"))
+        assert [name.split("-")[0] for name in shown] == [colour] * 4
+    fits(page, "overview")
+    app.follow("red, 12")
+    assert {name[:3] for name in names(page.locator("main"))} == {"red"}
+    fits(page, "pictures")
+    app.follow("Overview")
+    expect(app.region("side").get_by_role("link", name="left, 6")).to_be_visible()
+    app.press("Remove colour: red")
+    expect(page.get_by_role("heading", name="36 pictures")).to_be_visible()
+
+
+def test_a_grid_shows_gaps_and_crowds(explore, gallery, worded, fits):
+    for file in gallery.glob("green-*-left-*"):
+        file.unlink()
+    build_index(gallery, gallery.parent / "index", model=worded)
+    app = explore(gallery.parent / "index")
+    app.choose("Across", "colour")
+    app.choose("Down", "side")
+    rows = [row.locator("td").all_inner_texts() for row in app.page.locator("tbody tr").all()]
+    assert rows == [["6", "6", "6"], ["6", "6", "none"]]
+    fits(app.page, "grid")
+    app.follow("red and left, 6")
+    assert {*names(app.page.locator("main"))} == {e.name for e in gallery.glob("red-*-left-*")}
+
+
+def test_a_picture_has_a_row_for_each_aspect_whatever_its_name(explore, gallery, worded, fits):
+    shutil.copy(gallery / QUERY, gallery / ODD)
+    build_index(gallery, gallery.parent / "index", model=worded)
+    app = explore(gallery.parent / "index")
+    app.open(ODD, row=None)
+    assert {name[:4] for name in names(app.region("Alike in colour"))[:11]} == {"blue"}
+    assert all("left" in name for name in names(app.region("Alike in side")))
+    expect(app.page.locator(".query img")).to_have_js_property("naturalWidth", 32)
+    fits(app.page, "rows")
+
+
+def test_a_chip_keeps_or_changes_a_value_and_a_line_ends_the_hits_that_fit(app, fits):
+    app.open(row=None)
+    app.chip("side", "Keep left")
+    app.chip("colour", "red")
+    expect(app.heading).to_have_text("Alike in side, but red in colour")
+    assert all(name.startswith("red") and "left" in name for name in app.found()[:6])
+    app.chip("colour", "Anything but blue")
+    assert not any(name.startswith("blue") for name in app.found()[:12])
+    app.chip("side", "Leave it open")
+    app.chip("colour", "Keep blue")
+    below = names(app.hits.locator(".divide ~ .tile"))
+    assert set(app.found()) - set(below) == {e for e in app.found() if e.startswith("blue")}
+    expect(app.hits).to_contain_text("The hits below this line probably do not fit.")
+    fits(app.page, "hits")
+
+
+def test_a_name_shows_its_values_to_edit(app):
+    app.open()
+    app.enter("A name, or values", "color")
+    values = app.page.get_by_role("group", name="Values", exact=True).locator(".token > span")
+    expect(values).to_have_text(list(COLOURS))
+    app.press("Remove green")
+    expect(app.heading).to_have_text("Alike in being red or blue")
+    app.enter("Add a value", "left")
+    expect(values).to_have_text(["red", "blue", "left"])
+    app.enter("A name, or values", "colur")
+    expect(app.region("Name it").get_by_role("alert")).to_contain_text("colour")
+    expect(app.heading).to_have_text("Alike in being red, blue or left")
+
+
+def test_examples_that_could_mean_two_things_offer_both_until_groups_settle_it(app, fits):
+    app.open()
+    app.pick("Pick examples", "red-small-left-0-0.png", "green-small-right-0-0.png")
+    offers = app.page.get_by_role("group", name="Readings")
+    expect(offers).to_contain_text("Which is it?")
+    fits(app.page, "readings")
+    for aspect, value in {"side": "left", "colour": "blue"}.items():
+        offers.get_by_role("button", name=aspect).click()
+        assert all(value in name for name in app.found()[:11])
+    app.choose("Group of red-small-left-0-0.png", "New group")
+    app.choose("Group of green-small-right-0-0.png", "New group")
+    app.pick("Pick more for Group 1", "blue-medium-left-0-0.png", "green-large-left-0-0.png")
+    expect(app.region("Show it")).to_contain_text("It takes two groups of two")
+    app.pick("Pick more for Group 2", "red-large-right-0-0.png", "blue-small-right-0-0.png")
+    expect(app.heading).to_have_text("Alike in side, read from your groups")
+    expect(offers).to_have_count(0)
+
+
+def test_the_keyboard_selects_labels_and_draws_a_box(app, spoken):
+    page = app.page
+    app.follow("Pictures")
+    every = names(page.locator("main"))
+    page.locator("a.picture").first.focus()
+    for key in ("Space", "ArrowRight", "ArrowRight", "Shift+ArrowRight", "Shift+ArrowRight"):
+        page.keyboard.press(key)
+    expect(app.button("4 selected")).to_be_visible()
+    assert selected(app) == (chosen := [every[0], *every[2:5]])
+    page.keyboard.press("Control+a")
+    expect(app.button("36 selected")).to_be_visible()
+    page.keyboard.press("Escape")
+    for count in (36, 4):
+        page.keyboard.press("Control+z")
+        expect(app.button(f"{count} selected")).to_be_visible()
+
+    for key in ("Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    page.keyboard.type("Shortlist")
+    page.keyboard.press("Tab")
+    page.keyboard.type("yes\n")
+    expect(app.toast).to_contain_text("Labelled 4 pictures “yes” in Shortlist")
+    assert [each["file_name"] for each in spoken.rows(where={"shortlist": "yes"})] == chosen
+    app.follow("Overview")
+    expect(app.region("Shortlist").get_by_role("link", name="yes, 4")).to_be_visible()
+
+    app.open()
+    page.locator(".query .frame").focus()
+    for key in ("Enter", "ArrowLeft", "Shift+ArrowDown"):
+        page.keyboard.press(key)
+    expect(app.heading).to_have_text("This part")
+    assert page.evaluate("new URLSearchParams(location.hash).get('box')") == "[0.2,0.25,0.7,0.8]"
+
+
+def test_many_pictures_move_between_piles_at_once(app, spoken, fits):
+    app.follow("Piles")
+    app.choose("Sort by", "side")
+    left, right = app.region("left"), app.region("right")
+    moved = names(left)[:3]
+    app.tick(moved[0])
+    left.get_by_label(f"Select {moved[2]}").click(modifiers=["Shift"])
+    expect(app.button("3 selected")).to_be_visible()
+    fits(app.page, "piles")
+    for move in (
+        lambda: app.press("Move to…", "right"),
+        lambda: left.get_by_role("link", name=moved[1]).drag_to(right.get_by_role("heading")),
+    ):
+        move()
+        expect(app.region("Labelled").locator("img")).to_have_count(3)
+        given = spoken.label("side").query("given")
+        assert (set(given.file_name), set(given.value)) == (set(moved), {"right"})
+        with app.page.expect_download() as download:
+            app.press("Download as a table")
+        assert f"{moved[0]},right," in download.value.path().read_text("utf-8")
+        app.press("Undo")
+        assert (spoken.aspects()["side"]["source"], selected(app)) == ("built-in", moved)
+
+
+def test_duplicates_lie_side_by_side(explore, gallery, worded, fits):
+    shutil.copy(gallery / QUERY, gallery / f"copy of {QUERY}")
+    index = build_index(gallery, gallery.parent / "index", model=worded)
+    app = explore(gallery.parent / "index")
+    app.follow("Duplicates")
+    sets = [names(each) for each in app.page.locator(".sets > section").all()]
+    assert sets == index.duplicates()
+    expect(copies := app.region(f"Copies of {sets[0][0]}")).to_contain_text("Best copy")
+    fits(app.page, "duplicates")
+    copies.get_by_role("button", name="Compare").click()
+    assert names(app.dialog) == sets[0]
+    app.press("Close")
+    app.page.get_by_role("button", name="spare cop").click()
+    assert selected(app) == [name for each in sets for name in each[1:]]
+    assert f"copy of {QUERY}" in selected(app)
+
+
+def test_without_a_clipboard_the_paths_are_shown(app, gallery):
+    app.follow("Pictures")
+    app.page.evaluate("delete Navigator.prototype.clipboard")
+    app.tick(QUERY)
+    app.press("Copy paths")
+    expect(app.page.get_by_label("Paths", exact=True)).to_have_value(str(gallery / QUERY))
+
+
+def test_match_opens_with_samples_that_are_right(serve, new_page, fits, trained, toys):
+    app = Explorer(page := new_page(color_scheme="dark"))
     page.goto(serve("app", "--model", trained) + "#view=match")
-    candidates, examples = (
-        page.get_by_role("region", name=name) for name in ("Candidates", "Examples")
-    )
-    expect(candidates).to_contain_text("Compared in colour.")
+    expect(candidates := app.region("Candidates")).to_contain_text("Compared in colour.")
     fits(page, "match")
-    drop(page, examples, *(toy(toys, size=size) for size in SIZES))
+    sizes = [toy(toys, size=size) for size in ("small", "medium", "large")]
+    app.drop(app.region("Examples"), *sizes)
     expect(candidates).to_contain_text("Compared in size.")
-    expect(examples.locator("img")).to_have_count(3)
-    drop(page, page.get_by_role("region", name="Query"), toy(toys, "blue", "large"))
-    expect(page.locator("#toast")).to_be_empty()
-    settled(page)
-    drop(page, candidates, toy(toys, "blue"), toy(toys, "red", "large"))
-    expect(candidates.locator(".tile").nth(1)).to_contain_text("Best match")
+    app.drop(app.region("Query"), toy(toys, "blue", "large"))
+    app.drop(candidates, toy(toys, "blue"), toy(toys, "red", "large"))
     expect(candidates.locator("img")).to_have_count(2)
-    drop(page, page.locator("body"), toys / "metadata.csv")
-    expect(page.locator("#toast")).to_contain_text("metadata.csv: it is not a picture")
-
-
-def test_off_the_loopback_with_no_password_it_is_read_only(built, monkeypatch, command):
-    served = []
-    monkeypatch.setattr("aspect_fsl.web.serving.listen", lambda *_: (None, "an address"))
-    monkeypatch.setattr("aspect_fsl.web.serving.run", lambda app, _: served.append(TestClient(app)))
-    for flags in ([], ["--password", "sesame"]):
-        command("app", "--index", built / "index", "--host", "0.0.0.0", *flags)
-    open_to_all, locked = served
-    assert open_to_all.get("/rows").is_success
-    assert open_to_all.delete("/aspects/none").status_code == 403
-    assert locked.get("/rows").status_code == 401
-    assert locked.delete("/aspects/none", auth=("", "sesame")).status_code == 404
+    expect(candidates.locator(".tile").nth(1)).to_contain_text("Best match")

@@ -64,11 +64,16 @@ def _held(now: Snapshot, found: names.Taken) -> dict[str, Any]:
 
 def _described(now: Snapshot, definition: dict[str, Any]) -> dict[str, Any]:
     search = definition["search"]
-    keys = (definition["examples"][place] for place in search["query"])
-    pictures = now.view.pictures([key for key in keys if isinstance(key, int)])
     change = search.get("change", {})
+
+    def present(role: str) -> list[str]:
+        keys = (definition["examples"][place] for place in search[role])
+        pictures = now.view.pictures([key for key in keys if isinstance(key, int)])
+        return [each.name for each in pictures if each.present]
+
     return {
-        "query": next((each.name for each in pictures if each.present), None),
+        "query": next(iter(present("query")), None),
+        "liked": present("like"),
         "stands_alone": not search["query"] and bool(search["text"] or search["like"]),
         "aspects": [name for _, name, _ in search["parts"]],
         "examples": len(search["examples"]) + sum(map(len, search["groups"])),

@@ -16,7 +16,7 @@ from aspect_fsl.search.columns import Column
 from aspect_fsl.search.served import ServedIndex
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.base import NotFound
-from aspect_fsl.stores.batch import Batch
+from aspect_fsl.stores.batch import CORRECTED, Batch, Cells, empty_column
 
 MOST_STEPS = 200
 
@@ -43,25 +43,30 @@ class SavedAspect(NamedTuple):
 
 
 class GivenCells(NamedTuple):
-    """By id, what the user has set in a column. With None, the table's cell counts.
+    """By id, what the user has set in a column. With nothing, the table's cell counts.
 
     Attributes:
         is_new: Whether the column came with these, and so goes with the last of them.
     """
 
     name: str
-    cells: Mapping[int, str | None]
+    cells: Mapping[int, Cells]
     is_new: bool
+
+    def _part(self, given: Cells, inside: bool) -> dict[str, str]:
+        own = self.name, self.name + CORRECTED
+        return {key: cell for key, cell in given.items() if (key in own) == inside}
 
     def current(self, now: Snapshot) -> "GivenCells":
         pictures = now.view.pictures(list(self.cells))
-        return self._replace(cells={each.id: each.given.get(self.name) for each in pictures})
+        return self._replace(cells={each.id: self._part(each.given, True) for each in pictures})
 
     def batch(self, now: Snapshot) -> Batch:
-        pictures, columns = [], now.settings.columns
-        for each in now.view.pictures(list(self.cells)):
-            given = {**each.given, self.name: self.cells[each.id]}
-            pictures.append(each._replace(given={k: e for k, e in given.items() if e is not None}))
+        columns = now.settings.columns
+        pictures = [
+            each._replace(given={**self._part(each.given, False), **self.cells[each.id]})
+            for each in now.view.pictures(list(self.cells))
+        ]
         if any(self.cells.values()):
             columns = list(dict.fromkeys([*columns, self.name]))
         elif self.is_new and self.name in columns:
@@ -164,7 +169,16 @@ def _labelled(
         saved, before = labels.relabelled(now, aspect, file_names, value)
         return SavedAspect(fold(aspect), saved.to_bytes() if saved else None), before
     heading = found.name if found else as_text(aspect)
-    ids = [named_picture(now.view, name).id for name in file_names]
-    cells = dict.fromkeys(ids, None if value is None else as_cell(value))
-    before = [shown(row.get(heading, "")) or None for row in now.view.rows(ids)]
-    return GivenCells(heading, cells, not found), before
+    pictures = [named_picture(now.view, name) for name in file_names]
+    ids = [each.id for each in pictures]
+    held = [row.get(heading, "") for row in now.view.rows(ids)]
+    # A row shows the table's cell unless the user has set one, and the whole table is slow to read.
+    is_covered = any(heading in each.given for each in pictures)
+    stated = (
+        list(map(now.view.table().get(heading, empty_column()).at, ids)) if is_covered else held
+    )
+    cells = {
+        id: {} if value is None else {heading: as_cell(value), heading + CORRECTED: cell}
+        for id, cell in zip(ids, stated, strict=True)
+    }
+    return GivenCells(heading, cells, not found), [shown(each) or None for each in held]

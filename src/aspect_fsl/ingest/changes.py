@@ -17,7 +17,16 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.gallery import SAMPLE
 from aspect_fsl.model.images import ImageSource, check_header, read_image
 from aspect_fsl.stores.base import Unavailable, View, no_such_picture
-from aspect_fsl.stores.batch import ADDED, REMOVED, VERSION_1, WINDOWS, Batch, Embeddings, Picture
+from aspect_fsl.stores.batch import (
+    ADDED,
+    CORRECTED,
+    REMOVED,
+    VERSION_1,
+    WINDOWS,
+    Batch,
+    Embeddings,
+    Picture,
+)
 
 LONGEST_NAME = 1024
 # Control characters, halves of characters, and breaks of lines.
@@ -124,6 +133,7 @@ def _with_cells(view: View, picture: Picture, row: Row) -> Batch:
     for name, value in (row or {}).items():
         if heading := heading_of(columns, name):
             given[heading] = as_cell(value)
+            given.pop(heading + CORRECTED, None)
         elif cell := as_cell(value):
             columns.append(as_text(name))
             given[columns[-1]] = cell

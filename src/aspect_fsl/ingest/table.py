@@ -18,7 +18,7 @@ from aspect_fsl.ingest.build import Build
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.storage import relative_path
 from aspect_fsl.stores.base import LOST_TABLE, View
-from aspect_fsl.stores.batch import Picture, Table, coded
+from aspect_fsl.stores.batch import CORRECTED, Picture, Table, coded
 from aspect_fsl.stores.settings import TableSettings
 
 MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
@@ -77,12 +77,17 @@ def _overrule(
     for before in old.pictures([id for id, each in pictures.items() if each.given]):
         picture, given = pictures[before.id], {}
         for name, cell in picture.given.items():
-            heading = headings.get(name, name)
+            if name.endswith(CORRECTED):
+                continue
+            heading, corrected = headings.get(name, name), picture.given.get(name + CORRECTED)
             stated = table[heading].at(picture.id) if heading in table else ""
             # Removing a picture empties its cells.
             is_users = bool(cell or before.present or not picture.present)
-            if not stated or (is_users and not overrules):
+            # A label stays until the table says something new.
+            is_label = corrected is not None and shown(corrected) == shown(stated)
+            if not stated or is_label or (is_users and not overrules):
                 given[heading] = cell
+                given |= {} if corrected is None else {heading + CORRECTED: corrected}
             elif is_users and shown(cell) != shown(stated):
                 changed.append(f"{heading} of {picture.name} was {shown(cell)!r}")
         pictures[picture.id] = picture._replace(given=given)

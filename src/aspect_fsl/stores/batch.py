@@ -21,6 +21,8 @@ WHOLE, WINDOWS = 0, 1
 Work = Callable[[np.ndarray], np.ndarray]
 Cells = Mapping[str, str]
 NO_CELLS: Cells = MappingProxyType({})
+# Among the given cells, after a heading: the table's cell that a label corrects. No heading has it.
+CORRECTED = "\n"
 
 
 class File(NamedTuple):

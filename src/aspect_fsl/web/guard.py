@@ -17,6 +17,7 @@ MAX_BODY = 32 * 2**20
 # Requests that may be under way at once, and the bytes of their bodies.
 MAX_REQUESTS, MAX_HELD = 256, 8 * MAX_BODY
 PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
+OF_A_PAGE = ("text/html", "text/css", "image/")
 POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'; base-uri 'none'"
 
 
@@ -128,7 +129,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        received, opens_a_page = 0, "text/html" in Headers(scope=scope).get("accept", "")
+        received, accepted = 0, Headers(scope=scope).get("accept", "")
 
         async def counted() -> Message:
             nonlocal received
@@ -153,7 +154,8 @@ class Guard:
                 headers["Content-Security-Policy"] = POLICY + inline
                 headers.update(_ADVICE.get(message["status"], {}))
                 # A browser asks for the password when a page is opened. A page's own requests just fail.
-                if message["status"] == 401 and opens_a_page:
+                # If the password is in the address, it sends that for each file only when asked.
+                if message["status"] == 401 and any(each in accepted for each in OF_A_PAGE):
                     headers["WWW-Authenticate"] = (
                         'Basic realm="Any user name will do", charset="UTF-8"'
                     )
@@ -161,7 +163,7 @@ class Guard:
 
         if refusal := self._refusal(scope, Headers(scope=scope)):
             answer: Response = JSONResponse({"detail": refusal[1]}, refusal[0])
-            if refusal[0] == 401 and opens_a_page:
+            if refusal[0] == 401 and "text/html" in accepted:
                 answer = HTMLResponse(_LOCKED, 401)
             return await answer(scope, receive, marked)
         self.requests += 1

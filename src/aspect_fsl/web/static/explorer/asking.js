@@ -100,6 +100,7 @@ export function inWords({ query, box, text, aspect, values, examples, groups, ch
   if (examples || groups)
     parts.push(`alike in ${read ?? "what differs"}, read from your ${groups ? "groups" : "examples"}`);
   else if (values) parts.push(`alike in being ${listed(values, "disjunction")}`);
+  else if (typeof aspect === "string" && at(collection.aspects, aspect)?.search) parts.push(`your search “${aspect}”`);
   else if (aspect) parts.push(`alike in ${listed(typeof aspect === "string" ? [aspect] : Object.keys(aspect))}`);
   else if (query && !box) parts.push(changes.length ? "this" : read ? `alike in ${read}` : "alike overall");
   if (changes.length) parts.push(`but ${listed(changes)}`);

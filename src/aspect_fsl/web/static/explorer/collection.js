@@ -10,6 +10,7 @@ import { redraw } from "./drawing.js";
  * @property {string[]} aspects
  * @property {number} examples
  * @property {number} marks
+ * @property {string[]} liked
  * @property {Record<string, string>} change
  * @property {string[]} differ
  * @property {string[]} filters

@@ -69,7 +69,7 @@ export function header(state) {
     h(
       "div.line.tight.tools",
       {},
-      fileButton("Search with a file", searchWith),
+      fileButton("From a file", searchWith),
       notes.length > 0 && button(counted(notes.length, "note"), showNotes, { key: "notes" }),
       h("button", { key: "undo", onclick: undo, disabled: !lastStep(), title: `Undo ${what} (Ctrl+Z)` }, "Undo"),
       h("button", { key: "redo", onclick: redo, disabled: !canRedo(), title: "Redo (Ctrl+Shift+Z)" }, "Redo"),

@@ -1,6 +1,6 @@
 // The hits of one search, and the marks that refine it.
 import { h } from "../dom.js";
-import { canSearch, inWords, isRefined, isVague, opening, request, shown, wayOf } from "./asking.js";
+import { canSearch, inWords, isRefined, isVague, opening, request, savedSearch, shown, wayOf } from "./asking.js";
 import { namesOf } from "./browse.js";
 import { button, capital, empty, section, warned } from "./controls.js";
 import { detail } from "./drawing.js";
@@ -87,6 +87,23 @@ async function search(state, most, signal) {
   return { ...answer, title, vague: isVague(asked), readings: byMarks ? [] : readings };
 }
 
+/**
+ * Liked pictures are no hits, but they are wanted.
+ * @type {(state: State, hits: Hit[], fitting: number) => HTMLElement}
+ */
+function selectButton(state, hits, fitting) {
+  const saved = savedSearch(state);
+  const own = saved?.query === state.query ? saved.liked : [];
+  const liked = joined(
+    own,
+    state.like.filter((each) => typeof each === "string"),
+  );
+  const names = namesOf(hits.slice(0, fitting || undefined));
+  const which = names.length < hits.length ? `the ${names.length} above the line` : `these ${names.length}`;
+  const label = `Select ${which}${liked.length ? `, and ${liked.length} liked` : ""}`;
+  return button(label, () => select([...liked, ...names]), { key: "all", disabled: !names.length });
+}
+
 /** @param {State} state */
 export function hits(state) {
   if (!canSearch(state)) return empty(h("p", {}, "Choose a picture, drop one here, or type some words above."));
@@ -101,14 +118,13 @@ export function hits(state) {
     const tiles = hits.map((hit, place) => hitTile(state, list, place, hit));
     const line = LINES[vague ? "vague" : "clear"][fitting ? 0 : 1];
     if (fitting < hits.length) tiles.splice(fitting, 0, h("p.divide", {}, line));
-    const all = fitting < hits.length ? `Select the ${fitting} above the line` : `Select these ${fitting}`;
     const more = () => longer.set({ subject, most: Math.min(MOST_HITS, most + 2 * PAGE) });
     return [
       h(
         "div.line.spread.tight.heading",
         {},
         h("h1", { "aria-live": "polite", title }, title),
-        button(all, () => select(namesOf(hits.slice(0, fitting))), { key: "all", disabled: !fitting }),
+        selectButton(state, hits, fitting),
       ),
       offers(state, readings),
       warned(warnings),

@@ -5,6 +5,7 @@ import { collection, progress } from "./collection.js";
 import { asOptions, button, capital, empty, menu, NO_VALUE, warned } from "./controls.js";
 import { detail } from "./drawing.js";
 import { clearFilters } from "./filters.js";
+import { sortable } from "./labelling.js";
 import { fetched, when } from "./loading.js";
 import { image } from "./pictures.js";
 import { deleteButton, savedSearches } from "./saving.js";
@@ -16,7 +17,8 @@ import { linkTo, step } from "./steps.js";
 /** @typedef {{total: number, counted: number, final: boolean, warnings?: string[]}} Counts */
 /** @typedef {{values: Value[], left_out: number}} Side */
 
-const FIRST_VALUES = 19;
+// The values that are shown at first: of one aspect among several, and of a lone one.
+const [FIRST_VALUES, FIRST_OF_ONE] = [19, 59];
 const unfolded = detail(/** @type {string[]} */ ([]));
 
 /**
@@ -38,8 +40,8 @@ const figure = (count, { total, counted }) =>
 /** @param {Record<string, string | null>} values */
 const showing = (values) => linkTo(({ where }) => ({ view: "browse", where: { ...where, ...values } }));
 
-/** @type {(aspect: {name: string, source: string, values: Value[]}, counts: Counts) => HTMLElement} */
-function aspectRow({ name, source, values }, found) {
+/** @type {(aspect: {name: string, source: string, values: Value[]}, counts: Counts, first: number) => HTMLElement} */
+function aspectRow({ name, source, values }, found, first) {
   const most = Math.max(...values.map((each) => each.count));
   /** @param {Value} each */
   const card = ({ value, count, pictures }) =>
@@ -52,9 +54,10 @@ function aspectRow({ name, source, values }, found) {
         pictures.map((picture) => image(picture)),
       ),
       h("span.share", { style: { width: `${(100 * count) / most}%` } }),
-      h("span.named", {}, h("span", { title: value }, value ?? NO_VALUE), h("span.soft", {}, figure(count, found))),
+      h("span.named", {}, value ?? NO_VALUE),
+      h("span.badge", {}, figure(count, found)),
     );
-  const isFolded = values.length > FIRST_VALUES + 1 && !unfolded.get().includes(name);
+  const isFolded = values.length > first + 1 && !unfolded.get().includes(name);
   const unfold = button(`All ${values.length} values`, () => unfolded.set([...unfolded.get(), name]));
   const origin = { discovered: "found in the pictures", saved: "yours", column: "a column" }[source];
   const isSaved = at(collection.aspects, name)?.source === "saved" && source !== "column";
@@ -69,7 +72,7 @@ function aspectRow({ name, source, values }, found) {
       collection.writable && h("a.soft", linkTo({ view: "piles", by: name, typed: [] }), "Correct it"),
       isSaved && deleteButton(name),
     ),
-    h("div.values", {}, values.slice(0, isFolded ? FIRST_VALUES : undefined).map(card), isFolded && unfold),
+    h("div.values", {}, values.slice(0, isFolded ? first : undefined).map(card), isFolded && unfold),
   );
 }
 
@@ -120,7 +123,7 @@ function table({ across, down }, found) {
 
 /** @param {State} state */
 function gridChoice({ across, down }) {
-  const names = collection.filters.filter((each) => each.values).map((each) => each.column);
+  const names = sortable();
   /** @type {(side: "across" | "down", chosen: string, other: string) => HTMLElement} */
   function side(side, chosen, other) {
     const options = asOptions([...names, chosen].filter((name) => name !== other));
@@ -128,7 +131,13 @@ function gridChoice({ across, down }) {
   }
   if (names.length < 2 && !(across || down)) return null;
   const close = (across || down) && button("No grid", () => step({ across: "", down: "" }));
-  return h("div.line", {}, "Lay out as a grid:", side("across", across, down), side("down", down, across), close);
+  return h(
+    "div.line.axes",
+    {},
+    "Lay out as a grid:",
+    h("span.line.tight", {}, side("across", across, down), side("down", down, across)),
+    close,
+  );
 }
 
 /** @param {State} state */
@@ -157,7 +166,11 @@ export function overview(state) {
     !isGrid && savedSearches(),
     when(found, "Counting…", (value) => {
       if (!total) return empty(h("p", {}, "No picture passes these filters."), clearFilters());
-      return isGrid ? table(state, value) : aspects.map((/** @type {any} */ each) => aspectRow(each, value));
+      return isGrid
+        ? table(state, value)
+        : aspects.map((/** @type {any} */ each) =>
+            aspectRow(each, value, aspects.length > 1 ? FIRST_VALUES : FIRST_OF_ONE),
+          );
     }),
   );
 }

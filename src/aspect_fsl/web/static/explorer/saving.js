@@ -7,7 +7,7 @@ import { detail } from "./drawing.js";
 import { complain, confirmed } from "./notices.js";
 import { framed } from "./pictures.js";
 import { at, lacking, same } from "./state.js";
-import { linkTo, now, write } from "./steps.js";
+import { linkTo, now, step, write } from "./steps.js";
 
 /** @import {SavedSearch} from "./collection.js" */
 /** @import {State} from "./state.js" */
@@ -111,7 +111,10 @@ export function saving(state) {
     const search = at(collection.aspects, name)?.search;
     const limit = savedSearch(state) ? "" : " In a mix, only its aspect and what its marks show count.";
     const text = search ? `“${name}” holds ${contents(search)}.${limit}` : `“${name}” is yours.`;
-    return h("div.line.spread.tight.small", { key: name }, h("p.soft", {}, text), deleteButton(name));
+    const leave = button("Stop using it", () => step((now) => ({ aspect: lacking(now.aspect, name) })), {
+      class: "quiet soft",
+    });
+    return h("div", { key: name }, h("p.soft", {}, text), h("div.line.small", {}, leave, deleteButton(name)));
   }
   /** @param {{target: HTMLInputElement}} event */
   const onchange = ({ target }) => withFilters.set(target.checked);

@@ -1,0 +1,101 @@
+"""Starting and stopping the explorer, and who gets in."""
+
+import shutil
+import signal
+import subprocess
+import threading
+
+import httpx
+import pytest
+from clients import client_of
+from explorers import Explorer, running
+from fastapi.testclient import TestClient
+from playwright.sync_api import expect
+from servers import wait_until
+
+from aspect_fsl import InputError
+from aspect_fsl.ingest.build import Build
+from aspect_fsl.search.served import ServedIndex
+from aspect_fsl.web.opening import Opening
+
+
+def test_off_the_loopback_with_no_password_it_is_read_only(built, monkeypatch, command):
+    served = []
+    monkeypatch.setattr("aspect_fsl.web.serving.listen", lambda *_: (None, "an address"))
+    monkeypatch.setattr("aspect_fsl.web.serving.run", lambda app, _: served.append(TestClient(app)))
+    for flags in ([], ["--password", "sesame"]):
+        command("app", "--index", built / "index", "--host", "0.0.0.0", *flags)
+    open_to_all, locked = served
+    assert open_to_all.get("/rows").is_success
+    assert open_to_all.delete("/aspects/none").status_code == 403
+    for route in ("labels", "piles", "save", "forget", "steps"):
+        assert open_to_all.post(f"/explorer/{route}", json={}).status_code == 403
+    chosen = {"pictures": ["images/red-small-left-0-0.png"]}
+    assert open_to_all.post("/explorer/paths", json=chosen).json()["paths"] == chosen["pictures"]
+    assert locked.get("/rows").status_code == 401
+    assert locked.delete("/aspects/none", auth=("", "sesame")).status_code == 404
+
+
+def test_a_wrong_password_gets_a_page_and_a_program_gets_json(built):
+    client = client_of(built / "index", token="sesame")
+    page = client.get("/", auth=("", "wrong"), headers={"Accept": "text/html"})
+    assert (page.status_code, page.headers["content-type"][:9]) == (401, "text/html")
+    assert "needs its password" in page.text
+    assert page.headers["www-authenticate"].startswith("Basic")
+    assert "token" in client.get("/rows").json()["detail"]
+
+
+@pytest.mark.slow
+def test_an_address_that_holds_the_password_opens_whole(new_page, built, worded):
+    with running(Opening(ServedIndex(built / "index")), token="sesame") as address:
+        (page := new_page()).goto(address.replace("//", "//anyone:sesame@"))
+        Explorer(page).follow("Pictures")
+        expect(page.locator("header")).to_have_css("position", "sticky")
+        expect(page.locator("main img").first).to_have_js_property("naturalWidth", 32)
+
+
+def test_the_terminal_reports_an_empty_folder_and_a_mistyped_table(gallery, tmp_path, refusal):
+    (empty := tmp_path / "empty").mkdir()
+    assert "holds no images" in refusal("app", empty)
+    assert "tabel.csv is not a file" in refusal("app", gallery, "--table", tmp_path / "tabel.csv")
+
+
+def test_a_restart_shows_what_was_read_and_the_terminal_hears_what_went_wrong(
+    spoken, gallery, monkeypatch
+):
+    may_go_on, said = threading.Event(), []
+
+    def stages(*_):
+        may_go_on.wait()
+        raise InputError("The table is broken.")
+
+    monkeypatch.setattr("aspect_fsl.web.opening.build_in_stages", stages)
+    (opening := Opening()).start(lambda: Build(gallery, gallery.parent / "index"), say=said.append)
+    try:
+        assert len(wait_until(lambda: opening.index)) == 36
+    finally:
+        may_go_on.set()
+    wait_until(lambda: not opening.progress["busy"])
+    assert said == ["error: The table is broken."]
+
+
+def test_ctrl_c_while_reading_ends_quietly_and_the_next_start_goes_on(
+    serve, toys, worded, tmp_path
+):
+    for number in range(20):
+        for file in shutil.copytree(toys / "images", tmp_path / f"many/{number}").iterdir():
+            file.write_bytes(file.read_bytes() + bytes([number]))
+
+    def progress():
+        return httpx.get(f"{address}explorer/progress", timeout=60).json()
+
+    address = serve("app", tmp_path / "many", "--model", worded, stderr=subprocess.PIPE)
+    read = wait_until(lambda: progress()["pictures"])
+    serve.process.send_signal(signal.SIGINT)
+    errors = serve.process.stderr.read()
+    assert (serve.process.wait(), errors.splitlines()[-1]) == (130, "interrupted")
+    assert "terminate" not in errors
+    assert "Traceback" not in errors
+    serve("app", tmp_path / "many", "--model", worded)
+    assert wait_until(lambda: progress()["pictures"]) >= read
+    wait_until(lambda: progress()["pictures"] == 3600)

@@ -108,6 +108,7 @@ def app(
     from aspect_fsl.encoding.backbone import asked_model
     from aspect_fsl.encoding.cache import cache_folder, index_of
     from aspect_fsl.encoding.devices import placed_model
+    from aspect_fsl.explorer.outline import outline
     from aspect_fsl.ingest.build import Build
     from aspect_fsl.ingest.folder import listed
     from aspect_fsl.ingest.moved import adopt_index
@@ -134,6 +135,10 @@ def app(
         model = None if is_default(loaded) else f"{tower} at {loaded.config.image_size} px"
     opening = Opening(ServedIndex(index, device=device) if index else None, loaded)
     listener, address = serving.listen(host, port, PAGE_PORT)
+    if opening.index is not None:
+        # Before the browser opens, which would otherwise show an empty page meanwhile.
+        with opening.index.collection.now() as now:
+            outline(now)
     private = is_loopback(host) or bool(password)
     if not private:
         say(

@@ -61,6 +61,7 @@ class ServedIndex(Index):
             saved, has_words = now.view.saved_names, now.reader.config.knows_words
             some = [Name(each.name) for each in now.view.pictures(now.view.select(limit=1))]
             known_terms(now.fits)
+            listing.clearest(now)
             for heading in _taking_ranges(now):
                 Column.of(now, heading).prepare(Patience(None))
         trials = {"a new picture": Query(Image.new("RGB", (64, 64)))}

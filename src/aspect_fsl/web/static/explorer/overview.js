@@ -19,6 +19,8 @@ import { linkTo, step } from "./steps.js";
 
 // The values that are shown at first: of one aspect among several, and of a lone one.
 const [FIRST_VALUES, FIRST_OF_ONE] = [19, 59];
+// In milliseconds. Counting in full would slow the first thumbnails down.
+const PICTURES_FIRST = 800;
 const unfolded = detail(/** @type {string[]} */ ([]));
 
 /**
@@ -29,7 +31,12 @@ function counts(route, asked) {
   const first = fetched(route, `explorer/${route}`, asked, { subject: asked });
   if (first.busy || !first.value || first.value.final || progress.busy) return first;
   const subject = [asked, progress.version];
-  const full = fetched(`whole ${route}`, `explorer/${route}`, { ...asked, fully: true }, { subject });
+  const full = fetched(
+    `whole ${route}`,
+    `explorer/${route}`,
+    { ...asked, fully: true },
+    { subject, wait: PICTURES_FIRST },
+  );
   return full.value ? full : first;
 }
 

@@ -137,6 +137,22 @@ def readiness():
     return table([start, "the first search, ms", "later ones, ms"], rows, "readiness")
 
 
+def first_screen():
+    found = saved("first_screen")["figures"]
+    titles = {
+        "overview": "the overview, with its pictures",
+        "counts": "its exact counts, from opening the page",
+        "grid": "a grid of two aspects",
+        "filtered": "the pictures of one cell",
+    }
+    rows = [
+        [title, *(f"{found[visit][key]:.1f}" for visit in ("first", "again"))]
+        for key, title in titles.items()
+    ]
+    start = f"{found['pictures']:,} pictures, started in {found['first']['start']:.0f} s"
+    return table([start, "the first visit, s", "a later one, s"], rows, "first_screen")
+
+
 def driver_memory():
     found = saved("feeds_memory")["figures"]
     counts = [each for each in found if each.isdigit()]

@@ -137,7 +137,7 @@ function gridChoice({ across, down }) {
     return menu(capital(side), [["", `${side}…`], ...options], chosen, (name) => step({ [side]: name }));
   }
   if (names.length < 2 && !(across || down)) return null;
-  const close = (across || down) && button("No grid", () => step({ across: "", down: "" }));
+  const close = button("No grid", () => step({ across: "", down: "" }), { disabled: !(across || down) });
   return h(
     "div.line.axes",
     {},
@@ -168,7 +168,12 @@ export function overview(state) {
   return h(
     "div.stack.roomy",
     {},
-    h("div.line.spread", {}, h("div.line", {}, title, all, h("p.soft", {}, hint, estimate)), gridChoice(state)),
+    h(
+      "div.stack.close",
+      {},
+      h("div.line.spread", {}, h("div.line", {}, title, all), gridChoice(state)),
+      h("p.soft", {}, hint, estimate),
+    ),
     warned(warnings),
     !isGrid && savedSearches(),
     when(found, "Counting…", (value) => {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from explorers import QUERY, Explorer, check_ranking, names
+from explorers import QUERY, Explorer, check_ranking, names, running
 from PIL import Image
 from playwright.sync_api import expect
 from towers import side_by_side
@@ -15,6 +15,8 @@ from toys import COLOURS, toy
 
 from aspect_fsl import Index, build_index
 from aspect_fsl.encoding.cache import index_of
+from aspect_fsl.search.served import ServedIndex
+from aspect_fsl.web.opening import Opening
 
 ODD = "<b>blue #1 ?&%20.png"
 BOX_ON_PICTURE = """frame => {
@@ -132,7 +134,7 @@ def test_a_chip_keeps_or_changes_a_value_and_a_line_ends_the_hits_that_fit(app, 
     assert all(name.startswith("red") and "left" in name for name in app.found()[:6])
     app.chip("colour", "Anything but blue")
     assert not any(name.startswith("blue") for name in app.found()[:12])
-    app.chip("side", "Leave it open")
+    app.chip("side", "Never mind it")
     app.chip("colour", "Keep blue")
     below = names(app.hits.locator(".divide ~ .tile"))
     assert set(app.found()) - set(below) == {e for e in app.found() if e.startswith("blue")}
@@ -150,7 +152,7 @@ def test_a_name_shows_its_values_to_edit(app):
     app.enter("Add a value", "left")
     expect(values).to_have_text(["red", "blue", "left"])
     app.enter("A name, or values", "colur")
-    expect(app.region("Name it").get_by_role("alert")).to_contain_text("colour")
+    expect(app.region("Say it in words").get_by_role("alert")).to_contain_text("colour")
     expect(app.heading).to_have_text("Alike in being red, blue or left")
 
 
@@ -166,7 +168,7 @@ def test_examples_that_could_mean_two_things_offer_both_until_groups_settle_it(a
     app.choose("Group of red-small-left-0-0.png", "New group")
     app.choose("Group of green-small-right-0-0.png", "New group")
     app.pick("Pick more for Group 1", "blue-medium-left-0-0.png", "green-large-left-0-0.png")
-    expect(app.region("Show it")).to_contain_text("It takes two groups of two")
+    expect(app.hits).to_contain_text("It takes two groups of two")
     app.pick("Pick more for Group 2", "red-large-right-0-0.png", "blue-small-right-0-0.png")
     expect(app.heading).to_have_text("Alike in side, read from your groups")
     expect(offers).to_have_count(0)
@@ -188,15 +190,15 @@ def test_the_keyboard_selects_labels_and_draws_a_box(app, spoken):
         page.keyboard.press("Control+z")
         expect(app.button(f"{count} selected")).to_be_visible()
 
-    for key in ("Tab", "Tab", "Enter"):
+    for key in ("b", "Enter"):
         page.keyboard.press(key)
-    page.keyboard.type("Shortlist")
-    page.keyboard.press("Tab")
-    page.keyboard.type("yes\n")
+    page.keyboard.type("Shortlist\nyes\n")
     expect(app.toast).to_contain_text("Labelled 4 pictures “yes” in Shortlist")
     assert [each["file_name"] for each in spoken.rows(where={"shortlist": "yes"})] == chosen
     app.follow("Overview")
     expect(app.region("Shortlist").get_by_role("link", name="yes, 4")).to_be_visible()
+    app.region("Shortlist").get_by_role("link", name="Correct it").click()
+    expect(app.region("yes")).to_contain_text("4 pictures")
 
     app.open()
     page.locator(".query .frame").focus()
@@ -230,6 +232,28 @@ def test_many_pictures_move_between_piles_at_once(app, spoken, fits):
         assert (spoken.aspects()["side"]["source"], selected(app)) == ("built-in", moved)
 
 
+def test_after_a_move_by_keyboard_the_focus_is_back_in_the_pile(app):
+    app.follow("Piles")
+    app.choose("Sort by", "side")
+    (pictures := app.region("right").locator("a.picture")).nth(3).focus()
+    for key in ("Space", "b", "Enter"):
+        app.page.keyboard.press(key)
+    app.dialog.get_by_role("button", name="left").press("Enter")
+    expect(app.toast).to_contain_text("Labelled 1 picture “left”")
+    app.settle()
+    expect(pictures.nth(3)).to_be_focused()
+
+
+@pytest.mark.slow
+def test_a_read_only_page_offers_nothing_that_it_would_refuse(new_page, spoken, gallery):
+    with running(Opening(ServedIndex(gallery.parent / "index")), writable=False) as address:
+        (app := Explorer(new_page())).page.goto(address)
+        app.open()
+        app.tick(app.found()[0])
+        expect(app.page.locator("#bar button")).to_have_text(["1 selected", "Copy paths", "Clear"])
+        expect(app.button("Save")).to_have_count(0)
+
+
 def test_duplicates_lie_side_by_side(explore, gallery, worded, fits):
     shutil.copy(gallery / QUERY, gallery / f"copy of {QUERY}")
     index = build_index(gallery, gallery.parent / "index", model=worded)
@@ -247,12 +271,16 @@ def test_duplicates_lie_side_by_side(explore, gallery, worded, fits):
     assert f"copy of {QUERY}" in selected(app)
 
 
-def test_without_a_clipboard_the_paths_are_shown(app, gallery):
+def test_without_a_clipboard_the_paths_are_shown(explore, gallery, worded):
+    (gallery / "link.png").symlink_to(gallery / QUERY)
+    build_index(gallery, gallery.parent / "index", model=worded)
+    app = explore(gallery.parent / "index")
     app.follow("Pictures")
     app.page.evaluate("delete Navigator.prototype.clipboard")
-    app.tick(QUERY)
+    app.tick("link.png")
     app.press("Copy paths")
-    expect(app.page.get_by_label("Paths", exact=True)).to_have_value(str(gallery / QUERY))
+    # Its target would be the wrong file to delete.
+    expect(app.page.get_by_label("Paths", exact=True)).to_have_value(str(gallery / "link.png"))
 
 
 def test_match_opens_with_samples_that_are_right(serve, new_page, fits, trained, toys):

@@ -1,7 +1,10 @@
 """Save keeps what is on the screen, and replaces nothing unasked."""
 
+import json
+from urllib.parse import parse_qsl, urlencode
+
 import pytest
-from explorers import QUERY, check_ranking
+from explorers import QUERY, Explorer, check_ranking
 from playwright.sync_api import expect
 
 EXAMPLES = [f"{colour}-small-right-0-0.png" for colour in ("red", "green", "blue")]
@@ -39,8 +42,17 @@ def dropped_query(app, gallery):
 
 
 def dropped_examples(app, gallery):
-    app.drop(app.region("Show it").locator("div").first, *(gallery / each for each in EXAMPLES))
+    app.drop(
+        app.region("Show it with examples").locator("div").first,
+        *(gallery / each for each in EXAMPLES),
+    )
     expect(app.heading).to_contain_text("read from your examples")
+
+
+def saved(app):
+    app.save("first")
+    app.follow("Overview")
+    app.follow("first")
 
 
 STEPS = {
@@ -60,7 +72,7 @@ STEPS = {
     "differ": lambda app: app.chip("colour", "Anything but blue"),
     "words": lambda app: app.enter("Search in words", "red"),
     "filter": filtered,
-    "saved": lambda app: app.save("first"),
+    "saved": saved,
 }
 WAYS = """marks; likes; dislikes; kept marks; sliders; sliders marks; name; name edited; values marks;
 examples; examples marks; groups; groups marks; box; box change marks; side change; differ; words;
@@ -69,7 +81,7 @@ dropped_examples"""
 
 
 @pytest.mark.parametrize("way", [each.strip() for each in WAYS.split(";")])
-def test_the_hits_are_the_same_before_and_after_save(app, gallery, spoken, way):
+def test_the_hits_are_the_same_before_and_after_save(app, new_page, gallery, spoken, way):
     dropped = {"dropped_query": dropped_query, "dropped_examples": dropped_examples}
     app.open()
     plain = app.found()
@@ -78,10 +90,15 @@ def test_the_hits_are_the_same_before_and_after_save(app, gallery, spoken, way):
     before, title = app.found(), app.heading.inner_text()
     assert before != plain
     app.save("Größe")
-    expect(app.heading).to_contain_text("grösse")
-    assert app.found() == before
-    app.page.reload()
-    assert app.found() == before
+    expect(app.toast).to_contain_text("Saved as “grösse”")
+    assert (app.found(), app.heading.inner_text()) == (before, title)
+    # In another tab, by the name alone.
+    address, _, state = app.page.url.partition("#")
+    asked = {key: each for key, each in parse_qsl(state) if key in ("view", "query")}
+    again = Explorer(new_page())
+    again.page.goto(f"{address}#{urlencode(asked | {'aspect': json.dumps({'grösse': 1})})}")
+    expect(again.heading).to_contain_text("grösse")
+    assert again.found() == before
     if "dropped_query" not in way:
         query = None if "words" in way else QUERY
         check_ranking(spoken, query, "Größe", before)
@@ -117,6 +134,7 @@ def test_replacing_and_deleting_are_asked_for_and_can_be_undone(app, spoken):
     assert new != old
     app.page.get_by_text("Mix aspects").click()
     expect(app.page.get_by_role("slider")).to_have_count(3)
+    app.follow("Overview")
     app.press("Delete “grösse”", "Delete")
     assert "grösse" not in spoken.aspects()
     for button, hits in [("Undo", new), ("Undo", old), ("Redo", new)]:
@@ -168,3 +186,33 @@ def test_typed_piles_are_saved_only_when_they_are_named(app, spoken):
     assert app.page.locator("main section").all_inner_texts() == before
     app.press("Delete “wall”", "Delete")
     assert "wall" not in spoken.aspects()
+
+
+def test_a_name_that_the_search_uses_can_be_taken_without_changing_the_hits(app):
+    app.open()
+    sliders(app)
+    before = app.found()
+    app.save("Side")
+    app.press("Replace it")
+    assert app.found() == before
+
+
+def test_deleting_names_the_searches_that_rely_on_it(app, spoken):
+    spoken.define("wall", values=["left", "right"])
+    spoken.define("lefties", query=QUERY, aspect="colour", where={"wall": "left"})
+    app.page.reload()
+    app.press("Delete “wall”")
+    expect(app.dialog).to_contain_text("may stop working: “lefties”")
+
+
+def test_a_step_during_a_slow_undo_loses_nothing(app, spoken):
+    app.open(row="Alike in colour")
+    marks(app)
+    before = app.found()
+    app.save("mine")
+    with app.delaying("explorer/steps"):
+        app.button("Undo").click()
+        app.tick(before[0])
+    assert (app.found(), "mine" in spoken.aspects()) == (before, False)
+    app.press("Undo", "Undo")
+    expect(app.heading).to_contain_text("4 marks")

@@ -62,9 +62,11 @@ def test_picks_outlast_cancel_words_and_other_ways(app):
     app.press("Pick examples")
     app.tick(QUERY)
     app.press("Cancel")
-    assert names(app.region("Show it")) == [RED, GREEN]
+    assert names(app.region("Show it with examples")) == [RED, GREEN]
     app.press("Pick examples")
     app.tick("blue-small-left-0-0.png")
+    app.follow("Search")
+    app.press("Pick examples")
     app.enter("Search in words", "red")
     app.tick("red-large-left-0-0.png")
     app.press("Done")
@@ -74,7 +76,7 @@ def test_picks_outlast_cancel_words_and_other_ways(app):
     app.chip("side", "Keep left")
     app.enter("Search in words", "green")
     app.open(row=None)
-    assert len(names(app.region("Show it"))) == 4
+    assert len(names(app.region("Show it with examples"))) == 4
     app.press("Use these examples")
     assert app.found() == hits
     app.press("Use these values")
@@ -178,11 +180,14 @@ def test_show_more_and_a_move_keep_the_place(shop):
 
 def test_on_a_phone_the_sliders_stay_open_and_long_values_fit(app, fits):
     resize(app.page, 390, 800)
-    app.open()
+    app.open(row=None)
     app.page.get_by_role("button", name="More ways").click()
     app.page.get_by_text("Mix aspects").click()
-    (slider := app.page.get_by_role("slider", name="side")).press("End")
+    (slider := app.page.get_by_role("slider", name="side")).focus()
+    place = slider.bounding_box()
+    slider.press("End")
     expect(app.heading).to_have_text("Alike in side")
+    assert slider.bounding_box() == place
     expect(slider).to_be_focused()
     values = ", ".join(f"{word} {'long' * 9}" for word in ("red", "green", "blue", "left", "right"))
     app.enter("A name, or values", values)
@@ -218,3 +223,27 @@ def test_a_link_that_is_cut_or_made_up_still_opens(app):
         expect(app.page.locator("main")).not_to_be_empty()
     app.page.goto(f'{address}#view=hits&query="{QUERY}"&aspect={{"side":1}}')
     expect(app.heading).to_have_text("Alike in side")
+
+
+def test_a_search_that_fails_keeps_the_hits_and_can_be_tried_again(app):
+    app.open(row="Alike in colour")
+    before = app.found()
+    app.page.route("**/search", lambda route: route.abort(), times=1)
+    app.mark("Less", 0)
+    expect(app.page.locator("#progress")).to_contain_text("The server does not answer")
+    assert app.found() == before
+    app.press("Try again")
+    expect(app.heading).to_contain_text("1 mark")
+
+
+def test_typed_text_and_the_selection_outlast_other_views_and_dialogs(app):
+    app.open()
+    app.page.get_by_label("Name to save it under").fill("half a na")
+    app.pick("Pick examples", RED, GREEN)
+    expect(app.page.get_by_label("Name to save it under")).to_have_value("half a na")
+    app.tick(app.found()[0])
+    app.press("Label…")
+    app.dialog.get_by_text("A label serves").click()
+    app.page.keyboard.press("Escape")
+    expect(app.dialog).to_have_count(0)
+    expect(app.button("1 selected")).to_be_visible()

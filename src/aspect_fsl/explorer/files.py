@@ -1,7 +1,6 @@
 """What the page tells of the pictures' files. It only reads them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from aspect_fsl.ingest.changes import named_picture
@@ -11,12 +10,12 @@ from aspect_fsl.stores.batch import ADDED
 
 
 def paths(now: Snapshot, file_names: Sequence[str]) -> list[str]:
-    """Of a picture that lies in no folder, its name."""
+    """Of a picture that lies in no folder, its name. A link stays a link, since it may be a spare copy."""
     pictures = (named_picture(now.view, name) for name in file_names)
     return [
         each.name
         if now.settings.fetched or each.stamp == ADDED
-        else str(Path(now.view.folder, each.name).resolve())
+        else str(now.view.folder.resolve() / each.name)
         for each in pictures
     ]
 

@@ -15,6 +15,12 @@ function handle(event) {
 }
 
 /**
+ * Setting the text that is there already would end a word that is being composed.
+ * @type {(input: HTMLElement, text?: string | number) => unknown}
+ */
+const setText = (input, text = "") => Reflect.get(input, "value") === `${text}` || Reflect.set(input, "value", text);
+
+/**
  * It touches only what is declared otherwise than before, so what the user typed or opened stays.
  * @param {HTMLElement} element
  * @param {Attributes} attributes
@@ -28,7 +34,7 @@ function declare(element, attributes) {
     if (name === "checked" || name === "selected") Reflect.set(element, name, Boolean(value));
     else if (name === "key" || value === before[name]) continue;
     else if (name.startsWith("on")) element.addEventListener(name.slice(2), handle);
-    else if (name === "value" && element.matches("input, textarea")) Reflect.set(element, name, value ?? "");
+    else if (name === "value" && element.matches("input, textarea")) setText(element, value);
     else if (name === "style") {
       // The page's policy forbids the attribute.
       for (const key of Object.keys({ ...before.style, ...value })) element.style.setProperty(key, value?.[key] ?? "");

@@ -8,14 +8,14 @@ import { duplicates } from "./explorer/duplicates.js";
 import { pickingBar } from "./explorer/examples.js";
 import { filters } from "./explorer/filters.js";
 import { header, reading, searchWith, toast } from "./explorer/header.js";
-import { isLoading, sweep } from "./explorer/loading.js";
+import { isLoading, sweep, trouble } from "./explorer/loading.js";
 import { match, visitMatch } from "./explorer/match.js";
 import { drawDialog } from "./explorer/notices.js";
 import { overview } from "./explorer/overview.js";
 import { moveButton, piles } from "./explorer/piles.js";
 import { search } from "./explorer/search.js";
 import { selectionBar } from "./explorer/selection.js";
-import { at } from "./explorer/state.js";
+import { at, same } from "./explorer/state.js";
 import { isWriting, now, redo, resume, step, undo } from "./explorer/steps.js";
 import { takingFiles, uploading } from "./explorer/uploads.js";
 
@@ -29,6 +29,7 @@ const part = (selector) => /** @type {HTMLElement} */ (document.querySelector(se
 // How far each page was scrolled when it was left.
 const places = new Map();
 let shown = "";
+let asked = now().query;
 
 /**
  * What makes it another page, and no change to this one.
@@ -54,7 +55,8 @@ function foot(state) {
   const bar = isReady && (state.picking ? pickingBar(state) : selectionBar(state, moves));
   update(part("#bar"), bar);
   update(part("#toast"), toast());
-  update(part("#progress"), progress.error ? failure({ message: progress.error }) : progress.busy && reading());
+  const error = progress.error && failure({ message: progress.error });
+  update(part("#progress"), trouble() || error || (progress.busy && reading()));
 }
 
 function draw() {
@@ -74,15 +76,24 @@ function draw() {
   sweep();
   shown = subject;
   if (isNew) {
-    scrollTo(0, places.get(subject) ?? 0);
+    // On a narrow page the ways to ask lie above the hits, and must stay under the user's finger.
+    const isAsking = same(state.query, asked) && document.querySelector(".unfold")?.checkVisibility();
+    if (!(isAsking && document.activeElement?.closest("aside"))) scrollTo(0, places.get(subject) ?? 0);
+    if (!same(state.query, asked)) document.querySelector("aside")?.scrollTo(0, 0);
+    asked = state.query;
     requestAnimationFrame(redraw);
   }
 }
 
 /** @param {KeyboardEvent} event */
 function onkeydown(event) {
-  const typing = "input:not([type=checkbox], [type=range]), textarea, dialog *";
-  if (event.target instanceof Element && event.target.matches(typing)) return;
+  const typing = "input:not([type=checkbox], [type=range]), textarea";
+  if (part("dialog[open]") || (event.target instanceof Element && event.target.matches(typing))) return;
+  if (
+    event.key === "b" &&
+    !(event.target instanceof HTMLSelectElement || event.ctrlKey || event.metaKey || event.altKey)
+  )
+    part("#bar button:not(.count)")?.focus();
   if (event.key === "Escape") step({ selected: [] });
   if (event.key.toLowerCase() !== "z" || !(event.ctrlKey || event.metaKey)) return;
   event.preventDefault();

@@ -1,11 +1,12 @@
 // A row of hits for each aspect that divides the collection.
 import { h } from "../dom.js";
-import { inWords, isVague, keeping, keptNow, OF_ONE_QUERY, request, wayOf } from "./asking.js";
+import { inWords, isParticular, isVague, keeping, keptNow, request, wayOf } from "./asking.js";
 import { namesOf } from "./browse.js";
 import { collection } from "./collection.js";
 import { capital } from "./controls.js";
 import { FITS } from "./hits.js";
 import { fetched, when } from "./loading.js";
+import { at } from "./state.js";
 import { linkTo } from "./steps.js";
 import { listOf, tile } from "./tiles.js";
 
@@ -16,7 +17,7 @@ const HITS = 12;
 
 /** @type {(state: State, change: (state: State) => Partial<State>) => HTMLElement} */
 function row(state, change) {
-  const asked = request({ ...state, ...change(state), ...OF_ONE_QUERY });
+  const asked = request({ ...state, ...change(state) });
   const title = capital(inWords(asked));
   const found = fetched(
     `row ${title}`,
@@ -41,11 +42,22 @@ function row(state, change) {
   );
 }
 
+/**
+ * A saved search for a part, a change or some words says little about another picture.
+ * @type {(name: string, state: State) => boolean}
+ */
+function serves(name, { query }) {
+  const search = at(collection.aspects, name)?.search;
+  if (!search || search.query === query || !(search.query || search.stands_alone)) return true;
+  return !isParticular(search);
+}
+
 /** @param {State} state */
 export function alike(state) {
   const [first, ...others] = keptNow(state);
-  const isTaught = wayOf(state) && (others.length > 0 || !collection.dividing.includes(first));
-  const rows = [...collection.dividing.map((name) => keeping({ [name]: 1 })), keeping({})];
+  const names = collection.dividing.filter((name) => serves(name, state));
+  const isTaught = wayOf(state) && (others.length > 0 || !names.includes(first));
+  const rows = [...names.map((name) => keeping({ [name]: 1 })), keeping({})];
   const taught = isTaught && row(state, () => ({ view: "hits" }));
   return h(
     "div.stack.roomy",

@@ -6,6 +6,7 @@ import { tell } from "./notices.js";
 import { at, lacking, same, without } from "./state.js";
 import { lastStep, now } from "./steps.js";
 
+/** @import {SavedSearch} from "./collection.js" */
 /** @import {Picture, State} from "./state.js" */
 
 /** What holds for one query alone. */
@@ -60,6 +61,13 @@ export function savedSearch(state) {
   return name && !others.length ? at(collection.aspects, name)?.search : undefined;
 }
 
+/**
+ * Whether a saved search is for a part, a change or some words, which an aspect alone cannot say.
+ * @param {SavedSearch} [search]
+ */
+export const isParticular = (search) =>
+  Boolean(search && (search.box || search.text || search.differ.length || Object.keys(search.change).length));
+
 /** @param {State} state */
 export const hasPicture = (state) => Boolean(state.query || state.like.length);
 /** @param {State} state */
@@ -98,7 +106,7 @@ export function inWords({ query, box, text, aspect, values, examples, groups, ch
   ];
   if (box) parts.push("this part");
   if (examples || groups)
-    parts.push(`alike in ${read ?? "what differs"}, read from your ${groups ? "groups" : "examples"}`);
+    parts.push(`alike in ${read ?? "a way that has no name"}, read from your ${groups ? "groups" : "examples"}`);
   else if (values) parts.push(`alike in being ${listed(values, "disjunction")}`);
   else if (typeof aspect === "string" && at(collection.aspects, aspect)?.search) parts.push(`your search “${aspect}”`);
   else if (aspect) parts.push(`alike in ${listed(typeof aspect === "string" ? [aspect] : Object.keys(aspect))}`);
@@ -146,7 +154,6 @@ export function afresh(change) {
         query: null,
         aspect,
         named: state.values.length ? state.named : "",
-        picking: "",
         ...change,
       };
     },

@@ -46,7 +46,7 @@ function inSight(state, list) {
 
 /** @type {(state: State, list: List, warnings?: string[]) => HTMLElement[]} */
 function heading(state, list, warnings) {
-  const hint = h("p.soft", {}, "Click a picture to see what is like it. Tick some to label them or take them away.");
+  const hint = h("p.soft", {}, "Click a picture to see what is like it. Tick some to label or download them.");
   const all = button("Select all", () => selectAll(list));
   const own = h("div.line.spread", {}, h("div.line", {}, h("h1", {}, counted(list.length, "picture")), hint), all);
   return [state.picking ? pickingHeading(state) : own, ...warned(warnings)];

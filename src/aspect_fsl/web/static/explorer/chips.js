@@ -1,6 +1,6 @@
 // The query's values. Each can be kept, or changed: this, but blue.
 import { failure, h } from "../dom.js";
-import { keeping, keptNow, savedSearch } from "./asking.js";
+import { isParticular, keeping, keptNow, savedSearch } from "./asking.js";
 import { collection } from "./collection.js";
 import { button, field, NO_VALUE } from "./controls.js";
 import { fetched } from "./loading.js";
@@ -32,11 +32,16 @@ function choices({ aspect: name, value, values }) {
     step((state) => ({ ...freed(state, name), ...change(freed(state, name)) }));
   }
   /** @param {string} to */
-  const changeTo = (to) => choose((state) => ({ change: { ...state.change, [name]: to } }));
+  function changeTo(to) {
+    choose((state) => ({ change: { ...state.change, [name]: to } }));
+    return true;
+  }
   /** @param {State} state */
   const keep = (state) => keeping({ ...(keptNow(state).length ? state.aspect : {}), [name]: 1 })(state);
   const pressed = (/** @type {boolean} */ is) => ({ "aria-pressed": `${is}` });
   const { change, differ } = now();
+  // Mixed with another aspect, a saved search would lose its part and its changes.
+  const isFixed = isParticular(savedSearch(now()));
   return [
     h(
       "div.line",
@@ -44,14 +49,18 @@ function choices({ aspect: name, value, values }) {
       button(value ? `Keep ${value}` : "Keep it", () => choose(keep), {
         ...pressed(keptNow(now()).includes(name)),
         autofocus: true,
+        disabled: isFixed,
       }),
       button(
         value ? `Anything but ${value}` : "Any other",
         () => choose((state) => ({ differ: [...state.differ, name] })),
         pressed(differ.includes(name)),
       ),
-      button("Leave it open", () => choose(() => ({}))),
+      button("Never mind it", () => choose(() => ({})), {
+        disabled: isFixed && !at(change, name) && !differ.includes(name),
+      }),
     ),
+    isFixed && h("p.soft", {}, "Your saved search decides what stays. You can change a value, or stop using it."),
     h("p.soft", {}, "Or change it. This, but:"),
     h(
       "div.line.small",
@@ -60,7 +69,7 @@ function choices({ aspect: name, value, values }) {
         button(each, () => changeTo(each), pressed(at(change, name) === each)),
       ),
     ),
-    collection.words && field("Another value", "Change", changeTo, { placeholder: "another word" }),
+    collection.words && field("Another word", "Change", changeTo, { placeholder: "another word" }),
   ];
 }
 

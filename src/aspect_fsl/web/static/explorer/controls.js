@@ -1,5 +1,6 @@
 // Small parts that several views are made of.
 import { h } from "../dom.js";
+import { redraw } from "./drawing.js";
 import { joined } from "./state.js";
 
 /** @import {Attributes, Children} from "../dom.js" */
@@ -8,8 +9,12 @@ export const NO_VALUE = "no value";
 
 /** @param {Children} content */
 export const empty = (...content) => h("div.stack.empty", {}, content);
-/** @param {string[]} [warnings] */
-export const warned = (warnings = []) => warnings.map((text) => h("p.warning", {}, text));
+/**
+ * Without the advice to give an argument for which the page has no control.
+ * @param {string[]} [warnings]
+ */
+export const warned = (warnings = []) =>
+  warnings.map((text) => h("p.warning", {}, text.replace(/; [^;]* applies_to\.$/, ".")));
 /** @type {(words: string[], type?: "conjunction" | "disjunction") => string} */
 export const listed = (words, type = "conjunction") => new Intl.ListFormat("en-GB", { type }).format(words);
 /** @param {string} text */
@@ -31,6 +36,9 @@ export const button = (label, action, attributes = {}) =>
 export const section = (title, ...content) =>
   h("section.stack", { key: title, "aria-label": title }, h("h2", {}, title), content);
 
+// By label, what was typed and not yet used. It outlasts a visit to another view.
+const drafts = new Map();
+
 /**
  * A box for text, with its button. `submit` may say that the box is to be emptied.
  * @param {string} label
@@ -44,9 +52,15 @@ export function field(label, action, submit, attributes = {}) {
     event.preventDefault();
     const input = event.target.text;
     const typed = input.value;
-    if (typed.trim() && (await submit(typed.trim())) && input.value === typed) input.value = "";
+    if (!(typed.trim() && (await submit(typed.trim())) && input.value === typed)) return;
+    input.value = "";
+    drafts.delete(label);
+    redraw();
   }
-  const input = h("input", { name: "text", "aria-label": label, required: true, autocomplete: "off", ...attributes });
+  /** @param {{target: HTMLInputElement}} event */
+  const oninput = ({ target }) => drafts.set(label, target.value);
+  const own = { name: "text", "aria-label": label, required: true, autocomplete: "off", value: drafts.get(label) };
+  const input = h("input", { ...own, oninput, ...attributes });
   return h("form.field", { key: label, onsubmit }, input, h("button", { disabled: attributes.disabled }, action));
 }
 

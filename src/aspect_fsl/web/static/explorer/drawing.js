@@ -18,31 +18,39 @@ export function drawWith(page) {
   redraw();
 }
 
+/** @type {(parent?: Element | null) => HTMLElement[]} */
+const controls = (parent) =>
+  /** @type {HTMLElement[]} */ ([...(parent?.querySelectorAll("a, button, input, select") ?? [])]);
+
 /**
- * If what had the focus is gone, such as a hit that was marked, what took its place gets it.
+ * Gives what finds the same control of the picture that then lies in this one's place.
+ * @param {HTMLElement} focused
+ */
+function heirOf(focused) {
+  const tile = focused.closest(".tile");
+  const list = tile?.parentElement;
+  if (!list) return null;
+  const [place, role] = [[...list.children].indexOf(tile), controls(tile).indexOf(focused)];
+  return () => controls(tile.isConnected ? tile : list.children[Math.min(place, list.children.length - 1)])[role];
+}
+
+/** @type {ReturnType<typeof heirOf>} */
+let lastPicture = null;
+
+/**
+ * If what had the focus is gone, such as a hit that was marked, what took its place gets it. From the
+ * selection's buttons it goes back to the pictures.
  * @param {() => void} change
  */
 function keepingFocus(change) {
   const focused = /** @type {HTMLElement} */ (document.activeElement);
-  const [tile, around] = [focused.closest(".tile"), focused.closest("section, main")];
-  const list = tile?.parentElement;
-  /** @type {(parent?: Element | null) => HTMLElement[]} */
-  const controls = (parent) => [...(parent?.querySelectorAll("a, button, input, select") ?? [])].map(asHtml);
-  const [place, role] = [[...(list?.children ?? [])].indexOf(tile ?? focused), controls(tile).indexOf(focused)];
+  const around = focused.closest("section");
+  lastPicture = heirOf(focused) ?? (focused.closest("main, header") ? null : lastPicture);
   change();
   if (focused === document.body || document.activeElement !== document.body) return;
-  const heir = list?.isConnected && list.children[Math.min(place, list.children.length - 1)];
-  const choices = [
-    focused,
-    controls(heir || null)[role],
-    ...controls(around).slice(0, 1),
-    document.querySelector("main"),
-  ];
+  const choices = [focused, lastPicture?.(), controls(around)[0], document.querySelector("main")];
   choices.find((each) => each?.isConnected)?.focus({ preventScroll: true });
 }
-
-/** @param {Element} element */
-const asHtml = (element) => /** @type {HTMLElement} */ (element);
 
 /**
  * A detail of the page that is no step, such as which menu is open.

@@ -6,7 +6,7 @@ import { button, empty, warned } from "./controls.js";
 import { detail } from "./drawing.js";
 import { fetched, when } from "./loading.js";
 import { enlarge } from "./pictures.js";
-import { listOf, select, tile } from "./tiles.js";
+import { listOf, select, selectMore, tile } from "./tiles.js";
 
 /** @typedef {{file_name: string, pixels: number, bytes: number}} Copy */
 /** @typedef {{total: number, spare: string[], sets: Copy[][], warnings?: string[]}} Found */
@@ -35,7 +35,13 @@ function set(copies) {
     const link = { href: location.hash, onclick: (/** @type {Event} */ event) => [event.preventDefault(), compare()] };
     return tile(list, place, copy.file_name, { link }, h("p.path", {}, copy.file_name), size);
   });
-  const top = h("div.line.small", {}, h("h2", {}, `${copies.length} copies`), button("Compare", compare));
+  const top = h(
+    "div.line.small",
+    {},
+    h("h2", {}, `${copies.length} copies`),
+    button("Compare", compare),
+    button("Select all but the best", () => select(names.slice(1))),
+  );
   return h(
     "section.stack.close.card",
     { key: names[0], "aria-label": `Copies of ${names[0]}` },
@@ -52,10 +58,10 @@ export function duplicates() {
       return empty(`No picture ${progress.busy ? "that is read so far " : ""}is a copy of another.`, warned(warnings));
     const all = button(
       `Select the ${spare.length.toLocaleString("en")} spare ${spare.length > 1 ? "copies" : "copy"}`,
-      () => select(spare),
+      () => selectMore(spare),
     );
     const hint =
-      "A copy may be resized, cropped, mirrored or stamped. Nothing is deleted here: copy their paths, or label them.";
+      "Look at each set: two shots that differ in little can pass for copies. Nothing is deleted here. Label the spare ones, or copy their paths.";
     return [
       h("div.line.spread", {}, h("h1", {}, `${counted(total, "set")} of copies`), all),
       h("p.soft", {}, hint),

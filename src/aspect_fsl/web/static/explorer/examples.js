@@ -30,7 +30,7 @@ export const placing = (pictures, target) => (state) => {
 /** @type {(pictures: Picture[], target: number) => void} */
 const place = (pictures, target) => step(teaching("examples", placing(pictures, target)));
 /** @param {number} target */
-const pick = (target) => step({ view: "browse", picking: `${target}`, picks: [], find: "" });
+const pick = (target) => step({ view: "browse", picking: `${target}`, find: "" });
 
 /** @param {number} target */
 function takingDrops(target) {
@@ -70,14 +70,27 @@ const groupOption = (_, number) => [number, `Group ${number + 1}`];
  * Which of the pictures do not count yet.
  * @param {State} state
  */
-function advice(state) {
+export function advice(state) {
   const asked = shown(state);
   const used = asked?.groups?.flat() ?? asked?.examples ?? [];
   const idle = [...state.examples, ...state.groups.flat()].filter((each) => !holds(used, each)).length;
   if (!idle) return null;
-  if (asked?.groups) return `${counted(idle, "picture")} outside a group of two or more will not count.`;
-  if (!state.groups.length) return "One example shows no difference. Pick another.";
-  return "It takes two groups of two or more. Until then, one picture of each group counts.";
+  /** @type {(text: string, label: string, target: number) => HTMLElement} */
+  const next = (text, label, target) =>
+    h(
+      "div.line.small",
+      {},
+      h("p.warning", {}, text),
+      button(label, () => pick(target)),
+    );
+  if (asked?.groups)
+    return h("p.warning", {}, `${counted(idle, "picture")} outside a group of two or more will not count.`);
+  if (!state.groups.length) return next("One example shows no difference.", "Pick another", LOOSE);
+  const small = state.groups.findIndex((each) => each.length < 2);
+  const text = "It takes two groups of two or more. Until then, one picture of each group counts.";
+  return small < 0
+    ? next(text, "Pick the next group", state.groups.length)
+    : next(text, `Add to group ${small + 1}`, small);
 }
 
 /** @param {State} state */
@@ -104,14 +117,17 @@ export function examples(state) {
     isIdle && button("Use these examples", () => step(teaching("examples"))),
   );
   return section(
-    "Show it",
+    "Show it with examples",
     h(
       "div.stack.close",
       { class: isIdle && "idle", ...takingDrops(LOOSE) },
-      h("p.soft", {}, "Examples differ in the way you mean. Groups say more: each is alike in it."),
+      h(
+        "p.soft",
+        {},
+        "To teach colour, pick a red, a blue and a green picture. Better still, pick a group of red ones and a group of blue ones.",
+      ),
       tray(state, state.examples, LOOSE),
       groups,
-      advice(state) && h("p.warning", {}, advice(state)),
       buttons,
     ),
   );

@@ -34,7 +34,7 @@ function onsubmit(event) {
   if (now().picking) step({ view: "browse", find: text });
   else if (text === now().text || !text)
     step((state) => ({ text, view: canSearch({ ...state, text }) ? "hits" : state.view }));
-  else take(afresh({ view: "hits", text }));
+  else take(afresh({ view: "hits", text, way: "none" }));
 }
 
 /** @type {(state: State, view: string) => HTMLElement} */

@@ -4,12 +4,13 @@ import { canSearch, inWords, isRefined, isVague, opening, request, savedSearch, 
 import { namesOf } from "./browse.js";
 import { button, capital, empty, section, warned } from "./controls.js";
 import { detail } from "./drawing.js";
-import { offers } from "./examples.js";
+import { advice, offers } from "./examples.js";
 import { loaded, patiently, when } from "./loading.js";
 import { nameOf, removable } from "./pictures.js";
+import { savedSearches } from "./saving.js";
 import { holds, joined, without } from "./state.js";
 import { linkTo, step } from "./steps.js";
-import { listOf, select, tabStop, tile } from "./tiles.js";
+import { listOf, selectMore, tabStop, tile } from "./tiles.js";
 
 /** @import {Box, State} from "./state.js" */
 /** @import {List} from "./tiles.js" */
@@ -101,17 +102,19 @@ function selectButton(state, hits, fitting) {
   const names = namesOf(hits.slice(0, fitting || undefined));
   const which = names.length < hits.length ? `the ${names.length} above the line` : `these ${names.length}`;
   const label = `Select ${which}${liked.length ? `, and ${liked.length} liked` : ""}`;
-  return button(label, () => select([...liked, ...names]), { key: "all", disabled: !names.length });
+  return button(label, () => selectMore([...liked, ...names]), { key: "all", disabled: !names.length });
 }
 
 /** @param {State} state */
 export function hits(state) {
-  if (!canSearch(state)) return empty(h("p", {}, "Choose a picture, drop one here, or type some words above."));
+  if (!canSearch(state)) {
+    return h("div.stack", {}, empty("Choose a picture, drop one here, or type some words above."), savedSearches());
+  }
   const subject = JSON.stringify([state.query, state.text]);
   const most = longer.get().subject === subject ? longer.get().most : PAGE;
   const wait = Math.max(0, markedAt + STILL - performance.now());
   const asked = [request(state), shown(state), most];
-  const found = loaded("hits", asked, (signal) => search(state, most, signal), { subject: state.query, wait });
+  const found = loaded("hits", asked, (signal) => search(state, most, signal), { subject, wait });
   const content = when(found, "Searching…", ({ hits, warnings, title, vague, readings }) => {
     const list = listOf("hits", namesOf(hits));
     const fitting = [...hits, { score: 0 }].findIndex((each) => each.score < FITS);
@@ -127,6 +130,7 @@ export function hits(state) {
         selectButton(state, hits, fitting),
       ),
       offers(state, readings),
+      state.way === "examples" && advice(state),
       warned(warnings),
       hits.length ? h("div.grid", {}, tiles) : empty("No picture is left. Clear a filter or a mark."),
       (hits.length === most || found.busy) &&
@@ -152,7 +156,7 @@ export function marks(state) {
   const every = [...marked("like"), ...marked("dislike")];
   const clear = button("Clear marks", () => step({ like: [], dislike: [] }));
   return section(
-    "Correct it",
+    "Mark hits",
     h("div.marks", {}, every.length ? [every, clear] : h("p.soft", {}, "Press More or Less under some hits.")),
   );
 }

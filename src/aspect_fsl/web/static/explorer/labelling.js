@@ -10,8 +10,8 @@ import { now, write } from "./steps.js";
 
 const about = detail("");
 
-/** @type {(aspect: string, pictures: string[], value: string | null) => Promise<void>} */
-export function label(aspect, pictures, value) {
+/** @type {(aspect: string, pictures: string[], value: string | null) => Promise<boolean>} */
+export async function label(aspect, pictures, value) {
   const these = counted(pictures.length, "picture");
   const given = new Set(pictures);
   /** @param {{name: string, cells: boolean, before: (string | null)[]}} answer */
@@ -24,7 +24,13 @@ export function label(aspect, pictures, value) {
     const selected = now().view === "piles" ? now().selected.filter((each) => !given.has(each)) : now().selected;
     return { what: `${value === null ? "removing the labels of" : "labelling"} ${these}`, told, change: { selected } };
   }
-  return write("labels", { aspect, pictures, value }, outcome).catch(complain);
+  try {
+    await write("labels", { aspect, pictures, value }, outcome);
+    return true;
+  } catch (error) {
+    complain(`Not labelled. ${Object(error).message}`);
+    return false;
+  }
 }
 
 /** The names that take labels, those that the collection is divided by first. */
@@ -43,9 +49,9 @@ function choices(aspect, values, other) {
   /** @param {string | null} value */
   function choose(value) {
     closeDialog();
-    label(aspect, now().selected, value);
+    return label(aspect, now().selected, value);
   }
-  const buttons = values.map((value) => button(value, () => choose(value)));
+  const buttons = values.toSorted(new Intl.Collator().compare).map((value) => button(value, () => choose(value)));
   const remove = values.length > 0 && button("Remove my labels", () => choose(null), { class: "quiet soft" });
   return [
     h("div.line.small", {}, buttons),
@@ -61,6 +67,12 @@ export const openMoving = (aspect, values) =>
 export function openLabelling() {
   /** @param {{target: HTMLInputElement}} event */
   const oninput = ({ target }) => about.set(target.value);
+  /** @param {KeyboardEvent} event */
+  function onkeydown(event) {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    /** @type {HTMLElement | null} */ (document.querySelector("dialog .field input"))?.focus();
+  }
   openDialog(`Label ${counted(now().selected.length, "picture")}`, () => {
     const aspect = about.get().trim();
     const known = sortable().find((name) => name.toLowerCase() === aspect.toLowerCase());
@@ -70,6 +82,7 @@ export function openLabelling() {
       list: "sortable",
       value: about.get(),
       oninput,
+      onkeydown,
       autofocus: true,
       placeholder: "colour, or a name of your own",
     };
@@ -81,7 +94,7 @@ export function openLabelling() {
         sortable().map((value) => h("option", { value })),
       ),
       aspect && choices(aspect, listed ?? found?.value?.values ?? [], known ? "Another value" : "A value, such as yes"),
-      h("p.soft", {}, "Labels are kept in the index, and serve as filters. Your files stay as they are."),
+      h("p.soft", {}, "A label serves as a filter. Your files stay as they are."),
     ];
   });
 }

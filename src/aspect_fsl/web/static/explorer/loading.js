@@ -33,7 +33,7 @@ export async function patiently(path, body, signal) {
       return await ask(path, { body, signal });
     } catch (error) {
       const { status, message } = Object(error);
-      if (status !== UNAVAILABLE || !message.includes("try again")) throw error;
+      if (status !== UNAVAILABLE || !/being prepared|queue is full/.test(message)) throw error;
       await pause(200);
     }
   }
@@ -71,7 +71,8 @@ export function loaded(name, asked, work, { subject, wait = 0 } = {}) {
   };
   (wait ? pause(wait).then(() => work(signal)) : work(signal)).then(
     (value) => land({ value }),
-    (error) => land({ value: undefined, error }),
+    // What the server refuses has no answer. If it only failed to give one, the last stays in sight.
+    (error) => land({ error, ...(!isFailure(error) && { value: undefined }) }),
   );
   return slot;
 }
@@ -99,13 +100,23 @@ export function sweep() {
 /** Whether the page that is being drawn waits for anything. */
 export const isLoading = () => [...used].some((name) => slots.get(name)?.busy);
 
+/** Of what the page that is being drawn asked for, the first failure of the server's own, with a way to mend all. */
+export function trouble() {
+  const failed = [...used].flatMap((name) => slots.get(name) ?? []).filter(({ error }) => isFailure(error));
+  const onclick = () => failed.map((each) => each.again());
+  return failed[0]?.error && [failure(failed[0].error), h("button", { onclick }, "Try again")];
+}
+
+/** @param {Error} [error] */
+const isFailure = (error) => Boolean(error) && !(Object(error).status < 500);
+
 /**
  * @template Value
  * @param {Loaded<Value>} answer
  * @param {string} text What is said until there is a value.
  * @param {(value: Value) => Content} show
  */
-export function when({ value, error, again }, text, show) {
-  if (error) return h("div.line", {}, failure(error), h("button", { onclick: again }, "Try again"));
-  return value === undefined ? waiting(text) : show(value);
+export function when({ value, error }, text, show) {
+  if (value !== undefined) return show(value);
+  return error ? failure(error) : waiting(text);
 }

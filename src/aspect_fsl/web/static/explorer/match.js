@@ -113,5 +113,6 @@ export function match(state) {
     samples = answer.samples;
     return board(state);
   });
-  return h("div.stack", {}, h("h1", {}, "Which candidate is most like the query?"), content);
+  const purpose = "Try how examples are read, on a few pictures of your own. This does not search the folder.";
+  return h("div.stack", {}, h("h1", {}, "Which candidate is most like the query?"), h("p.soft", {}, purpose), content);
 }

@@ -67,10 +67,10 @@ export function naming(state) {
   const { text, error, warnings } = lookup.get();
   const placeholder = collection.words ? "material, or: matte, glossy" : "an aspect or a column";
   return section(
-    "Name it",
+    "Say it in words",
     field("A name, or values with commas between", "Use", take, { placeholder, "aria-busy": text && "true" }),
     error && failure(error),
-    state.named && warned(warnings),
+    keptNow(state).includes(state.named) && warned(warnings),
     editor(state),
   );
 }

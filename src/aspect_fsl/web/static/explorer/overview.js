@@ -66,7 +66,7 @@ function aspectRow({ name, source, values }, found, first) {
     );
   const isFolded = values.length > first + 1 && !unfolded.get().includes(name);
   const unfold = button(`All ${values.length} values`, () => unfolded.set([...unfolded.get(), name]));
-  const origin = { discovered: "found in the pictures", saved: "yours", column: "a column" }[source];
+  const origin = { discovered: "found in the pictures", saved: "yours", column: "from labels or a table" }[source];
   const isSaved = at(collection.aspects, name)?.source === "saved" && source !== "column";
   return h(
     "section.stack",
@@ -77,7 +77,7 @@ function aspectRow({ name, source, values }, found, first) {
       h("h2", {}, capital(name)),
       h("span.soft", {}, origin, isSaved && source !== "saved" && ", and corrected by you"),
       collection.writable && h("a.soft", linkTo({ view: "piles", by: name, typed: [] }), "Correct it"),
-      isSaved && deleteButton(name),
+      isSaved && deleteButton(name, source === "saved" ? "Delete" : "Delete my corrections"),
     ),
     h("div.values", {}, values.slice(0, isFolded ? first : undefined).map(card), isFolded && unfold),
   );
@@ -175,7 +175,7 @@ export function overview(state) {
       h("p.soft", {}, hint, estimate),
     ),
     warned(warnings),
-    !isGrid && savedSearches(),
+    savedSearches(),
     when(found, "Counting…", (value) => {
       if (!total) return empty(h("p", {}, "No picture passes these filters."), clearFilters());
       return isGrid

@@ -118,12 +118,13 @@ export function piles(state) {
   const content = when(
     found,
     "Sorting…",
-    (/** @type {{piles: Pile[], labelled: Sorted[], warnings?: string[]}} */ answer) => {
+    (/** @type {{piles: Pile[], values: string[], labelled: Sorted[], warnings?: string[]}} */ answer) => {
       const values = answer.piles.map((each) => each.value);
       order = { subject, values: joined(order.subject === subject ? order.values : [], values, state.typed) };
-      const every = order.values.map(
-        (value) => answer.piles[values.indexOf(value)] ?? { value, count: 0, pictures: [] },
-      );
+      // A pile that was emptied stays, to move pictures back to, unless its value is gone.
+      const every = order.values
+        .filter((value) => values.includes(value) || answer.values.includes(value))
+        .map((value) => answer.piles[values.indexOf(value)] ?? { value, count: 0, pictures: [] });
       const labelled = h(
         "section.stack",
         { "aria-label": "Labelled" },

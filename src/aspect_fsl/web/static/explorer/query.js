@@ -82,7 +82,11 @@ export function queryPicture(state, query) {
       "div.stack.close",
       {},
       h("p.caption", { title: nameOf(query) }, nameOf(query)),
-      h("p.soft", {}, "Drag a box to search by a part."),
+      h(
+        "p.soft",
+        {},
+        box && !state.box && !dragged.get() ? "The box is your saved search's." : "Drag a box to search by a part.",
+      ),
       h(
         "div.line.small",
         {},

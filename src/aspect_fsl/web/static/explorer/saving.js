@@ -36,7 +36,7 @@ export async function save(name, asked, change) {
   try {
     return await attempt(false).catch(async (error) => {
       if (error.status !== TAKEN) throw error;
-      return (await confirmed("That name is taken", error.message, "Replace it")) && attempt(true);
+      return (await confirmed("That name is taken", error.message + relying(name), "Replace it")) && attempt(true);
     });
   } catch (error) {
     complain(`Not saved. ${Object(error).message}`);
@@ -46,18 +46,34 @@ export async function save(name, asked, change) {
   }
 }
 
+/**
+ * A sentence on the saved searches that filter by an aspect or change it. They hold only its name.
+ * @param {string} name
+ */
+function relying(name) {
+  const others = Object.entries(collection.aspects).flatMap(([other, { search }]) => {
+    const used = search ? [...search.filters, ...search.differ, ...Object.keys(search.change)] : [];
+    return used.some((each) => each.toLowerCase() === name.toLowerCase()) ? `“${other}”` : [];
+  });
+  return others.length ? ` These saved searches rely on it, and may stop working: ${listed(others)}.` : "";
+}
+
 /** @param {string} name */
 function saveSearch(name) {
   const asked = request(now());
-  // If the user has gone on meanwhile, that stays.
-  return save(name, { ...asked, where: withFilters.get() ? asked.where : {} }, (state, saved) =>
-    same(request(state), asked) ? { ...OF_ONE_QUERY, way: "aspect", aspect: { [saved]: 1 } } : {},
-  );
+  // The page stays as it is, to go on from. But a name that it uses may now stand for the whole search.
+  return save(name, { ...asked, where: withFilters.get() ? asked.where : {} }, (state, saved) => {
+    const isUsed = keptNow(state).some((each) => each.toLowerCase() === saved) && same(request(state), asked);
+    return isUsed ? { ...OF_ONE_QUERY, aspect: { [saved]: 1 } } : {};
+  });
 }
 
 /** @param {string} name */
 async function forget(name) {
-  const text = "Any labels that it has go with it. Your pictures stay, and Undo brings it back.";
+  const goes = at(collection.aspects, name)?.search
+    ? "Only this search goes"
+    : "What you taught it goes, your labels too";
+  const text = `${goes}. Your pictures stay, and Undo brings it back.${relying(name)}`;
   if (!(await confirmed(`Delete “${name}”?`, text, "Delete"))) return;
   /** @param {State} state */
   function change({ aspect, where, change, differ, by, across, down, named }) {
@@ -78,11 +94,11 @@ async function forget(name) {
   );
 }
 
-/** @param {string} name */
-export const deleteButton = (name) =>
+/** @type {(name: string, label?: string) => HTMLElement | false} */
+export const deleteButton = (name, label = "Delete") =>
   collection.writable &&
   at(collection.aspects, name)?.source === "saved" &&
-  button("Delete", () => forget(name), {
+  button(label, () => forget(name), {
     class: "quiet soft",
     key: `delete ${name}`,
     "aria-label": `Delete “${name}”`,
@@ -125,7 +141,10 @@ export function saving(state) {
     " with the filters",
   );
   const disabled = !canSearch(state) || state.view !== "hits";
-  const form = field("Name to save it under", "Save", saveSearch, { placeholder: "a name for it", disabled });
+  const form = field("Name to save it under", "Save", saveSearch, {
+    placeholder: disabled ? "first refine a row" : "a name for it",
+    disabled,
+  });
   const own = collection.writable && [form, Object.keys(state.where).length > 0 && filters];
   return (own || used.length > 0) && section("Keep this search", own, used.map(told));
 }
@@ -137,7 +156,7 @@ export function savedSearches() {
     const opens =
       (query || stands_alone) && linkTo(...afresh({ view: "hits", query, way: "aspect", aspect: { [name]: 1 } }));
     const title = opens ? h("a", opens, name) : h("span", {}, name);
-    const hint = !opens && ". Open any picture to search by it.";
+    const hint = !opens && ". Its picture is not in the folder: open that again, and it has a row.";
     const picture = query && h("a.picture", { ...opens, tabindex: -1, "aria-hidden": "true" }, framed(query, { box }));
     const text = h("div", {}, h("strong", {}, title), h("p.soft", {}, contents(search), hint));
     return h("div.card.saved", { key: name }, picture, text, deleteButton(name));

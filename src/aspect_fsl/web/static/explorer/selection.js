@@ -60,11 +60,16 @@ function review() {
 /** @type {(state: State, first?: Content) => Content} */
 export const selectionBar = ({ selected }, first) =>
   selected.length > 0 && [
-    button(`${selected.length.toLocaleString("en")} selected`, review, { key: "count", class: "quiet count" }),
+    button(`${selected.length.toLocaleString("en")} selected`, review, {
+      key: "count",
+      class: "quiet count",
+      title: "Show them",
+    }),
     collection.writable && [
       first || button("Label…", openLabelling),
       button(packing.get() ? "Packing…" : "Download as a zip", () => packing.get() || zip(), { key: "zip" }),
     ],
     button("Copy paths", () => copyPaths().catch(complain)),
     button("Clear", () => step({ selected: [] }), { "aria-label": "Clear the selection" }),
+    h("span.soft.keys", {}, "Press B to get here."),
   ];

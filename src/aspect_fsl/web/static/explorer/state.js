@@ -46,7 +46,10 @@ export const same = (first, second) => JSON.stringify(first) === JSON.stringify(
 /** @type {<Item>(list: Item[], item: Item) => boolean} */
 export const holds = (list, item) => list.some((each) => same(each, item));
 /** @type {<Item>(list: Item[], ...items: Item[]) => Item[]} */
-export const without = (list, ...items) => list.filter((each) => !holds(items, each));
+export function without(list, ...items) {
+  const gone = new Set(items.map((each) => JSON.stringify(each)));
+  return list.filter((each) => !gone.has(JSON.stringify(each)));
+}
 /** @type {<Item>(...lists: Item[][]) => Item[]} */
 export const joined = (...lists) => [...new Map(lists.flat().map((each) => [JSON.stringify(each), each])).values()];
 /** @type {<Value>(record: Record<string, Value>, key: string) => Record<string, Value>} */
@@ -72,7 +75,9 @@ const FITS = {
 /** @type {(key: string, value: any, empty: unknown) => boolean} */
 function fits(key, value, empty) {
   if (key in FITS) return FITS[key](value);
-  return Array.isArray(empty) ? arePictures(value) : value?.constructor === empty?.constructor;
+  return Array.isArray(empty)
+    ? arePictures(value)
+    : typeof value === typeof empty && value !== null && !Array.isArray(value);
 }
 
 /** @param {string} address */

@@ -95,27 +95,37 @@ export const write = (route, body, outcome) =>
     tell([told, ...(answer.warnings ?? [])].join(" "), lastStep());
   });
 
+/**
+ * Have the server take a write back, or do it again. Gives whether it did.
+ * @type {(last: Step, undone: boolean) => Promise<boolean>}
+ */
+async function rewrite(last, undone) {
+  try {
+    await ask("explorer/steps", { body: { step: last.written?.step, undone } });
+  } catch (error) {
+    // It may work later, unless the server refused it.
+    if (Object(error).status < 500) last.written = undefined;
+    complain(error);
+    return false;
+  }
+  (await refresh())();
+  tell(`${undone ? "Undone" : "Done again"}: ${last.written?.what}.`);
+  return true;
+}
+
 /** @param {boolean} undone */
 async function turn(undone) {
+  const before = steps;
   const [from, to] = undone ? [steps.done, steps.undone] : [steps.undone, steps.done];
-  const last = from.pop();
-  if (!last) return;
-  const { written } = last;
-  if (written) {
-    try {
-      await ask("explorer/steps", { body: { step: written.step, undone } });
-    } catch (error) {
-      // It may work later, unless the server refused it.
-      if (!(Reflect.get(Object(error), "status") < 500)) from.push(last);
-      return complain(error);
-    }
-    (await refresh())();
-    tell(`${undone ? "Undone" : "Done again"}: ${written.what}.`);
+  const last = from.at(-1);
+  if (!last || (last.written && !(await rewrite(last, undone)))) return;
+  if (steps === before) {
+    to.push({ state, written: from.pop()?.written });
+    show(last.state);
   }
-  // If the user has gone on meanwhile, the page stays where they are.
-  if (steps.done !== (undone ? from : to)) return;
-  to.push({ state, written });
-  show(last.state);
+  // The user has gone on meanwhile, so the page stays where they are.
+  else if (undone) last.written = undefined;
+  else step({}, last.written);
 }
 
 export const undo = () => inTurn(() => turn(true));

@@ -4,7 +4,7 @@ import { opening } from "./asking.js";
 import { detail } from "./drawing.js";
 import { complain, tell } from "./notices.js";
 import { framed, nameOf } from "./pictures.js";
-import { joined } from "./state.js";
+import { joined, without } from "./state.js";
 import { linkTo, now, step } from "./steps.js";
 
 /** @import {Attributes, Children} from "../dom.js" */
@@ -38,11 +38,23 @@ export function select(names, on = true) {
   step({ [now().picking ? "picks" : "selected"]: next.slice(0, MOST_SELECTED) });
 }
 
-/** @type {(list: List, first: number, last: number) => Promise<void>} */
-async function selectBetween(list, first, last) {
+/**
+ * As `select`, for a whole set at once. What was selected elsewhere may be forgotten by now.
+ * @param {string[]} names
+ */
+export function selectMore(names) {
+  const others = now().picking ? [] : without(now().selected, ...names);
+  const alone = () => step({ selected: names.slice(0, MOST_SELECTED) });
+  if (others.length)
+    tell(`Added to the ${others.length} that you had selected.`, undefined, ["Select only these", alone]);
+  select(names);
+}
+
+/** @type {(list: List, first: number, last: number, take?: (names: string[]) => void) => Promise<void>} */
+async function selectBetween(list, first, last, take = select) {
   const [start, end] = [Math.min(first, last), Math.max(first, last) + 1];
   try {
-    select(await list.slice(start, Math.min(end, start + MOST_SELECTED)));
+    take(await list.slice(start, Math.min(end, start + MOST_SELECTED)));
     if (end - start > MOST_SELECTED) tell("A selection holds at most 1,000 pictures, so these are the first.");
   } catch (error) {
     complain(error);
@@ -50,7 +62,7 @@ async function selectBetween(list, first, last) {
 }
 
 /** @param {List} list */
-export const selectAll = (list) => selectBetween(list, 0, list.length - 1);
+export const selectAll = (list) => selectBetween(list, 0, list.length - 1, selectMore);
 
 /** @type {(list: List, place: number, name: string, withShift: boolean) => void} */
 function toggle(list, place, name, withShift) {

@@ -137,8 +137,8 @@ def test_replacing_and_deleting_are_asked_for_and_can_be_undone(app, spoken):
     app.follow("Overview")
     app.press("Delete “grösse”", "Delete")
     assert "grösse" not in spoken.aspects()
-    for button, hits in [("Undo", new), ("Undo", old), ("Redo", new)]:
-        app.press(button)
+    for buttons, hits in [(["Undo"], new), (["Undo", "Undo"], old), (["Redo"], new)]:
+        app.press(*buttons)
         assert spoken.search(QUERY, aspect="Größe") == hits
 
 

@@ -106,7 +106,7 @@ export function inWords({ query, box, text, aspect, values, examples, groups, ch
   ];
   if (box) parts.push("this part");
   if (examples || groups)
-    parts.push(`alike in ${read ?? "a way that has no name"}, read from your ${groups ? "groups" : "examples"}`);
+    parts.push(`alike in ${read ?? "some way"}, read from your ${groups ? "groups" : "examples"}`);
   else if (values) parts.push(`alike in being ${listed(values, "disjunction")}`);
   else if (typeof aspect === "string" && at(collection.aspects, aspect)?.search) parts.push(`your search “${aspect}”`);
   else if (aspect) parts.push(`alike in ${listed(typeof aspect === "string" ? [aspect] : Object.keys(aspect))}`);

@@ -31,6 +31,7 @@ from towers import joined_model, word_vectors, write_tower  # noqa: E402
 from toys import QUICK, write_toys  # noqa: E402
 
 import aspect_fsl  # noqa: E402
+from aspect_fsl.data.folders import read_folder  # noqa: E402
 from aspect_fsl.model.backbones import TimmStages  # noqa: E402
 from aspect_fsl.search.build import copy_index  # noqa: E402
 from aspect_fsl_cli.main import app, run  # noqa: E402
@@ -175,6 +176,19 @@ def worded(_joined, monkeypatch):
     """The folder of a tiny model that knows the toys' colours and sides in words."""
     monkeypatch.setattr("aspect_fsl.model.reading.encode_texts", word_vectors)
     return _joined
+
+
+@pytest.fixture(scope="module")
+def catalog(toys):
+    return read_folder(toys)
+
+
+@pytest.fixture
+def store(catalog, tmp_path):
+    """A study of the toys."""
+    from studies import new_store
+
+    return new_store(tmp_path / "a.sqlite", catalog)
 
 
 @pytest.fixture

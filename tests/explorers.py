@@ -1,33 +1,20 @@
 """The explorer's real service in a thread, and what a user does on its page."""
 
-import threading
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-import uvicorn
 from playwright.sync_api import expect
-from servers import free_port, wait_until
+from servers import in_a_thread, wait_until
 
-from aspect_fsl.web import serving
 from aspect_fsl.web.explorer import service
 from aspect_fsl.web.guard import Access
 
 QUERY = "blue-large-left-0-0.png"
 
 
-@contextmanager
 def running(opening, **access):
-    """In this process, where a test can stand in for the text tower. Gives the address."""
-    listener, address = serving.listen("127.0.0.1", free_port(), 0)
-    app = service(opening, Access(**{"writable": True} | access))
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1))
-    (thread := threading.Thread(target=server.run, args=([listener],))).start()
-    try:
-        yield address
-    finally:
-        server.should_exit = True
-        thread.join()
+    return in_a_thread(service(opening, Access(**{"writable": True} | access)))
 
 
 def names(locator):

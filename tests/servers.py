@@ -9,10 +9,13 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.request import Request, urlopen
+
+import uvicorn
 
 # PostgreSQL and PgBouncer refuse to run as root.
 PLAIN_USER = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
@@ -50,6 +53,21 @@ class Command:
             self.process.kill()
             self.process.communicate()
         self.process = None
+
+
+@contextmanager
+def in_a_thread(app):
+    """In this process, where a test can stand in for a part. A request waits until it is up."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        config = uvicorn.Config(app, log_level="error", ws="none", timeout_graceful_shutdown=1)
+        server, port = uvicorn.Server(config), listener.getsockname()[1]
+        (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
+        try:
+            yield f"http://127.0.0.1:{port}/"
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 def postgres_programs():

@@ -1,17 +1,13 @@
 """A study served from this process, and what a participant does with its page."""
 
-import threading
-from contextlib import contextmanager
-
-import uvicorn
 from playwright.sync_api import expect
+from servers import in_a_thread
 from toys import small_model
 
 from aspect_fsl.data.answer_store import AnswerStore
 from aspect_fsl.study.learning import QuickLearner
 from aspect_fsl.study.questions import make_questions
 from aspect_fsl.web.guard import Access
-from aspect_fsl.web.serving import listen
 from aspect_fsl.web.study import study_app
 
 ASPECTS = ["colour", "size", "side"]
@@ -26,19 +22,8 @@ def app_of(store, catalog):
     return study_app(learner, Access(), "participant")
 
 
-@contextmanager
 def served(store, catalog):
-    """Gives the address. The socket already listens, so a request waits for the server."""
-    listener, address = listen("127.0.0.1", None, 17860)
-    config = uvicorn.Config(app_of(store, catalog), log_level="warning", ws="none")
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-    thread.start()
-    try:
-        yield address
-    finally:
-        server.should_exit = server.force_exit = True
-        thread.join()
+    return in_a_thread(app_of(store, catalog))
 
 
 def choices(store):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
-from studies import ASPECTS, app_of, choices, new_store
+from studies import ASPECTS, app_of, choices
 
 from aspect_fsl.data.answer_store import AnswerStore
 from aspect_fsl.data.folders import read_folder
@@ -15,16 +15,6 @@ from aspect_fsl.study.questions import make_questions
 from aspect_fsl.study.virtual import simulate
 
 STORED = Path(__file__).parents[1] / "stored"
-
-
-@pytest.fixture(scope="module")
-def catalog(toys):
-    return read_folder(toys)
-
-
-@pytest.fixture
-def store(catalog, tmp_path):
-    return new_store(tmp_path / "a.sqlite", catalog)
 
 
 def poster(store, catalog):

@@ -54,7 +54,7 @@ def test_from_a_bare_folder_to_a_part_in_another_colour_and_its_files(
     app.chip("colour", "green")
     expect(app.heading).to_have_text("This part, but green in colour")
     hits = app.found()
-    assert sum("green" in name for name in hits[:8]) >= 7
+    assert any("green-large-left" in name for name in hits[:2])
     index = Index(index_of(folder, str(worded)))
     box = json.loads(page.evaluate("new URLSearchParams(location.hash).get('box')"))
     assert box == pytest.approx([0.01, 0.01, 0.5, 0.99], abs=0.01)

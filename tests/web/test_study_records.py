@@ -9,21 +9,10 @@ import pytest
 from playwright.sync_api import expect
 from studies import begin, choices, click, hold, new_store, press, ready, served
 
-from aspect_fsl.data.folders import read_folder
 from aspect_fsl.study.virtual import simulate
 
 pytestmark = pytest.mark.slow
 SCREENS = {"wide": (1200, 800), "upright": (390, 750), "sideways": (750, 340), "small": (568, 260)}
-
-
-@pytest.fixture(scope="module")
-def catalog(toys):
-    return read_folder(toys)
-
-
-@pytest.fixture
-def store(catalog, tmp_path):
-    return new_store(tmp_path / "a.sqlite", catalog)
 
 
 @pytest.fixture

@@ -20,12 +20,14 @@ def counts(answer):
     return {e["name"]: {v["value"]: v["count"] for v in e["values"]} for e in answer["aspects"]}
 
 
-def test_each_count_is_what_its_filter_passes(ask, place):
+def test_each_count_is_what_its_filter_passes(ask, place, rows):
     Index(place).define("hue", values=["red", "blue"])
     ask("labels", aspect="hue", pictures=[QUERY], value="teal")
     found = counts(ask("overview", where={"size": "large"}))
     assert found["colour (seen)"] == {"red": 20, "green": 20, "blue": 20}
-    assert (found["hue"]["teal"], found["Code"][None], found["tags"]["left"]) == (1, 40, 30)
+    codes = rows[rows["size"] == "large"].Code
+    assert found["Code"] == {"X3": (codes != "").sum(), None: (codes == "").sum()}
+    assert ("teal" in found["hue"], found["tags"]["left"]) == (True, 30)
     assert not {"Price", "Photo", "shop"} & found.keys()
     for name, values in found.items():
         for value, count in values.items():

@@ -10,6 +10,8 @@ from aspect_fsl.data.classes import Classes
 from aspect_fsl.data.folders import read_folder
 from aspect_fsl.training.recipes.labels import ClassBatches, FromLabels
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def by_class(toys, tmp_path_factory):

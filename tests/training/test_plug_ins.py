@@ -22,6 +22,7 @@ from aspect_fsl import (
 )
 from aspect_fsl.model.traversals import TRAVERSALS, SpreadTraversal
 
+pytestmark = pytest.mark.slow
 SHORT = QUICK | {"max_steps": 4, "eval_steps": 2}
 TABLE = SHORT | {"aspects": "colour,size"}
 

@@ -16,7 +16,7 @@ from toys import COLOURS, small_model
 from aspect_fsl import Index, InputError, build_index
 from aspect_fsl.search.served import ServedIndex
 
-pytestmark = pytest.mark.filterwarnings("ignore:In .* names the pictures")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:In .* names the pictures")]
 QUERY = "images/blue-large-left-0-0.png"
 
 

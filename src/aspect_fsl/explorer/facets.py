@@ -52,9 +52,10 @@ def _dividing_columns(now: Snapshot) -> Iterator[str]:
         if len(column.some_values(2 * MOST_VALUES)) > MOST_VALUES or is_range(column):
             continue
         count, filled = len(column.values), now.view.count(column.filled())
-        # Not if all have one value, nor if each has its own.
-        if 0 < count <= MOST_VALUES and (count > 1 or filled < len(now.view)):
-            yield from [heading] * (count < filled or count <= 20 or column.multiple)
+        is_uniform = count == 1 and filled == len(now.view)
+        is_id = count >= filled and count > 20 and not column.multiple
+        if 0 < count <= MOST_VALUES and not (is_uniform or is_id):
+            yield heading
 
 
 def is_range(column: Column) -> bool:

@@ -12,10 +12,9 @@ from aspect_fsl.stores.batch import ADDED
 def paths(now: Snapshot, file_names: Sequence[str]) -> list[str]:
     """Of a picture that lies in no folder, its name. A link stays a link, since it may be a spare copy."""
     pictures = (named_picture(now.view, name) for name in file_names)
+    folder = now.view.folder.resolve()
     return [
-        each.name
-        if now.settings.fetched or each.stamp == ADDED
-        else str(now.view.folder.resolve() / each.name)
+        each.name if now.settings.fetched or each.stamp == ADDED else str(folder / each.name)
         for each in pictures
     ]
 

@@ -25,12 +25,12 @@ def query_values(
     """For each facet and some `more` aspects, the query's `value` or None, and all `values`."""
     id = now.id_of(query) if box is None else None
     parts, found = _parts(now, query, box), []
+    row = {} if id is None else now.view.rows([id])[0]
     every = dict.fromkeys([*facets(now), ALWAYS, *more])
     for name in filter(lambda each: names.known(now, each), every):
         taken = names.taken(now, name, columns_first=True)
         if taken.source == names.COLUMN:
-            cell = "" if id is None else now.view.rows([id])[0].get(taken.name, "")
-            column = Column.of(now, taken.name)
+            cell, column = row.get(taken.name, ""), Column.of(now, taken.name)
             own, values = values_in(cell, column.multiple), sorted(column.values, key=str.casefold)
         elif sorter := _own_sorter(now, taken):
             own, values = _read(sorter, parts, is_part=box is not None)

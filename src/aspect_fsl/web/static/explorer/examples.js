@@ -20,7 +20,7 @@ const MOST_READINGS = 3;
  * The examples with these pictures in one place, and in no other. A group that is left empty goes.
  * @type {(pictures: Picture[], target: number) => (state: State) => Pick<State, "examples" | "groups">}
  */
-export const placing = (pictures, target) => (state) => {
+const placing = (pictures, target) => (state) => {
   /** @type {(own: Picture[], number: number) => Picture[]} */
   const placed = (own, number) => (number === target ? joined(own, pictures) : without(own, ...pictures));
   const groups = [...state.groups, []].map(placed).filter((each) => each.length);

@@ -5,7 +5,7 @@
 /** @typedef {string | null | {min?: number, max?: number}} Condition With null, no value. */
 /** @typedef {{query: Picture | null, candidates: Picture[], examples: Picture[]}} Task */
 
-export const EMPTY = {
+const EMPTY = {
   view: "overview",
   where: /** @type {Record<string, Condition>} */ ({}),
   across: "",

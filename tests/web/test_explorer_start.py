@@ -89,12 +89,16 @@ def test_ctrl_c_while_reading_ends_quietly_and_the_next_start_goes_on(
     def progress():
         return httpx.get(f"{address}explorer/progress", timeout=60).json()
 
-    address = serve("app", tmp_path / "many", "--model", worded, stderr=subprocess.PIPE)
+    # A shell has the signal ignored in a background job, and the command would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        address = serve("app", tmp_path / "many", "--model", worded, stderr=subprocess.PIPE)
+    finally:
+        signal.signal(signal.SIGINT, before)
     read = wait_until(lambda: progress()["pictures"])
     serve.process.send_signal(signal.SIGINT)
     errors = serve.process.stderr.read()
-    # It is 0 if the tests run in the background, where a shell has the signal ignored.
-    assert serve.process.wait() in (0, 130)
+    assert (serve.process.wait(), "interrupted" in errors) == (130, True)
     assert "terminate" not in errors
     assert "Traceback" not in errors
     serve("app", tmp_path / "many", "--model", worded)

@@ -12,6 +12,17 @@ COLLECTIONS = {
 }
 
 
+def from_default():
+    found = saved("from_default")["figures"]
+    keys = ("chance", "accuracy", "flip", "search_chance", "search_plain", "search")
+    rows = [
+        [title, *columns(each, *keys)]
+        for title, each in {"before training": found["before_training"], "after": found}.items()
+    ]
+    header = ["", "chance", "few-shot", "flip", "search: chance", "plain", "with examples"]
+    return table(header, rows, "from_default")
+
+
 def adaptive():
     found = saved("adaptive")["figures"]
     rows = [

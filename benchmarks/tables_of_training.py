@@ -44,20 +44,28 @@ def by_seed(figures):
 
 
 def trained():
-    emoji = saved("emoji")["figures"]
+    emoji, stock = saved("emoji")["figures"], saved("stock_on_tasks")["figures"]
     found = {
-        "shapes, unseen images, 6 candidates": saved("shapes")["figures"],
-        "SET photos, held-out sessions": saved("set_cards")["figures"],
-        "emoji, held-out roles": emoji,
-        "emoji, from a fifth of the rows": emoji["fifth"],
+        "shapes, unseen images, 6 candidates": (saved("shapes")["figures"], stock["shapes"]),
+        "SET photos, held-out sessions": (saved("set_cards")["figures"], stock["set_cards"]),
+        "emoji, held-out roles": (emoji, stock["emoji"]),
+        "emoji, from a fifth of the rows": (emoji["fifth"], stock["emoji"]),
     }
-    before, after = ("chance", "context_free", "untrained", "accuracy"), ("pairwise", "flip")
+    after = ("pairwise", "flip")
     rows = [
-        [name, *columns(each, *before), by_seed(each), *columns(each, *after)]
-        for name, each in found.items()
+        [
+            name,
+            cell(each["chance"]),
+            " / ".join(columns(siglip, "accuracy", "untrained")),
+            *columns(each, "context_free", "untrained", "accuracy"),
+            by_seed(each),
+            *columns(each, *after),
+        ]
+        for name, (each, siglip) in found.items()
     ]
-    header = ["test", "chance", "context-free", "no training", "few-shot", "by seed", *after]
-    return table(header, rows, "shapes", "set_cards", "emoji")
+    controls = ["chance", "stock SigLIP", "context-free", "no training"]
+    header = ["test", *controls, "few-shot", "by seed", *after]
+    return table(header, rows, "shapes", "set_cards", "emoji", "stock_on_tasks")
 
 
 def trained_by_aspect():

@@ -14,13 +14,21 @@ COLLECTIONS = {
 
 def from_default():
     found = saved("from_default")["figures"]
-    keys = ("chance", "accuracy", "flip", "search_chance", "search_plain", "search")
+    keys = {
+        "chance": "chance",
+        "context-free": "context_free",
+        "no training": "untrained",
+        "few-shot": "accuracy",
+        "flip": "flip",
+        "search: chance": "search_chance",
+        "search: context-free": "search_context_free",
+        "search: ours": "search",
+    }
     rows = [
-        [title, *columns(each, *keys)]
+        [title, *columns(each, *keys.values())]
         for title, each in {"before training": found["before_training"], "after": found}.items()
     ]
-    header = ["", "chance", "few-shot", "flip", "search: chance", "plain", "with examples"]
-    return table(header, rows, "from_default")
+    return table(["", *keys], rows, "from_default")
 
 
 def adaptive():

@@ -9,7 +9,7 @@ from galleries import ASPECTS, read_collection
 from aspect_fsl import Index, build_index
 
 # Of the pictures beside a test sample, so many serve to choose settings.
-OTHERS = {"fashion": 1000, "people-emoji": 400, "set-cards": 300}
+OTHERS = {"fashion": 1000, "people-emoji": 600, "set-cards": 600}
 
 
 def rows_of(data, name, test=True):
@@ -19,9 +19,13 @@ def rows_of(data, name, test=True):
     return (rows if test else rows.sample(OTHERS[name], random_state=0)).reset_index(drop=True)
 
 
+def folder_of(name, work, test=True):
+    return work / f"bare-{name}{'' if test else '-others'}"
+
+
 def bare(data, name, work, test=True):
     """The index, and the table that it was not given."""
-    rows, folder = rows_of(data, name, test), work / f"bare-{name}{'' if test else '-others'}"
+    rows, folder = rows_of(data, name, test), folder_of(name, work, test)
     if not (folder / "index/index.json").exists():
         for each in rows.file_name:
             (copy := folder / "pictures" / each).parent.mkdir(parents=True, exist_ok=True)

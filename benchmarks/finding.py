@@ -41,7 +41,7 @@ def values_of(index, name, rows):
     return index.label(name).set_index("file_name").value[rows.file_name].to_numpy()
 
 
-def discovery(data, name, index, rows):
+def discovery(data, name, index, rows, columns):
     """For each column, the mutual information of the best of the aspects that are offered."""
     offered = {each["name"]: values_of(index, each["name"], rows) for each in index.discover()}
     vectors = Stock(TOWER, REVISION).pictures([data / name / each for each in rows.file_name])
@@ -53,20 +53,21 @@ def discovery(data, name, index, rows):
         {},
         max(map(clusters, COUNTS), key=lambda each: silhouette_score(vectors, each)),
     )
-    for column in EIGHT[name]:
+    for column in columns:
         truth = rows[column].to_numpy()
         kept = is_test(name, rows).to_numpy() & (truth != "")
 
         def score(labels, truth=truth, kept=kept):
             return 100 * normalized_mutual_info_score(truth[kept], labels[kept])
 
-        best = max(offered, key=lambda each: score(offered[each]))
+        best = max(offered, key=lambda each: score(offered[each]), default="")
+        ours = offered.get(best, np.zeros(len(rows)))
         found[column] = {
-            "chance": score(np.random.default_rng(0).permutation(offered[best])),
+            "chance": score(np.random.default_rng(0).permutation(ours)),
             "k_means": score(unaided),
             "k_means_told": score(clusters(len(set(truth[kept])))),
-            "ours": score(offered[best]),
-            "values": len(set(offered[best])),
+            "ours": score(ours),
+            "values": len(set(ours)),
             "true_values": len(set(truth[kept])),
         }
         found[column] = rounded(found[column]) | {"as": best}
@@ -151,7 +152,8 @@ if __name__ == "__main__":
         indexes = {name: (Index(path), rows) for name, (path, rows) in places.items()}
         figures = {
             "discovery": {
-                name: discovery(args.data, name, *each) for name, each in indexes.items()
+                name: discovery(args.data, name, *each, EIGHT[name])
+                for name, each in indexes.items()
             },
             "scopes": scopes(indexes),
             "reading": reading(*places["actions"]),

@@ -1,16 +1,14 @@
 """The ways to search ordinary photos by a query, by `aspect-fsl evaluate`, beside the simple methods."""
 
 import argparse
-import sys
 import tempfile
 import zlib
 from pathlib import Path
 
-import samples
+from bare import bare, folder_of
 from common import finish
-from galleries import as_catalog, as_index, read_collection
 
-from aspect_fsl import build_index, default_model
+from aspect_fsl.evaluation.few_labels import FEW_LABELS
 from aspect_fsl.evaluation.index_report import evaluate_index
 
 QUERIES = 200
@@ -31,22 +29,18 @@ def is_test(name, rows):
 
 def bare_index(data, name, work):
     """Where the index lies, and the rows that it is tested against."""
-    if name in PHOTOS:
-        if not (work / name).exists():
-            build_index(data / name, work / name, precision="fp32", regions=False)
-        return work / name, samples.read_table(data, name)
-    rows = read_collection(data, name, in_sample=True)
-    if not (work / name).exists():
-        as_index(as_catalog(data, name, rows), default_model(), work / name)
-    return work / name / "index", rows
+    return folder_of(name, work) / "index", bare(data, name, work)[1]
 
 
 def evaluated(index, rows, **options):
     with tempfile.TemporaryDirectory() as folder:
         rows.to_csv(table := Path(folder, "table.csv"), index=False)
-        found = evaluate_index(index, table, queries=QUERIES, **options)["columns"]
-    print(found, file=sys.stderr, flush=True)
-    return found
+        found = evaluate_index(index, table, **{"queries": QUERIES} | options)
+    few = found["few_labels"]
+    return {
+        name: ways | ({FEW_LABELS: few[name]} if name in few else {})
+        for name, ways in found["columns"].items()
+    }
 
 
 def measure(data, name, work):
@@ -55,7 +49,8 @@ def measure(data, name, work):
     split = rows.assign(split=is_test(name, rows).map({True: "test", False: ""}))
     tuned = evaluated(index, split, by=TUNED, **options)
     others = evaluated(index, rows, by=["values", "labels"], **options)
-    return {column: tuned[column] | others[column] for column in tuned}
+    few = evaluated(index, split, by=[FEW_LABELS], aspects=EIGHT[name])
+    return {column: tuned[column] | others[column] | few[column] for column in tuned}
 
 
 def arguments(description):

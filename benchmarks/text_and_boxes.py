@@ -5,20 +5,19 @@ from pathlib import Path
 
 import samples
 from common import finish
-from photos import PHOTOS, arguments, evaluated
+from photos import PHOTOS, arguments, bare_index, evaluated
 
-from aspect_fsl import build_index, default_model
 from aspect_fsl.data.joining import CORNERS
 
 
 def measure(data, work):
-    model, found = default_model(), {}
+    found = {}
     for name, aspects in PHOTOS.items():
-        build_index(data / name, work / name, model=model, regions=True)
         holdout = "product" if name == "grocery" else None
-        rows = samples.read_table(data, name)
-        found[name] = evaluated(work / name, rows, aspects=aspects, holdout=holdout, by=["text"])
-    build_index(data / "coco", work / "coco", model=model)
+        found[name] = evaluated(
+            *bare_index(data, name, work), aspects=aspects, holdout=holdout, by=["text"]
+        )
+    coco, _ = bare_index(data, "coco", work)
     objects, found["coco"] = samples.objects(data), {"class": {}}
     asked = {
         "text": objects["class"].isin(samples.text_queries(objects, test=True)),
@@ -27,7 +26,7 @@ def measure(data, work):
     for way, tested in asked.items():
         rows = objects[["file_name", "class", *CORNERS]].assign(split="")
         rows.loc[tested, "split"] = "test"
-        found["coco"]["class"] |= evaluated(work / "coco", rows, by=[way])["class"]
+        found["coco"]["class"] |= evaluated(coco, rows, by=[way])["class"]
     return found
 
 

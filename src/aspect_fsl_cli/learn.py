@@ -188,7 +188,7 @@ def evaluate(
     episodes: Annotated[int | None, Option(min=2, help="Of N classes each. Default: 1000.")] = None,
     classifier: options.Classifier = None,
     by: Annotated[
-        str | None, Option(help="Ways of searching, as plain,values. Default: all.")
+        str | None, Option(help="Ways to test, as plain,values,few-labels. Default: all.")
     ] = None,
     queries: Annotated[
         int | None, Option(min=2, help="For each column and way. Default: 100.")

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 from aspect_fsl.ranking import among
@@ -41,6 +43,17 @@ def svm_on_marks(
     centred = vectors - vectors.mean(axis=0)
     inputs = np.pad(centred[[*liked, *disliked]], ((0, 1), (0, 0)))
     return -_svm(cost, inputs, np.arange(len(inputs)) < len(liked)).decision_function(centred)
+
+
+def logistic_regression(
+    vectors: np.ndarray, known: np.ndarray, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each picture's likeliest label and its probability. Vectors are centred, and of length 1 again."""
+    inputs = normalize(vectors - vectors.mean(axis=0))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        fitted = LogisticRegression(C=10, max_iter=1000).fit(inputs[known], labels)
+    return fitted.predict(inputs), fitted.predict_proba(inputs).max(axis=1)
 
 
 def best_cost(score: Callable[[float], float]) -> float:

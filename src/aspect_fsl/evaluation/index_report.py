@@ -10,6 +10,7 @@ from scipy import stats
 from tqdm.auto import tqdm
 
 from aspect_fsl.data.joining import TableFile
+from aspect_fsl.evaluation.few_labels import FEW_LABELS, few_label_scores, few_label_table
 from aspect_fsl.evaluation.stock import Stock
 from aspect_fsl.evaluation.summary import Table
 from aspect_fsl.evaluation.trials import WAYS, WAYS_OF_OBJECTS, Tested, Trial, Trials
@@ -39,19 +40,22 @@ def evaluate_index(
         raise InputError("An index is tested against labels; give them with --table.")
     with Collection.at(index, device).now() as now:
         names, truths = read_truths(now.view, source, encoding, aspects, holdout)
-        ways = WAYS_OF_OBJECTS if "corners" in truths[0].rows else WAYS
+        ways = WAYS_OF_OBJECTS if "corners" in truths[0].rows else (*WAYS, FEW_LABELS)
         check_names(by or (), ways, "way of searching by this table")
         config = now.reader.config
         tower = config.tower if config.knows_words else {"name": TOWER, "revision": REVISION}
         tested = Tested(now, names, Stock(tower["name"], tower["revision"]))
         found: dict[str, dict[str, Any]] = {truth.name: {} for truth in truths}
+        few: dict[str, dict[str, Any]] = {}
         jobs = [(Trials(tested, each, queries, seed), way) for each in truths for way in by or ways]
         for trials, way in tqdm(jobs, desc="Searching", delay=2):
             # What a search warns of, the scores show.
             with warnings.catch_warnings(action="ignore"):
-                if scores := summary(getattr(trials, way)()):
+                if way == FEW_LABELS:
+                    few[trials.truth.name] = few_label_scores(trials)
+                elif scores := summary(getattr(trials, way)()):
                     found[trials.truth.name][way] = scores
-    return {"pictures": len(names), "stock": tower["name"], "columns": found}
+    return {"pictures": len(names), "stock": tower["name"], "columns": found, "few_labels": few}
 
 
 def summary(trials: Iterable[Trial]) -> dict[str, Any] | None:
@@ -106,9 +110,11 @@ def index_tables(report: dict[str, Any]) -> list[Table]:
         ]
 
     header = ["by", "queries", "chance", "ours", "strongest simple method", "lead"]
-    return [
+    tables = [
         Table(
             f"{name}: MAP in %, with 95% intervals", header, [row(*each) for each in ways.items()]
         )
         for name, ways in report["columns"].items()
     ]
+    tables += [few_label_table(*each) for each in report["few_labels"].items()]
+    return [each for each in tables if each.rows]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from aspect_fsl.aspects.labels import from_labels
+from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.evaluation import baselines
 from aspect_fsl.evaluation.stock import PROMPT, Stock
 from aspect_fsl.evaluation.truth import Truth
@@ -16,7 +17,7 @@ from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.images import read_image
 from aspect_fsl.ranking import ranking_scores
 from aspect_fsl.regions import checked_box
-from aspect_fsl.search import names
+from aspect_fsl.search import labels, names, respects
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.parts import cropped
 from aspect_fsl.search.plan import planned
@@ -46,17 +47,17 @@ class Tested:
         self.files = [original(now.view, each) for each in self.pictures]
         self.hashes = np.array([each.hash for each in self.pictures])
         self.vectors = stock.pictures(self.files)
-        self._parts = now.parts(self.names, now.settings.regions)[None]
+        self.parts = now.parts(self.names, now.settings.regions)[None]
 
     def ours(self, query: int | None, **asked: Any) -> np.ndarray:
         for key in asked.keys() & {"examples", "like", "dislike"}:
             asked[key] = [self.names[each] for each in asked[key]]
         asked["groups"] = [[self.names[e] for e in group] for group in asked.get("groups", ())]
         name = None if query is None else self.names[query]
-        return planned(self.now, Query(name, **asked)).distances(self._parts)[0].cpu().numpy()
+        return planned(self.now, Query(name, **asked)).distances(self.parts)[0].cpu().numpy()
 
     def in_aspect(self, aspect: Aspect, query: int) -> np.ndarray:
-        return aspect.distances(self._parts[:, [query]], self._parts)[0].cpu().numpy()
+        return aspect.distances(self.parts[:, [query]], self.parts)[0].cpu().numpy()
 
     def cosine(self, query: int) -> np.ndarray:
         return -self.vectors @ self.vectors[query]
@@ -200,17 +201,27 @@ class Trials:
         known = rows[groups.isin(groups.unique()[::2]) if rows.asked.all() else ~rows.asked]
         if len(set(first := known.own.str[0])) < 2:
             return
-        given = {
-            tested.pictures[row.place].id: [self.truth.values[each] for each in row.own]
-            for row in known.itertuples()
-        }
-        saved = from_labels(now.fits, now.view, self.truth.name, given, self.truth.values)
-        aspect = saved.aspect(self.reader, now.sample.seen_by_gate)
+        aspect = respects.aspect_of(now, self._taught(known))
         shares = baselines.svm_on_labels(tested.vectors[known.place], first, tested.vectors)
         for query in rows.drop(known.index).head(self.count).itertuples():
             ours, stock = tested.in_aspect(aspect, query.place), tested.cosine(query.place)
             distances = {"ours": ours, "stock": stock, "SVM": -shares @ shares[query.place]}
             yield self.trial(query, distances, known.place)
+
+    def _taught(self, known: pd.DataFrame) -> Saved:
+        now, truth = self.tested.now, self.truth
+        given = {
+            self.tested.pictures[row.place].id: [truth.values[each] for each in row.own]
+            for row in known.itertuples()
+        }
+        return from_labels(now.fits, now.view, truth.name, given, truth.values)
+
+    def labelled_by(self, known: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """From some rows, the number of each picture's value or -1, and the confidence in that."""
+        sorting = labels.sorter_of(self.tested.now, self._taught(known)).sorting  # type: ignore[union-attr]
+        confidence, places = sorting(self.tested.parts[0]).T.cpu().numpy()
+        numbers = np.array([*map(self.truth.values.index, sorting.values), -1])
+        return numbers[places.astype(int)], confidence
 
     def box(self) -> Iterator[Trial]:
         """The stock model gets the box as a crop."""

@@ -17,14 +17,14 @@ from unittest.mock import patch
 import faiss
 import numpy as np
 import torch
+from aspect_fsl.aspects.marks import Traits
+from aspect_fsl.aspects.sharpening import Sharpened
 from common import finish, rounded, timed
 from large_index import COLOURS, index_of_rows
 from sklearn.cluster import KMeans
 from torch.nn import functional as F
 
 from aspect_fsl import build_index
-from aspect_fsl.aspects.marks import Traits
-from aspect_fsl.aspects.sharpening import Sharpened
 from aspect_fsl.model.aspect import Direction
 from aspect_fsl.model.weight_free import RawDistance
 from aspect_fsl.search.asking import Query

@@ -21,11 +21,6 @@ from aspect_fsl.search.labels import source
 
 QUERIES = 60
 WAYS = ["plain", "name", "values", "examples", "groups", "marks"]
-# Nothing was trained on these, and no setting was chosen on them.
-TEST_ONLY = (
-    *("coffee-roast", "mahjong-tiles", "pcb-defects"),
-    *("radio-galaxies", "seedlings", "speech-spectrograms"),
-)
 # Of each other collection.
 STRANGERS = 20
 

@@ -4,6 +4,11 @@ import json
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+# Specialists on which nothing was trained, and no setting was chosen.
+TEST_ONLY = (
+    *("coffee-roast", "mahjong-tiles", "pcb-defects"),
+    *("radio-galaxies", "seedlings", "speech-spectrograms"),
+)
 
 
 def markdown_table(header, rows):

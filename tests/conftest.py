@@ -174,7 +174,7 @@ def _joined(toys, tmp_path_factory):
 @pytest.fixture
 def worded(_joined, monkeypatch):
     """The folder of a tiny model that knows the toys' colours and sides in words."""
-    monkeypatch.setattr("aspect_fsl.model.reading.encode_texts", word_vectors)
+    monkeypatch.setattr("aspect_fsl.model.reader.encode_texts", word_vectors)
     return _joined
 
 

@@ -22,7 +22,7 @@ def describe(
     """Find the aspects that the pictures differ in, with their values, counts and typical pictures."""
     from aspect_fsl.data.listing import check_output
     from aspect_fsl.ingest.thumbnails import SMALL
-    from aspect_fsl.model.gallery import LEAST_PICTURES
+    from aspect_fsl.model.basis import LEAST_PICTURES
     from aspect_fsl.search.served import ServedIndex
 
     if plot:

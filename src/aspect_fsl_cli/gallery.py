@@ -132,9 +132,9 @@ def search(
 
     With no --aspect, --values, --example or --group it is plain similarity.
     """
-    from aspect_fsl.aspects.fits import LOOK
     from aspect_fsl.data.listing import check_output
     from aspect_fsl.ingest.thumbnails import SMALL
+    from aspect_fsl.model.basis import LOOK
     from aspect_fsl.search.served import ServedIndex
     from aspect_fsl.stores.batch import ADDED
 

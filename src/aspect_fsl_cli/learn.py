@@ -54,6 +54,10 @@ def train(
     self_supervised: Annotated[
         bool, Option("--self-supervised", help="Learn from changes to the pictures, with no table.")
     ] = False,
+    reader: Annotated[
+        bool,
+        Option("--reader", help="Train only the reader's traversal, on several labelled DATA."),
+    ] = False,
     collections: Annotated[
         int | None, Option(help="Sets of 32 pictures to make. Default: 300, or 2400 for generated.")
     ] = None,
@@ -95,7 +99,8 @@ def train(
         str | None,
         Option(
             help="gallery (the default), triangle, tuplet or triplet. With --label: matching (the default), "
-            "prototype, contrastive, triplet, quadruplet, lifted, angular, cosine-softmax or batch-hard."
+            "prototype, contrastive, triplet, quadruplet, lifted, angular, cosine-softmax or batch-hard. "
+            "With --reader: ranking (the default), gallery or tuplet."
         ),
     ] = None,
     margin: Annotated[
@@ -145,10 +150,15 @@ def train(
     """
     import aspect_fsl
     from aspect_fsl.encoding.devices import is_main_process
+    from aspect_fsl.training.reader.report import reader_table
 
     trained = aspect_fsl.train(**_training_options(context))
     if is_main_process():
-        print_report((trained.config.provenance or {})["results"])
+        provenance = trained.config.provenance or {}
+        if reader:
+            print_table(*reader_table(provenance["reader"]))
+        else:
+            print_report(provenance["results"])
         say(f"The model is in {output_dir}.")
 
 

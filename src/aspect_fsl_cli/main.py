@@ -47,7 +47,9 @@ _command = partial(app.command, cls=help_pages.Command)
 _command(context_settings=learn.PASS_UNKNOWN_FLAGS)(learn.demo)
 _command()(learn.dataset)
 _command()(inspect.inspect)
-_command(context_settings=learn.PASS_UNKNOWN_FLAGS, options_metavar="[DATA] [OPTIONS]")(learn.train)
+_command(context_settings=learn.PASS_UNKNOWN_FLAGS, options_metavar="[DATA...] [OPTIONS]")(
+    learn.train
+)
 _command()(learn.evaluate)
 _command()(use.match)
 _command()(use.classify)

@@ -105,10 +105,10 @@ def app(
 
     from aspect_fsl.data.joining import TableFile
     from aspect_fsl.data.listing import is_index
-    from aspect_fsl.encoding.backbone import asked_model
     from aspect_fsl.encoding.cache import cache_folder, index_of
     from aspect_fsl.encoding.devices import placed_model
     from aspect_fsl.explorer.outline import outline
+    from aspect_fsl.ingest.backbone import asked_model
     from aspect_fsl.ingest.build import Build
     from aspect_fsl.ingest.folder import listed
     from aspect_fsl.ingest.moved import adopt_index

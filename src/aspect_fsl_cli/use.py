@@ -107,7 +107,7 @@ def classify(
         support,
         model=model,
         label=label,
-        classifier=classifier or "prototypes",
+        classifier=classifier,
         encoding=encoding,
         device=device,
         aspect=options.weighted(aspect),
@@ -118,5 +118,8 @@ def classify(
         for image, result in pairs:
             print_json({"image": image, **result})
     else:
-        rows = [[image, result["label"], f"{result['score']:.3f}"] for image, result in pairs]
+        rows = [
+            [image, result["label"] or "(none fits)", f"{result['score']:.3f}"]
+            for image, result in pairs
+        ]
         print_table("", ["image", "label", "score"], rows)

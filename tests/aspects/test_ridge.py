@@ -2,10 +2,8 @@
 
 import pytest
 import torch
-from torch.nn import functional as F
-
 from aspect_fsl.aspects.ridge import INTERCEPT, RIDGES, _ridge
-from aspect_fsl.model.gallery import Principal
+from torch.nn import functional as F
 
 
 def solved(inputs, wanted, ridge):

@@ -9,8 +9,8 @@ from torch.nn import functional as F
 from towers import write_tower
 
 from aspect_fsl import AspectCTMModel, build_index
-from aspect_fsl.encoding.backbone import default_over
 from aspect_fsl.encoding.runtime import Runtime
+from aspect_fsl.ingest.backbone import default_over
 from aspect_fsl.model.bundled import REVISION, TOWER
 from aspect_fsl.regions import WINDOW_BOXES
 from aspect_fsl.stores.batch import WINDOWS
@@ -50,7 +50,7 @@ def started(model):
 @torch.no_grad()
 def test_openvino_gives_what_torch_does(eager, random_backbone, tmp_path, monkeypatch, kind, form):
     monkeypatch.setattr("aspect_fsl.encoding.runtime.FORMS", {"auto": [form]})
-    monkeypatch.setattr("aspect_fsl.encoding.backbone.has_text", lambda tower: False)
+    monkeypatch.setattr("aspect_fsl.ingest.backbone.has_text", lambda tower: False)
     model = default_over(write_tower(tmp_path / "tower", kind), 32).eval()
     boxes = WINDOW_BOXES if model.config.has_regions else ()
     runtime = started(model)

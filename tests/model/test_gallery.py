@@ -1,7 +1,7 @@
 import torch
 
 from aspect_fsl.model.aspect import Parts
-from aspect_fsl.model.gallery import Gallery
+from aspect_fsl.model.basis import Gallery
 
 
 def test_a_gallerys_axes_do_not_depend_on_the_number_of_threads():

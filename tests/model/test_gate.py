@@ -4,13 +4,13 @@ from itertools import combinations
 
 import pytest
 import torch
+from aspect_fsl.model.gate import LEAST_SHARE, Gate, candidates, evidence
 from safetensors.torch import load_file
 from torch.nn import functional as F
 
 from aspect_fsl.model.aspect import Mask, Parts
+from aspect_fsl.model.basis import Axes, Gallery
 from aspect_fsl.model.bundled import GATE
-from aspect_fsl.model.gallery import Axes, Gallery
-from aspect_fsl.model.gate import LEAST_SHARE, Gate, candidates, evidence
 from aspect_fsl.model.words import Values
 
 SIZES = [20, 12]

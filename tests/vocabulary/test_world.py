@@ -8,10 +8,10 @@ from safetensors.torch import load_file
 
 from aspect_fsl import Index, InputError, build_index
 from aspect_fsl.model.bundled import REVISION, TOWER, WORDS, default_reader
+from aspect_fsl.model.vocabulary import SENSITIVE
 from aspect_fsl.search.collection import Collection
+from aspect_fsl.vocabulary.encoded import WORLD_WORDS, encoder_of, packed, unpacked
 from aspect_fsl.vocabulary.entries import WORLD, world_entries
-from aspect_fsl.vocabulary.known import SENSITIVE
-from aspect_fsl.vocabulary.words import WORLD_WORDS, encoder_of, packed, unpacked
 from aspect_fsl.web.sample_pictures import badge
 
 SHAPES, COLOURS = ("star", "heart", "circle"), ("red", "blue", "green", "yellow")

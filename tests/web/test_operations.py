@@ -81,7 +81,7 @@ def test_a_service_whose_words_cannot_be_loaded_says_so_and_serves_the_rest(
     def lost(*_):
         raise InputError("The tower is gone.")
 
-    monkeypatch.setattr("aspect_fsl.model.reading.encode_texts", lost)
+    monkeypatch.setattr("aspect_fsl.model.reader.encode_texts", lost)
     with pytest.warns(UserWarning, match="Searches by words will fail: The tower is gone"):
         client = client_of(built / "index", prepared=True)
     assert client.post("/search", json={"query": QUERY}).is_success

@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 
 from aspect_fsl.aspects.changes import Wanted
-from aspect_fsl.aspects.marks import Scores
-from aspect_fsl.aspects.parts import Sought
-from aspect_fsl.aspects.ridge import Fitted
-from aspect_fsl.aspects.sharpening import Sharpened
-from aspect_fsl.aspects.text import Text
+from aspect_fsl.aspects.mixes import Mix
+from aspect_fsl.aspects.parts import Sought, Text
 from aspect_fsl.model.aspect import Aspect, Mask
+from aspect_fsl.model.evidence import Stretched
+from aspect_fsl.model.marks import FromLikes
+from aspect_fsl.model.teaching import Head
 from aspect_fsl.model.words import Values
 
 WEIGHTS = Path(__file__).with_name("chances.json")
@@ -27,7 +27,7 @@ PROBES = 256
 # The first features rise as the distance falls, and their weights are never negative.
 RISING = 3
 # Their distances have no scale of their own.
-RELATIVE = "plain", "name", "values", "labels"
+RELATIVE = "plain", "shown", "name", "values"
 # A text for the default tower, whose cosines are known, and for any other.
 TEXT, OTHER_TEXT = "text", "text of another tower"
 
@@ -35,18 +35,19 @@ TEXT, OTHER_TEXT = "text", "text of another tower"
 def way_of(aspect: Aspect, knows_tower: bool) -> str:
     """Of an aspect without its scopes."""
     kinds, (_, first) = {type(term) for _, term in aspect.terms}, aspect.terms[0]
-    if isinstance(first, Scores):
-        return "mix" if first.traits is None else "marks"
+    if isinstance(first, FromLikes):
+        return way_of(first.aspect, knows_tower)
+    if isinstance(first, Mix):
+        return "mix"
     if isinstance(first, Sought) and first.centre is not None:
         return "part"
     if kinds & {Text, Sought}:
         return TEXT if knows_tower else OTHER_TEXT
-    ways = {
-        "labels": {Fitted, Mask},
-        "values": {Values, Fitted},
-        "name": {Sharpened, Values, Fitted},
-    }
-    return "change" if Wanted in kinds else next((k for k in ways if kinds <= ways[k]), "plain")
+    if Wanted in kinds:
+        return "change"
+    if kinds <= {Head, Values, Mask}:
+        return "values"
+    return "shown" if Stretched in kinds else "name" if aspect.name else "plain"
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Scale:
     def features(self, distances: Tensor) -> Tensor:
         """From (queries, hits) to (queries, hits, features)."""
         usual = self.usual.cpu()
-        if self.way in ("mix", "marks"):
+        if self.way == "mix":
             distances, usual = ((each + 1e-30).log() for each in (distances, usual))
         mean = usual.mean(dim=1, keepdim=True)
         spread = usual.std(dim=1, correction=0, keepdim=True) + 1e-3 * mean.abs() + 1e-9

@@ -1,19 +1,19 @@
 """The same in this and different in that: a term for the wanted value, and one for all else."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from aspect_fsl.aspects.discovery import discovered, told
-from aspect_fsl.aspects.fits import Fit, Fits
-from aspect_fsl.aspects.looks import principal_axes
-from aspect_fsl.aspects.sample import Sample
-from aspect_fsl.aspects.scope import Scope, unscoped
 from aspect_fsl.model.aspect import Aspect, Parts, Term
+from aspect_fsl.model.basis import Basis
+from aspect_fsl.model.blocks import neighbour_mean, principal_axes
+from aspect_fsl.model.clusters import explained
+from aspect_fsl.model.fits import SYNONYM, Fit, Look
+from aspect_fsl.model.scope import Limit, all_hold, unscoped
 from aspect_fsl.model.words import Values
 
 # From some pictures to their shares of an aspect's values, (..., values).
@@ -27,8 +27,6 @@ FLOOR = 0.007
 KEPT = 3.7
 # Words are surer of themselves than they should be, by this factor on their logits.
 SOFTENING = 1.5
-# A value whose centred cosine with new words is higher says much the same, and is no rival to them.
-SYNONYM = 0.35
 # The share of the looks in what is kept: beside an aspect that is given, and beside the discovered ones.
 BESIDE_GIVEN, BESIDE_DISCOVERED = 0.2, 0.4
 # A discovered aspect is not kept if the changed one tells so much of it.
@@ -44,12 +42,12 @@ class Wanted(Term):
     """-log of the chance that a picture has the value."""
 
     chance: Chance
-    scope: Scope | None = None
+    scopes: Sequence[Limit] = ()
     has_exact_points = False
 
     def distances(self, query: Parts, candidates: Parts) -> Tensor:
         chance = self.chance(query, candidates).clamp(0, 1)
-        chance = chance * self.scope.holds(candidates) if self.scope else chance
+        chance = chance * all_hold(self.scopes, candidates)
         return math.log(1 + FLOOR) - (FLOOR + chance).log()
 
 
@@ -59,14 +57,15 @@ def by_words(words: Values, fit: Fit | None = None) -> Shares:
     def own(parts: Parts) -> Tensor:
         return (words.logits(parts) / SOFTENING).softmax(dim=-1)
 
-    if not (fit and fit.is_sharp):
+    if not (fit and fit.is_fitted):
         return own
-    term, of_anchors = fit.sharpened, own(fit.own)
+    block = fit.block.term
+    anchors, of_anchors = block.points(fit.own), own(fit.own)
 
     def shares(parts: Parts) -> Tensor:
-        return (
-            (found := own(parts)) + term.neighbours(term.rough(parts)).mean(found, of_anchors)
-        ) / 2
+        return F.normalize(
+            own(parts) + neighbour_mean(block.points(parts), anchors, of_anchors), 1, -1
+        )
 
     return shares
 
@@ -91,18 +90,18 @@ def likeliest_value(shares: Shares, picture: Parts) -> Chance:
     return lambda _, others: (shares(others) * weights).sum(dim=-1)
 
 
-def alike(aspect: Aspect, sample: Sample) -> Chance:
+def alike(aspect: Aspect, basis: Basis) -> Chance:
     """As `same_value`, in an aspect that has no values."""
-    aspect = at_usual(unscoped(aspect)[0], sample)
+    aspect = at_usual(unscoped(aspect)[0], basis)
     return lambda one, others: _within_reach(aspect.distances(one, others))
 
 
-def alike_to(aspect: Aspect, sample: Sample, picture: Parts) -> Chance:
+def alike_to(aspect: Aspect, basis: Basis, picture: Parts) -> Chance:
     """As `likeliest_value`, in an aspect that has no values.
 
     Two values may lie within reach of each other, so the distance also counts, as much as a kept one.
     """
-    aspect = at_usual(unscoped(aspect)[0], sample)
+    aspect = at_usual(unscoped(aspect)[0], basis)
 
     def chance(_: Parts, others: Parts) -> Tensor:
         distances = aspect.distances(picture, others)
@@ -115,17 +114,15 @@ def _within_reach(distances: Tensor) -> Tensor:
     return (8 * (REACH - distances)).sigmoid()
 
 
-def leading_axes(aspect: Aspect, sample: Sample) -> Shares:
-    axes = principal_axes(points := aspect.points(sample.parts[None])[0], AXES)
+def leading_axes(aspect: Aspect, basis: Basis) -> Shares:
+    axes = principal_axes(points := aspect.points(basis.sample[None])[0], AXES)[0]
     axes = axes / ((points @ axes).std(dim=0, correction=0) + 1e-6)
     return lambda parts: aspect.points(parts) @ axes
 
 
-def at_usual(aspect: Aspect, sample: Sample) -> Aspect:
+def at_usual(aspect: Aspect, basis: Basis) -> Aspect:
     """With a mean distance of 1 between pictures that it applies to."""
-    some = sample.parts[None, :256]
-    usual = unscoped(aspect)[0].distances(some, some.map(lambda each: each.roll(1, 1))).mean()
-    return aspect * (1 / (float(usual) + 1e-9))
+    return aspect * (1 / (float(unscoped(aspect)[0].among(basis.sample).mean()) + 1e-9))
 
 
 @dataclass(frozen=True)
@@ -156,36 +153,29 @@ def apart(aspect: Aspect) -> list[Aspect]:
     return [Aspect(rest), Aspect(wanted)] if rest and wanted else [aspect]
 
 
-@dataclass(frozen=True)
-class _Looks(Term):
-    sample: Sample
-
-    def points(self, parts: Parts) -> Tensor:
-        return self.sample.looks(parts)
-
-
-def other_looks(sample: Sample, changed: list[Shares]) -> Aspect:
+def other_looks(basis: Basis, changed: list[Shares]) -> Aspect:
     """The looks, with the changed aspects taken out."""
-    looks = Aspect.of(_Looks(sample)) if sample.gallery else sample.reader.plain()
+    looks = Aspect.of(basis.projected("looks")) if basis.is_large else basis.reader.plain()
 
     def shares(parts: Parts) -> Tensor:
         return torch.cat([each(parts) for each in changed], dim=-1)
 
-    left = Aspect.of(Without.of(looks, shares, sample.parts)) if changed else looks
-    return at_usual(left, sample)
+    left = Aspect.of(Without.of(looks, shares, basis.sample)) if changed else looks
+    return at_usual(left, basis)
 
 
-def other_aspects(fits: Fits, changed: list[Shares]) -> list[Aspect]:
+def other_aspects(
+    basis: Basis, discovered: list[Fit | Look], changed: list[Shares]
+) -> list[Aspect]:
     """Those that the collection has beside the changed ones."""
-    sample = fits.sample
-    values = [each(sample.parts[None])[0].argmax(dim=1).cpu() for each in changed]
+    values = [each(basis.sample[None])[0].argmax(dim=1).cpu() for each in changed]
 
     def is_apart(fit: Fit) -> bool:
-        own = fit.sorting(sample.parts)[:, 1].long().cpu() + 1
-        return all(max(told(own, each), told(each, own)) <= MOST_TOLD for each in values)
+        own = fit.sorting(basis.sample)[:, 1].long().cpu() + 1
+        return all(max(explained(own, each), explained(each, own)) <= MOST_TOLD for each in values)
 
-    found = (each for each in discovered(fits) if isinstance(each, Fit) and is_apart(each))
-    return [at_usual(Aspect.of(each.sharpened), sample) for each in found]
+    found = (each for each in discovered if isinstance(each, Fit) and is_apart(each))
+    return [at_usual(each.kernel, basis) for each in found]
 
 
 def kept(aspects: list[Aspect], looks: Aspect, share: float) -> Aspect:

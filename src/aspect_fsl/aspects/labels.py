@@ -11,19 +11,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from aspect_fsl.aspects.fits import Fit, Fits, Look
-from aspect_fsl.aspects.ridge import as_words, fit
-from aspect_fsl.aspects.sample import Sample
 from aspect_fsl.aspects.saved import Key, Labels, Saved
 from aspect_fsl.aspects.scan import as_tensor, scan
-from aspect_fsl.aspects.scope import Scope
-from aspect_fsl.aspects.values import scope_of, words_for
+from aspect_fsl.aspects.values import encoded_values
 from aspect_fsl.data.listing import some
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.reader import Reader
+from aspect_fsl.model.fits import NO_VALUE, Fits
+from aspect_fsl.model.labelling import Start, taught
+from aspect_fsl.model.scope import Limit
 from aspect_fsl.model.spelling import fold
-from aspect_fsl.model.words import Values
 from aspect_fsl.ranking import among
 from aspect_fsl.stores.base import View
 from aspect_fsl.stores.batch import Picture
@@ -33,9 +30,6 @@ MOST_LABELS = 10_000
 JUDGED = 2000
 # A label is in doubt if another value is this likely, and the label itself this unlikely.
 RIVAL, OWN = 0.6, 0.15
-# Of the labelled pictures, for a guess at what the aspect applies to to stand.
-LEAST_INSIDE = 0.9
-PRIOR = "directions", "typical"
 
 
 class Verdict(NamedTuple):
@@ -46,38 +40,6 @@ class Verdict(NamedTuple):
     instead: str
 
 
-class Start(NamedTuple):
-    """How an aspect of the vocabulary sorted the pictures before any label corrected it."""
-
-    values: list[str]
-    term: Values
-    scope: Scope | None
-
-    @classmethod
-    def of(cls, sample: Sample, fit: Fit | Look) -> "Start":
-        if isinstance(fit, Fit) and not fit.is_sharp:
-            return cls(fit.words.entry.values, fit.as_words, fit.scope)
-        sorting = fit.sorting
-        places = sorting(sample.parts)[:, 1].long()
-        used = places[places >= 0].unique()
-        targets = (places[places >= 0, None] == used).to(sample.parts.raw)
-        term = as_words(sample.basis, sample.parts[places >= 0], targets)
-        return cls([sorting.values[each] for each in used.tolist()], term, sorting.scope)
-
-    @classmethod
-    def kept_in(cls, saved: Saved, reader: Reader) -> "Start | None":
-        if "start directions" not in saved.tensors:
-            return None
-        term = Values(*(saved.tensors[f"start {each}"].to(reader.device) for each in PRIOR))
-        return cls(saved.definition["start"], term, saved.scope(reader))
-
-    def words(self, values: list[str]) -> Values:
-        """A value that it did not have starts as unlikely."""
-        places = [self.values.index(each) if each in self.values else -1 for each in values]
-        directions, typical = vars(self.term).values()
-        return Values(F.pad(directions, (0, 0, 0, 1))[places], F.pad(typical, (0, 1))[places])
-
-
 def from_labels(
     fits: Fits,
     view: View,
@@ -86,19 +48,21 @@ def from_labels(
     values: Sequence[str] = (),
     applies_to: Sequence[str] = (),
     start: Start | None = None,
+    before: Sequence[Limit] = (),
 ) -> Saved:
     """
     Args:
         what: The aspect's name, for messages.
         values: More values, which need no label.
-        start: It serves in place of the values' words.
+        start, before: The aspect that they correct, and the scopes that it had.
     """
-    sample = fits.sample
-    reader, labels = sample.reader, {key: each for key, each in labels.items() if each}
+    reader, labels = fits.basis.reader, {key: each for key, each in labels.items() if each}
     labelled = view.pictures([key for key in labels if isinstance(key, int)])
     if not (present := [each for each in labelled if each.present]):
         raise InputError(f"No picture has a value of {what}; label some, or give only values.")
-    labels, values = _one_spelling(what, labels, values, present[0].name)
+    labels, values = _one_spelling(
+        what, labels, values, start.values if start else (), present[0].name
+    )
     fitted = _sampled(present, labels)
     # Those that are fitted on come first, and those whose picture is gone last.
     order: list[Key] = [*fitted, *(each.id for each in present), *labels]
@@ -110,33 +74,25 @@ def from_labels(
     ids, has = np.array(list(labels)[: len(present)]), every[: len(fitted)]
     embeddings = as_tensor(reader, view.embeddings(ids[: len(fitted)]))
     parts, targets = reader.parts(embeddings), torch.as_tensor(has).to(embeddings)
-    basis = sample.basis
-    words, vectors = (start.words(values), None) if start else words_for(sample, values)
-    scope = start.scope if start else scope_of(fits, values, vectors, applies_to)
-    if scope and not (start or applies_to) and scope.holds(parts).float().mean() < LEAST_INSIDE:
-        scope = None
-    with torch.enable_grad():
-        term, held_out, points = fit(basis, parts, targets / targets.sum(1, True), words)
-    shares = held_out.softmax(dim=1)
-    plain = reader.plain_points(embeddings[:JUDGED], sample.seen_by_gate)
-    quality = _quality(points[:JUDGED], plain, shares, has)
-    work = partial(scan, reader, lambda parts: term.logits(parts).softmax(dim=2))
+    vectors = encoded_values(reader, values) if reader.config.knows_words and not start else None
+    found = taught(
+        fits, values, parts, F.normalize(targets, p=1), vectors, applies_to, start, before
+    )
+    judged, shares = parts[None, :JUDGED], found.held_out
+    points = found.head.points_with(judged, shares[None, :JUDGED])[0]
+    quality = _quality(points, reader.plain(fits).points(judged)[0], shares, has)
+    work = partial(scan, reader, lambda parts: found.head.shares(parts)[..., : len(values)])
     rest = view.apply(work, ids[len(fitted) :])
     every_share = np.zeros(every.shape, np.float32)
     every_share[: len(ids)] = np.concatenate([shares.cpu().numpy(), rest.reshape(-1, len(values))])
     rivals = every_share * ~every
     # How each label looks to the others: its probability, its strongest rival's, and that rival.
-    judged = np.column_stack(
-        [every_share.sum(axis=1, where=every), rivals.max(axis=1), rivals.argmax(axis=1)]
-    )
-    tensors = vars(term) | {"verdicts": torch.from_numpy(judged).float()}
-    tensors |= scope.tensors() if scope else {}
+    looks = [every_share.sum(axis=1, where=every), rivals.max(axis=1), rivals.argmax(axis=1)]
+    tensors = {"verdicts": torch.from_numpy(np.column_stack(looks)).float()}
     definition: dict[str, Any] = {"values": values, "labels": list(labels.items())}
     definition |= {"applies_to": list(applies_to)} if applies_to else {}
-    if start:
-        tensors |= {f"start {name}": each for name, each in vars(start.term).items()}
-        definition["start"] = start.values
-    return Saved(definition, sample.encoder, tensors, quality)
+    definition |= {"corrects": start.name, "unused": found.unused} if start else {}
+    return Saved(definition, view.settings.encoder, tensors, quality, found.head, found.scopes)
 
 
 def verdicts(saved: Saved) -> dict[Key, Verdict]:
@@ -144,16 +100,21 @@ def verdicts(saved: Saved) -> dict[Key, Verdict]:
         return {}
     values, judged = saved.definition["values"], saved.tensors["verdicts"].tolist()
     return {
-        key: Verdict("; ".join(own), share, values[int(place)] * (rival >= RIVAL and share <= OWN))
+        key: Verdict(
+            "; ".join(e for e in own if e != NO_VALUE),
+            share,
+            values[int(place)] * (rival >= RIVAL and share <= OWN),
+        )
         for (key, own), (share, rival, place) in zip(labels.items(), judged, strict=True)
     }
 
 
 def _one_spelling(
-    what: str, labels: Labels, more: Sequence[str], one_name: str
+    what: str, labels: Labels, more: Sequence[str], fixed: Sequence[str], one_name: str
 ) -> tuple[Labels, list[str]]:
     counts = Counter([*(value for each in labels.values() for value in each), *more])
     spelling = {fold(value): value for value, _ in reversed(counts.most_common())}
+    spelling |= {fold(each): each for each in (*fixed, *{NO_VALUE} & spelling.keys())}
     labels = {
         key: list(dict.fromkeys(spelling[fold(value)] for value in each))
         for key, each in labels.items()

@@ -12,7 +12,6 @@ from torch.nn import functional as F
 
 from aspect_fsl.model.aspect import Aspect, Parts, Term
 from aspect_fsl.model.reader import Reader
-from aspect_fsl.model.reading import encode_words
 from aspect_fsl.regions import WHOLE_BOX, WINDOW_BOXES, Box, patch_shares, unpacked
 
 # What a hit may report: every rectangle on a grid of four by four.
@@ -66,8 +65,18 @@ class Sought(Term):
         return (shares @ _votes().to(shares)).argmax(dim=2)
 
 
+@dataclass(frozen=True)
+class Text(Term):
+    """As `Sought`, in an index that has no regions."""
+
+    direction: Tensor
+
+    def distances(self, query: Parts, candidates: Parts) -> Tensor:
+        return (candidates.meaning - self.direction).square().sum(dim=2)
+
+
 def by_words(reader: Reader, text: str) -> Sought:
-    return Sought(encode_words(reader, [text])[0], WORDS_SHARPNESS)
+    return Sought(reader.encode_words([text])[0], WORDS_SHARPNESS)
 
 
 def _regions(parts: Parts) -> Iterator[Tensor]:

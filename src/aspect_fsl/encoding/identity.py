@@ -34,7 +34,7 @@ def encoder_identity(model: AspectCTMModel, precision: str) -> str:
     """For everything besides the image that embeddings depend on, up to the `Parts` of a search."""
     config, parts = model.config, ("backbone.", "tower.", "head.", "traversal.reshaper.")
     settings = [getattr(config, name) for name in (*PIXELS, "backbone_size", "pooling", "stages")]
-    settings += [precision, bool(config.alignment_weight or config.gated)]
+    settings += [precision, bool(config.alignment_weight or config.joined)]
     settings += ["squeezed"] * config.squeezed
     weights = {key: each for key, each in model.state_dict().items() if key.startswith(parts)}
     return weights_digest(weights, settings)

@@ -18,6 +18,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from aspect_fsl.encoding.devices import choose_device, place
+from aspect_fsl.migrations.checkpoints import without_gate
 from aspect_fsl.model.bundled import DEFAULT, LIGHT, default_reader
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.reader import Layout, Reader
@@ -45,6 +46,10 @@ def as_files(model: "AspectCTMModel") -> tuple[StoredModel, Files]:
     own, published = _less_published(model, weights)
     # With nothing left out, the files are an ordinary checkpoint too.
     own = {key: each for key, each in own.items() if not (published and key in reading)}
+    source = _source(model, reading)
+    if source == DEFAULT and published:
+        # They are 6 MB, and come from the installed release.
+        reading = {key: each for key, each in reading.items() if not key.startswith("word_")}
     files = {
         CONFIG: config.to_json_string().encode(),
         OWN_WEIGHTS if published else ALL_WEIGHTS: _saved(own, shorten=bool(published)),
@@ -53,7 +58,7 @@ def as_files(model: "AspectCTMModel") -> tuple[StoredModel, Files]:
     }
     checksums = {name: zlib.crc32(content) for name, content in files.items()}
     name = f"model-{digest(*files.values(), published)}"
-    return StoredModel(name, checksums, published, _source(model, reading)), files
+    return StoredModel(name, checksums, published, source), files
 
 
 def _saved(weights: dict[str, Tensor], shorten: bool = False) -> bytes:
@@ -99,9 +104,9 @@ def _source(model: "AspectCTMModel", reading: dict[str, Tensor]) -> str | None:
     if not model.bundled:
         name = model.name_or_path or ""
         return os.path.abspath(name) if os.path.exists(name) else name or None
-    if not model.config.gated:
+    if not model.config.joined:
         return LIGHT
-    vocabulary, weights = default_reader(model.config.squeezed)
+    vocabulary, weights = default_reader()
     same = (torch.equal(each.to(reading[key]), reading[key]) for key, each in weights.items())
     return DEFAULT if vocabulary == model.config.vocabulary and all(same) else None
 
@@ -127,18 +132,18 @@ def is_padded_default(view: View) -> bool:
 def _config_and_weights(
     view: View, config: str, weights: list[str]
 ) -> tuple[Any, dict[str, Tensor]]:
-    """The default model reads with this release's vocabulary and gate, whichever it was stored with."""
+    """The default model reads with this release's vocabulary and traversal, whichever it was stored with."""
     stored = view.settings.model
     try:
         described = json.loads(view.model_file(config))
         found = {key: each for name in weights for key, each in load(view.model_file(name)).items()}
     except (json.JSONDecodeError, UnicodeError, SafetensorError) as error:
         raise view.damaged("its model") from error
+    settings, found = without_gate(described["config"] if config == READER else described, found)
     if stored.source == DEFAULT or stored.files.get(OWN_WEIGHTS) == DEFAULT_IN_VERSION_2:
-        settings = described["config"] if config == READER else described
-        settings["vocabulary"], reading = default_reader(settings.get("squeezed", False))
+        settings["vocabulary"], reading = default_reader()
         found |= reading
-    return described, found
+    return described | {"config": settings} if config == READER else settings, found
 
 
 def load_reader(view: View, device: str | None) -> Reader | None:
@@ -146,7 +151,9 @@ def load_reader(view: View, device: str | None) -> Reader | None:
     if READER not in view.settings.model.files:
         return None
     described, weights = _config_and_weights(view, READER, [READER_WEIGHTS])
-    if (config := SimpleNamespace(**{"squeezed": False} | described["config"])).traversal_module:
+    older = dict.fromkeys(("squeezed", "reader_traversal", "reader_module"))
+    config = SimpleNamespace(**older | described["config"])
+    if config.traversal_module or config.reader_module:
         return None
     reader = Reader.alone(config, Layout(**described["layout"]), weights)
     # Asking accelerate would take longer than the search.

@@ -7,17 +7,24 @@ from typing import Any
 import numpy as np
 import torch
 
+from aspect_fsl.aspects.values import encoded_values
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.classes import Classes
 from aspect_fsl.encoding.devices import placed_model
 from aspect_fsl.encoding.features import embed_images, extract, map_pixels
 from aspect_fsl.evaluation.classifiers import classifier_named
 from aspect_fsl.model import reading
+from aspect_fsl.model.basis import SAMPLE
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.fits import Sorting
 from aspect_fsl.model.images import ImageSource
+from aspect_fsl.model.labelling import taught
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.spelling import fold
+from aspect_fsl.model.words import Values
 from aspect_fsl.sources import Data, open_catalog
+
+READER = "reader"
 
 
 @torch.no_grad()
@@ -27,7 +34,7 @@ def classify(
     *,
     model: AspectCTMModel | str | os.PathLike[str] | None = None,
     label: str | None = None,
-    classifier: str = "prototypes",
+    classifier: str | None = None,
     encoding: str = "utf-8",
     aspect: reading.Names | None = None,
     values: Sequence[str] | None = None,
@@ -38,7 +45,9 @@ def classify(
     Args:
         support: A folder with one subfolder for each class, or with a table that has `label`.
         label: That table's column. By default the one the model was trained on, or `label`.
-        classifier: `prototypes`, `knn`, `mahalanobis` or `matching`.
+        classifier: `reader`, which learns the aspect from the support and gives a stray the label None.
+            Or `prototypes`, `knn`, `mahalanobis` or `matching`. Default: `reader` for the default
+            model with no aspect given, and else `prototypes`.
         aspect, values: The respect in which to compare with the support, in place of plain
             similarity. Without support, the classes are the aspect's values.
     """
@@ -47,7 +56,12 @@ def classify(
     reading.check_one_way(aspect=aspect, values=values)
     if support is None:
         return _by_words(images, model, aspect, values, device)
-    score = classifier_named(classifier)
+    is_told = aspect is not None or values is not None
+    if classifier == READER and is_told:
+        raise InputError(
+            "The classifier reader learns the aspect from the support; drop --aspect and --values."
+        )
+    score = classifier_named("prototypes" if classifier in (None, READER) else str(classifier))
     model = placed_model(model, device)
     catalog = open_catalog(support, encoding)
     if catalog.table.empty:
@@ -58,14 +72,30 @@ def classify(
     classes.require(2, 1, f"Classifying by the support set {catalog.name}")
     support_set = catalog.subset(classes.members)
     chosen = reading.from_words(model, aspect, values) or model.plain()
-    queries, known = (
-        chosen.points(model.parts(each)[None])[0].cpu()
-        for each in (embed_images(model, images), _embedded(model, support_set))
-    )
+    both = embed_images(model, images), _embedded(model, support_set)
     members = torch.eye(len(classes)).repeat_interleave(torch.from_numpy(classes.counts), dim=0)
+    if classifier == READER or (classifier is None and model.reads_blocks and not is_told):
+        return _by_reader(model, *both, members.to(model.device), list(classes.names))
+    queries, known = (chosen.points(model.parts(each)[None])[0].cpu() for each in both)
     return _likeliest(
         score(known[None], members, queries[None], model.config.temperature)[0], classes.names
     )
+
+
+def _by_reader(
+    model: AspectCTMModel,
+    queries: torch.Tensor,
+    support: torch.Tensor,
+    members: torch.Tensor,
+    names: list[str],
+) -> list[dict[str, Any]]:
+    """The support alone is the sample, so that no picture's label depends on the others that are asked."""
+    order = torch.randperm(len(support), generator=torch.Generator().manual_seed(0))
+    fits, known = model.fit_basis(support[order[:SAMPLE]]), model.parts(support[order])
+    vectors = encoded_values(model, names) if model.config.knows_words else None
+    found = taught(fits, names, known, members[order], vectors)
+    sorted_ = Sorting(names, found.head.shares, found.scopes)(model.parts(queries)).tolist()
+    return [{"label": [*names, None][int(place)], "score": score} for score, place in sorted_]
 
 
 def _embedded(model: Any, catalog: Catalog) -> torch.Tensor:
@@ -88,8 +118,8 @@ def _by_words(
     model = placed_model(given, device)
     if values is not None:
         term, values = reading.values_term(model, values), reading.checked_values(values)
-    elif name := reading.in_vocabulary(model, str(aspect)):
-        term, values = model.vocabulary()[name], (model.config.vocabulary or {})[name]["values"]
+    elif called := (vocabulary := model.vocabulary()).called(str(aspect)):
+        term, values = Values.of((words := vocabulary.words[called[0]]).values), words.entry.values
     else:
         reading.from_name(model, str(aspect))
         raise InputError(f"The model has no words for the values of {aspect}; give --support.")

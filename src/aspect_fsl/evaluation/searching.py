@@ -9,7 +9,7 @@ from torch import Tensor
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.evaluation.scoring import context_free
-from aspect_fsl.model.gallery import LEAST_PICTURES, SAMPLE, Gallery
+from aspect_fsl.model.basis import SAMPLE
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.reading import from_examples
 from aspect_fsl.ranking import search_scores
@@ -28,9 +28,7 @@ def search_report(
     distinct = rng.permutation(np.unique(catalog.contents, return_index=True)[1])
     ids = distinct[: min(MOST_PICTURES, MOST_VALUES // embeddings[0].numel())]
     parts = model.parts(embeddings[ids])
-    gallery = None
-    if model.gate and len(ids) >= LEAST_PICTURES:
-        gallery = Gallery(parts[:SAMPLE], model.head.raw_distance.sizes)
+    fits = model.fit_basis(embeddings[ids[:SAMPLE]])
     cosine, unit = context_free(means)
     for name in (str(each) for each in np.unique(tasks.aspect) if each in catalog.table):
         rows = rng.permutation(np.flatnonzero(tasks.aspect == name))[:QUERIES]
@@ -42,9 +40,9 @@ def search_report(
         distances: dict[str, list[Tensor]] = {"examples": [], "plain": [], "context_free": []}
         for place, query in enumerate(queries):
             own, shown = asked[None, [place]], examples[place][examples[place] != NONE]
-            aspect = from_examples(model, embeddings[shown], gallery)
+            aspect = from_examples(model, embeddings[shown], fits)
             distances["examples"].append(aspect.distances(own, parts[None]))
-            distances["plain"].append(model.plain(gallery).distances(own, parts[None]))
+            distances["plain"].append(model.plain(fits).distances(own, parts[None]))
             distances["context_free"].append(cosine.distances(unit[None, [query]], unit[None, ids]))
         right = values[ids] == values[queries, None]
         left_out = [

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.fits import NO_VALUE
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.search import labels, listing, names
 from aspect_fsl.search.asking import Where
@@ -89,7 +90,7 @@ def divided(now: Snapshot, name: str, ids: np.ndarray) -> Division:
         having = {}
         for place, value in enumerate(sorter.sorting.values):
             having[value] = having.get(value, False) | (places == place)
-        having.pop("", None)
+        having.pop(NO_VALUE, None)
         given = sorter.saved.labels if sorter.saved else {}
         for row in np.flatnonzero(np.isin(ids, [id for id in given if isinstance(id, int)])):
             for each, has in having.items():

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
-from aspect_fsl.aspects.fits import Fit
 from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.explorer.facets import facets, is_range
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.fits import Fit
 from aspect_fsl.search import listing, names
 from aspect_fsl.search.columns import Column
 from aspect_fsl.search.snapshot import Snapshot

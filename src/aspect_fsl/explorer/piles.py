@@ -51,7 +51,7 @@ def _as_labelled(
 
 def _typed(now: Snapshot, values: Sequence[str]) -> Sorter:
     # Each time, for its warnings.
-    saved = from_values(now.fits, values)
+    saved = from_values(now.fits, now.settings.encoder, values)
     sorter = now.memory.get(TYPED, (now.fits, *values), lambda: labels.sorter_of(now, saved))
     if sorter is None:
         raise InputError("These values sort nothing; type others.")

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from aspect_fsl.aspects.fits import Fit
 from aspect_fsl.data.cells import values_in
 from aspect_fsl.explorer.facets import facets
 from aspect_fsl.model.aspect import Parts
+from aspect_fsl.model.fits import NO_VALUE, Fit
 from aspect_fsl.model.images import ImageSource
+from aspect_fsl.model.scope import all_hold
 from aspect_fsl.regions import checked_box
 from aspect_fsl.search import labels, names
 from aspect_fsl.search.columns import Column
@@ -35,6 +36,7 @@ def query_values(
         elif sorter := _own_sorter(now, taken):
             own, values = _read(sorter, parts, is_part=box is not None)
             own = (sorter.saved.labels.get(id) if sorter.saved and id is not None else None) or own
+            own = [each for each in own if each != NO_VALUE]
         else:
             continue
         if len(values) > 1 and (own or name in more):
@@ -58,13 +60,13 @@ def _own_sorter(now: Snapshot, taken: names.Taken) -> Sorter | None:
 
 
 def _read(sorter: Sorter, parts: Parts, is_part: bool) -> tuple[list[str], list[str]]:
-    """A change may be to any word that is in use, though its pictures lie in another's pile."""
+    """A change may be to any word that is in use, though its pictures lie in another's cluster."""
     place, fit = int(sorter.sorting(parts)[0, 1]), sorter.origin
     own = [sorter.sorting.values[place]] * (place >= 0)
-    if not (isinstance(fit, Fit) and fit.is_sharp and not fit.is_wordless):
+    if not (isinstance(fit, Fit) and fit.is_fitted and not fit.is_wordless):
         return own, sorter.values
     words = [fit.words.entry.values[each] for each in fit.kept]
-    # The piles are of whole pictures, so a part goes by the words.
-    if is_part and (fit.scope is None or fit.scope.holds(parts)):
+    # The clusters are of whole pictures, so a part goes by the words.
+    if is_part and all_hold(fit.scopes, parts):
         own = [words[int(fit.as_words.logits(parts).argmax())]]
     return own, words

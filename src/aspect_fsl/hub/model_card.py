@@ -6,7 +6,7 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
-from aspect_fsl.evaluation.summary import CONTROLS, MEASURES, summary_tables
+from aspect_fsl.evaluation.summary import CONTROLS, MEASURES, Table, summary_tables
 from aspect_fsl.model.backbones import repository_of
 from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
 
@@ -34,6 +34,30 @@ def model_card(config: AspectCTMConfig, name: str) -> ModelCard:
         provenance=provenance,
         training=provenance["training"],
         tables=summary_tables(report) if report else [],
+        text=as_markdown_text,
+    )
+
+
+def reader_card(config: AspectCTMConfig, name: str, table: Table) -> ModelCard:
+    """Of a run with `--reader`."""
+    towers = [config.tower["name"]] if config.tower and config.tower["revision"] else []
+    header = ModelCardData(
+        library_name="transformers",
+        tags=["aspect-fsl", "few-shot-learning", "metric-learning"],
+        base_model=list(dict.fromkeys(filter(None, [*towers, repository_of(config.backbone)])))
+        or None,
+        model_name=_one_line(name),
+    )
+    return ModelCard.from_template(
+        header,
+        template_str=files(__package__)
+        .joinpath("reader_card.md.jinja")
+        .read_text(encoding="utf-8"),
+        name=name,
+        config=config,
+        module=re.sub(r"[^\w.]", "_", config.reader_module or ""),
+        record=(config.provenance or {})["reader"],
+        table=table,
         text=as_markdown_text,
     )
 

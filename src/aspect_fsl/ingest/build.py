@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aspect_fsl.data.joining import TableFile
-from aspect_fsl.encoding.backbone import Named
+from aspect_fsl.ingest.backbone import Named
 
 CONNECTIONS = 16
 

@@ -13,8 +13,8 @@ from aspect_fsl.data.cells import as_cell
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.data.headings import heading_of
 from aspect_fsl.data.text import as_text
+from aspect_fsl.model.basis import SAMPLE
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.gallery import SAMPLE
 from aspect_fsl.model.images import ImageSource, check_header, read_image
 from aspect_fsl.stores.base import Unavailable, View, no_such_picture
 from aspect_fsl.stores.batch import (

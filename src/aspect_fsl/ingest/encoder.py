@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aspect_fsl.encoding.backbone import Named
 from aspect_fsl.encoding.devices import in_turn, place, placed_model, resolve_precision
 from aspect_fsl.encoding.features import blank_features
 from aspect_fsl.encoding.identity import encoder_identity, identity_in_version_2
@@ -22,6 +21,7 @@ from aspect_fsl.encoding.model_copy import (
     source_of,
 )
 from aspect_fsl.encoding.runtime import Runtime
+from aspect_fsl.ingest.backbone import Named
 from aspect_fsl.ingest.upgrade import advice
 from aspect_fsl.model.bundled import DEFAULT
 from aspect_fsl.model.default import is_default, padded_default

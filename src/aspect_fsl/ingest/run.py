@@ -19,8 +19,8 @@ from aspect_fsl.ingest.encoder import chosen_encoder
 from aspect_fsl.ingest.survey import with_ids
 from aspect_fsl.ingest.table import ReadTable
 from aspect_fsl.ingest.upgrade import advise_once
+from aspect_fsl.model.basis import SAMPLE
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.gallery import SAMPLE
 from aspect_fsl.storage import relative_path
 from aspect_fsl.stores.base import Store, View
 from aspect_fsl.stores.batch import ADDED, WHOLE, WINDOWS, Batch, Embeddings, File, Picture, Space

@@ -79,3 +79,17 @@ def all_pairs_loss(distances: Tensor, right: Tensor, wrong: Tensor) -> Tensor:
     """
     nearest_wrong = only(-distances, wrong).logsumexp(dim=-1, keepdim=True)
     return (F.softplus(distances + nearest_wrong) * right).sum() / right.sum().clamp(min=1)
+
+
+def ranking_loss(distances: Tensor, right: Tensor, wrong: Tensor) -> Tensor:
+    """One less each query's average precision, with ranks made smooth (Brown et al. 2020).
+
+    Args:
+        distances: From each query to each image, (..., images).
+        right, wrong: Which of those are right answers, and wrong ones.
+    """
+    # Any few right answers stand for all.
+    found, places = right.to(distances).topk(min(8, right.shape[-1]))
+    ahead = (2 * (distances.gather(-1, places)[..., None] - distances[..., None, :])).sigmoid()
+    rights, wrongs = ((ahead * each[..., None, :]).sum(dim=-1) for each in (right, wrong))
+    return (wrongs / (rights + 0.5 + wrongs) * found).sum(dim=-1) / found.sum(dim=-1).clamp(min=1)

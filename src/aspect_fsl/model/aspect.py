@@ -1,8 +1,10 @@
 """An aspect as a value. Nothing else turns embeddings into distances."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import wraps
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -18,26 +20,36 @@ class Parts:
         raw: Blocks of the backbone's own features for the weight-free term, (..., F). F may be 0.
         meaning: The vision-language embedding, of length 1, (..., M), if the model has one.
         windows: The meanings of each picture's windows as an index packs them, if they were read.
+        known: What `remembered` methods have made of these pictures, for as long as their owners last.
     """
 
     learned: Tensor
     raw: Tensor
     meaning: Tensor = None  # type: ignore[assignment]
     windows: Any = None
+    known: WeakKeyDictionary[Any, Tensor] = field(default_factory=WeakKeyDictionary, init=False)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Parts":
-        return Parts(*(change(part) for part in vars(self).values() if part is not None))
+        own = self.learned, self.raw, self.meaning, self.windows
+        return Parts(*(change(part) for part in own if part is not None))
 
     def __getitem__(self, key: Any) -> "Parts":
         return self.map(lambda part: part[key])
 
-    def joined(self, other: "Parts") -> "Parts":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Parts(*(torch.cat(pair) for pair in pairs if pair[0] is not None))
-
     def take(self, ids: Tensor) -> "Parts":
         """The rows (tasks, N), or the means of the rows (tasks, N, K). Padding, -1, gives row 0."""
         return self.map(lambda part: rows(part, ids).mean(2) if ids.ndim == 3 else rows(part, ids))
+
+
+def remembered(method: Callable[[Any, Parts], Tensor]) -> Callable[[Any, Parts], Tensor]:
+    """For a class's one costly method. Blocks share inputs, and many searches share their pictures."""
+
+    @wraps(method)
+    def once(self: Any, parts: Parts) -> Tensor:
+        found = parts.known.get(self)
+        return parts.known.setdefault(self, method(self, parts)) if found is None else found
+
+    return once
 
 
 def rows(table: Tensor, ids: Tensor) -> Tensor:
@@ -97,25 +109,6 @@ class Mask(Term):
 
 
 @dataclass(frozen=True)
-class Meaning(Term):
-    """Squared distance between vision-language embeddings."""
-
-    def points(self, parts: Parts) -> Tensor:
-        return parts.meaning
-
-
-@dataclass(frozen=True)
-class Direction(Term):
-    """As `Meaning`, once they are less a `centre`, multiplied by a matrix, and at length 1 again."""
-
-    turn: Tensor
-    centre: Tensor | float
-
-    def points(self, parts: Parts) -> Tensor:
-        return F.normalize((parts.meaning - self.centre) @ self.turn, dim=-1)
-
-
-@dataclass(frozen=True)
 class Aspect:
     """A respect in which pictures are alike, for each of some tasks: a weighted sum of terms.
 
@@ -144,8 +137,14 @@ class Aspect:
 
     def distances(self, query: Parts, candidates: Parts) -> Tensor:
         """From each task's query, (tasks, 1, ...), to its candidates, (tasks, N, ...): (tasks, N)."""
-        each = [weight * term.distances(query, candidates) for weight, term in self.terms]
+        terms = [each for each in self.terms if torch.as_tensor(each[0]).any()] or self.terms
+        each = [weight * term.distances(query, candidates) for weight, term in terms]
         return sum(each[1:], each[0])
+
+    def among(self, sample: Parts) -> Tensor:
+        """Between some pairs of a sample's pictures, (pairs,)."""
+        some = sample[None, :256]
+        return self.distances(some, some.map(lambda each: each.roll(1, 1)))[0]
 
     def points(self, parts: Parts) -> Tensor:
         """Vectors whose squared distance is the aspect's, (tasks, N, F)."""

@@ -8,13 +8,15 @@ from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
 
 from .errors import InputError, check_format_version
+from .evidence import EVIDENCE
 from .saving import refuse_foreign
 from .towers import describe, has_text, is_tower
-from .traversals import Traversal, plug_in_module, traversal_for
+from .traversals import Traversal, plug_in_module, traversal_for, traversal_named
 from .views import MAX_VIEWS
 
-# Version 2 adds towers, and 3 squeezing. A model is written in the first version that holds it.
-FORMAT_VERSION = 3
+# Version 2 adds towers, 3 squeezing, and 4 the reader of blocks. A model is written in the first
+# version that holds it.
+FORMAT_VERSION = 4
 CHOICES = {
     "stages": ("all", "last"),
     "pooling": ("detailed", "moments", "mean", "none"),
@@ -32,9 +34,11 @@ class AspectCTMConfig(PreTrainedConfig):
         backbone_size: The side that a joined backbone sees pictures at.
         squeezed: Whether a joined tower sees the picture squeezed to fill its square, as it was trained.
             The backbone still sees its proportions.
-        vocabulary: For each aspect known in words, its `values` and what it is `also` called.
-        gated: Whether examples are read by the gate, of which the traversal's mask is one term.
-        blend: With a gate, the weights of the masked distance and of the gate's. Training fits them.
+        vocabulary: For each aspect known in words, the fields of an `Entry`.
+        reader_traversal: What weighs the blocks: `evidence`, or a name given to `register_traversal`.
+            With none, plain similarity and examples go by the mask alone.
+        reader_module: Where such a traversal was defined.
+        blend: With one, the weights of the masked distance and of the blocks'. Training fits them.
         reads_meaning: Whether the head also takes a joined tower's meaning. Training turns it on.
         traversal: What turns examples into a mask: `spread`, `deepset`, the thesis's `ctm`, or
             a name given to `register_traversal`.
@@ -69,8 +73,9 @@ class AspectCTMConfig(PreTrainedConfig):
     tower: dict[str, Any] | None = None
     backbone_size: int | None = None
     squeezed: bool = False
-    vocabulary: dict[str, dict[str, list[str]]] | None = None
-    gated: bool = False
+    vocabulary: dict[str, dict[str, Any]] | None = None
+    reader_traversal: str | None = None
+    reader_module: str | None = None
     blend: list[float] | tuple[float, ...] = (0.0, 1.0)
     reads_meaning: bool = False
     traversal: str = "spread"
@@ -99,7 +104,12 @@ class AspectCTMConfig(PreTrainedConfig):
     def __post_init__(self, **kwargs: Any) -> None:
         if is_tower(self.backbone) and not self.tower:
             self.tower = describe(self.backbone)
-        self.format_version = 3 if self.squeezed else 2 if self.tower else 1
+        older = 3 if self.squeezed else 2 if self.tower else 1
+        self.format_version = 4 if self.reader_traversal else older
+        if self.reader_traversal not in (None, EVIDENCE):
+            self.reader_module = plug_in_module(
+                traversal_named(self.reader_traversal, self.reader_module)
+            )
         if self.squeezed and not self.joined:
             raise InputError("Only a joined tower can be squeezed; give a tower too.")
         self.traversal_module = plug_in_module(self.traversal_class)

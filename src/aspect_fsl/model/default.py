@@ -12,6 +12,7 @@ from .backbones import pretrained_weights
 from .bundled import CONFIG, HEAD, REVISION, TOWER, default_reader
 from .configuration_aspect_ctm import AspectCTMConfig
 from .errors import InputError
+from .evidence import EVIDENCE
 from .fetching import cached_weights, fetch_weights
 from .modeling_aspect_ctm import AspectCTMModel
 from .towers import describe, tower_weights
@@ -40,7 +41,7 @@ def default_model() -> AspectCTMModel:
             stacklevel=2,
         )
         return light
-    return joined_with_light(tower, IMAGE_SIZE, *default_reader(squeezed=True))
+    return joined_with_light(tower, IMAGE_SIZE, *default_reader())
 
 
 def is_default(model: AspectCTMModel) -> bool:
@@ -53,20 +54,20 @@ def is_default(model: AspectCTMModel) -> bool:
 
 def padded_default() -> AspectCTMModel:
     """The encoder that the default model had in version 2 of the index, for one that has lost it."""
-    model = joined_with_light(describe(TOWER, REVISION), PADDED_SIZE, *default_reader(True))
-    model.config.squeezed, model.config.format_version = False, 2
+    model = joined_with_light(describe(TOWER, REVISION), PADDED_SIZE, *default_reader())
+    model.config.squeezed = False
     return model
 
 
 def joined_with_light(
     tower: dict[str, Any], size: int, vocabulary: dict[str, Any] | None, reading: dict[str, Tensor]
 ) -> AspectCTMModel:
-    """`reading` has the weights of the gate and of the vocabulary's words."""
+    """`reading` has the weights of the traversal for blocks and of the vocabulary's words."""
     light = json.loads(CONFIG.read_bytes())
     own = {
         "tower": tower,
         "vocabulary": vocabulary,
-        "gated": True,
+        "reader_traversal": EVIDENCE,
         "squeezed": True,
         "image_size": size,
         "backbone_size": light["image_size"],

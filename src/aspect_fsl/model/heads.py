@@ -188,7 +188,7 @@ class PooledHead(Head):
         if self.link:
             hidden = hidden + self.link(meaning.to(standard.dtype))
         embeddings = self.mlp[2:](hidden) * self.channels**-0.25
-        with_raw = self.config.alignment_weight or self.config.gated
+        with_raw = self.config.alignment_weight or self.config.joined
         rest = self._raw(features.to(embeddings.dtype)) if with_raw else []
         return torch.cat([embeddings, *rest, meaning.to(embeddings.dtype)], dim=1)
 

@@ -4,6 +4,7 @@ import os
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, fields
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -108,6 +109,18 @@ class AspectCTMModel(PreTrainedModel, Reader):
                 pretrained_model_name_or_path, *args, output_loading_info=True, **kwargs
             )
         model, info = loaded
+        if getattr(model.config, "gated", False):
+            # By name, since a checkpoint's own copy of this code never meets an older format.
+            migration = import_module("aspect_fsl.migrations.checkpoints")
+            stored, weights = migration.without_gate(model.config.to_dict(), model.state_dict())
+            new = cls.from_weights(AspectCTMConfig.from_dict(stored), weights)
+            model, info["missing_keys"] = (
+                new.to(model.device, model.dtype),
+                set(info["missing_keys"]) - {"word_centre"},
+            )
+            model.name_or_path = model.config.name_or_path = os.fspath(
+                pretrained_model_name_or_path
+            )
         model._origin = {name: kwargs[name] for name in ORIGIN if name in kwargs}
         if missing := sorted(info["missing_keys"]):
             raise InputError(

@@ -1,5 +1,6 @@
 """The half of a model that reads aspects from embeddings. It needs neither transformers nor timm."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,16 +9,26 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .aspect import Aspect, Direction, Mask, Meaning, Parts, Term, rows
+from .aspect import Aspect, Mask, Parts, rows
+from .basis import Basis, Block, Code, Form
+from .blocks import Features, Projected
+from .bundled import REVISION, TOWER, shipped_traversal
 from .errors import InputError
-from .gallery import Gallery
-from .gate import Gate
+from .evidence import Evidence, EvidenceTraversal, Way, Weights, reader_traversal
+from .fits import Fits
+from .scope import Limit, Outside
+from .text_tower import encode_texts
 from .traversals import traversal_for
+from .vocabulary import Entry, Vocabulary, Words, unpacked
 from .weight_free import AlongExamples, RawDistance
 from .words import Values
 
-# With a gate, the weights of the meaning and of the raw blocks in plain similarity.
-PLAIN = (20.0, 20.0)
+# With no collection, what the meaning and the raw blocks each count in plain similarity.
+PLAIN = 20.0
+# In units of the temperature: a candidate that surely has the query's value leads by twice this.
+VALUES_WEIGHT = 3.0
+# Beyond any distance between two pictures' values.
+FAR = 9.0
 # The power of the words' covariance that stretches a meaning, and what is added to that first.
 WORDS_POWER, WORDS_FLOOR = 0.2, 0.1
 
@@ -40,6 +51,21 @@ class Layout:
     def raw_distance(self) -> RawDistance:
         return RawDistance(self.sizes, self.shares)
 
+    def sources(self, has_raw: bool) -> dict[str, Features]:
+        """What blocks are made from. The raw part has a ResNet's stages, its quadrants and the colours."""
+        found = {"meaning": Features("meaning")} if self.meaning else {}
+        found |= {"texture": Features("raw")} if has_raw else {}
+        if has_raw and len(self.sizes) > 3:
+            colours, quadrants = self.sizes[-1], sum(self.sizes[-2:])
+            found["texture"], found["grain"] = (
+                Features("raw", 0, e) for e in (-colours, sum(self.sizes[:2]))
+            )
+            found["layout"], found["colour"] = (
+                Features("raw", -quadrants, -colours),
+                Features("raw", -colours),
+            )
+        return found | {"learned": Features("learned")}
+
     def split(self, embeddings: Tensor) -> Parts:
         if embeddings.ndim == 4:
             # An unpooled map is all learned.
@@ -52,12 +78,13 @@ class Layout:
 
 
 class Reader(nn.Module):
-    """The traversal, the gate and the vocabulary. `AspectCTMModel` is one of these, with an encoder."""
+    """The traversals and the vocabulary. `AspectCTMModel` is one of these, with an encoder."""
 
     config: Any
     aspect_masks: Tensor
     word_codes: Tensor
     word_scales: Tensor
+    word_centre: Tensor
 
     @staticmethod
     def alone(config: Any, layout: Layout, weights: dict[str, Tensor]) -> "Reader":
@@ -71,12 +98,14 @@ class Reader(nn.Module):
 
     def _add_parts(self, layout: Layout) -> None:
         config, self.layout = self.config, layout
-        self.gate = Gate() if config.gated else None
-        if config.vocabulary:
-            # Only directions within an aspect count, so 8 bits with a scale for each row are enough.
-            count = sum(len(each["values"]) for each in config.vocabulary.values())
+        self.reader_traversal = reader_traversal(config) if config.reader_traversal else None
+        self._entries = {
+            name: Entry(**each) for name, each in sorted((config.vocabulary or {}).items())
+        }
+        if count := sum(sum(each.counts) for each in self._entries.values()):
             self.register_buffer("word_codes", torch.zeros(count, layout.meaning, dtype=torch.int8))
             self.register_buffer("word_scales", torch.zeros(count, 1))
+            self.register_buffer("word_centre", torch.zeros(layout.meaning))
         self.traversal = traversal_for(config)(config, layout.channels)
         # One row for each named aspect, in the alphabetical order of the names.
         self.register_buffer("aspect_masks", torch.zeros(0, config.embedding_dim))
@@ -90,9 +119,14 @@ class Reader(nn.Module):
         return self.aspect_masks.device
 
     @property
-    def is_untrained(self) -> bool:
-        """Whether it is built as the default model is, and no training has given its mask a say."""
-        return self.gate is not None and not self.config.blend[0]
+    def reads_blocks(self) -> bool:
+        """Whether blocks count in plain similarity and in reading examples, beside any trained mask."""
+        return self.reader_traversal is not None and bool(self.config.blend[1])
+
+    @property
+    def has_default_tower(self) -> bool:
+        tower = self.config.tower or {}
+        return (tower.get("name"), tower.get("revision")) == (TOWER, REVISION)
 
     def parts(self, embeddings: Tensor) -> Parts:
         """Embeddings as an `Aspect` takes them."""
@@ -102,88 +136,141 @@ class Reader(nn.Module):
     def masked(self, mask: Tensor) -> Aspect:
         return Aspect.of(Mask(mask, self.config.normalize_distance and not self.training))
 
+    def with_values(
+        self, aspect: Aspect, scopes: Sequence[Limit], name: str | None = None
+    ) -> Aspect:
+        """At the scale of match's scores, and with the pictures outside its scopes last."""
+        own = Aspect(aspect.terms + tuple((FAR, Outside(each)) for each in scopes), name)
+        return own * (VALUES_WEIGHT * self.config.temperature)
+
+    def check_words(self) -> None:
+        if not (self.config.tower and self.config.knows_words):
+            raise InputError(
+                f"The model's backbone {self.config.backbone} has no text tower, so it knows no words; "
+                "give examples, or use the default model."
+            )
+
+    def encode_words(self, texts: Sequence[str]) -> Tensor:
+        self.check_words()
+        return encode_texts(self.config.tower, texts).to(self.device)
+
+    def vocabulary(self, own: Mapping[str, Words] | None = None) -> Vocabulary:
+        """With a user's `own` aspects, if there are any."""
+        return Vocabulary(self._words(), own or {}, self.has_default_tower)
+
+    def _words(self) -> dict[str, Words]:
+        # The tensors are replaced when the model moves to another device.
+        if self._entries and self.__dict__.get("_unpacked", (None,))[0] is not self.word_codes:
+            tensors = {
+                "codes": self.word_codes,
+                "scales": self.word_scales,
+                "centre": self.word_centre,
+            }
+            self.__dict__["_unpacked"] = self.word_codes, unpacked(self._entries, tensors)
+        return self.__dict__["_unpacked"][1] if self._entries else {}
+
+    def fit_basis(self, embeddings: Tensor) -> Fits:
+        """All that the model reads of a collection, from the embeddings of a sample of it."""
+        return Fits(Basis(self, embeddings), self.vocabulary())
+
     @cached_property
     def towards_words(self) -> Tensor:
-        """A matrix that stretches a meaning where the vocabulary's words differ, (M, M).
+        """A matrix that stretches a meaning where the general aspects' words differ, (M, M).
 
         The rest of a meaning is much of it, and tells of such things as a photo's light and grain.
         """
-        if not self.config.vocabulary:
+        general = [
+            each.values.cpu().double() for each in self._words().values() if each.entry.general
+        ]
+        if not general:
             return torch.eye(self.layout.meaning)
-        words = F.normalize(self.word_codes.cpu().double())
+        words = F.normalize(torch.cat([each - each.mean(dim=0) for each in general]))
         squares, axes = torch.linalg.eigh(words.T @ words)
         scales = (squares / (squares.mean() + 1e-9) + WORDS_FLOOR) ** WORDS_POWER
         return (axes * scales @ axes.T).float()
 
-    def plain(self, gallery: Gallery | None = None) -> Aspect:
+    def bare_code(self, has_raw: bool) -> Code:
+        """The blocks that need no collection: the features as they are, and the general aspects."""
+        sources = self.layout.sources(has_raw).items()
+        blocks = [Block(term, source, Form.BARE) for source, term in sources]
+        general = ((name, each) for name, each in self._words().items() if each.entry.general)
+        blocks += [
+            Block(Values.of(each.values), "words", Form.BARE, name) for name, each in general
+        ]
+        return Code(blocks, self.device, None)
+
+    def weigh(self, evidence: Evidence) -> Weights:
+        """A checkpoint that has no traversal for blocks uses the one that ships."""
+        if self.reader_traversal is None and "_shipped" not in self.__dict__:
+            with torch.random.fork_rng(devices=[]):
+                (shipped := EvidenceTraversal()).load_state_dict(shipped_traversal())
+            self.__dict__["_shipped"] = shipped.eval().requires_grad_(False)
+        return (self.reader_traversal or self.__dict__["_shipped"].to(self.device))(evidence)
+
+    def plain(self, fits: Fits | None = None) -> Aspect:
         """Plain similarity."""
         aspect = self.masked(self.aspect_masks.new_ones(1, 1, 1, 1))
-        own, gated = self.config.blend
-        if self.gate and gated:
-            meaning: Term = Meaning()
-            if self.config.squeezed:
-                centre = gallery.sample.meaning.mean(dim=0) if gallery else 0.0
-                meaning = Direction(self.towards_words.to(self.device), centre)
-            unlearned = Aspect(((PLAIN[0], meaning), (PLAIN[1], self.layout.raw_distance)))
-            return aspect * own + unlearned * gated
-        weight = self.config.alignment_weight
-        return aspect + Aspect.of(self.layout.raw_distance, weight) if weight else aspect
+        if not self.reads_blocks:
+            weight = self.config.alignment_weight
+            return aspect + Aspect.of(self.layout.raw_distance, weight) if weight else aspect
+        if fits and fits.basis.is_large:
+            return self._blended(aspect, fits.basis.plain)
+        turn = self.towards_words.to(self.device)
+        meaning = Projected((Features("meaning"),), turn, turn.new_zeros(()))
+        return self._blended(
+            aspect, (Aspect.of(meaning) + Aspect.of(self.layout.raw_distance)) * PLAIN
+        )
 
-    def vocabulary(self, gallery: Gallery | None = None) -> dict[str, Values]:
-        """The aspects that the model knows in words."""
-        known = dict(sorted((self.config.vocabulary or {}).items()))
+    def _blended(self, masked: Aspect, of_blocks: Aspect) -> Aspect:
+        return masked * self.config.blend[0] + of_blocks * self.config.blend[1]
 
-        def make() -> dict[str, Values]:
-            texts = (self.word_codes * self.word_scales).split(
-                [len(each["values"]) for each in known.values()]
-            )
-            centre = gallery.sample.meaning.mean(dim=0) if gallery else None
-            return {
-                name: Values.around(each, centre) for name, each in zip(known, texts, strict=True)
-            }
+    def evidence(self, shown: Parts, members: Tensor, way: Way, fits: Fits | None) -> Evidence:
+        """Of pictures, (tasks, N, ...), in groups. A small collection is of use only for marks."""
+        is_known = fits and (fits.basis.is_large or way == Way.MARKS)
+        code = fits.code if fits and is_known else self.bare_code(bool(shown.raw.shape[-1]))
+        return Evidence(code, code(shown), members, way)
 
-        return {} if not known else gallery.once("vocabulary", make) if gallery else make()
-
-    def read(self, embeddings: Tensor, examples: Tensor, gallery: Gallery | None = None) -> Aspect:
+    def read(self, embeddings: Tensor, examples: Tensor, fits: Fits | None = None) -> Aspect:
         """The aspect that each task's examples show. A task with none gets plain similarity.
 
         Args:
             examples: Rows of `embeddings`, (tasks, E) or (tasks, E, K), in which -1 is padding.
-            gallery: What will be searched, if that is known. Only the gate looks at it.
+            fits: The collection that will be searched, if that is known.
         """
         parts, shots = self.layout.split(embeddings), torch.atleast_3d(examples)
         present = shots[..., 0] >= 0
         if not (read := present.any(dim=1)).any():
-            return self.plain(gallery)
+            return self.plain(fits)
         found = self.traversal(rows(parts.learned, shots[read]), present[read])
         if found.ndim != 4:
             raise InputError(f"A mask must be (tasks, C, H, W), not {tuple(found.shape)}.")
         mask = embeddings.new_ones(len(shots), *found.shape[1:])
         mask[read] = found.to(mask.dtype)
-        if self.gate and self.config.blend[1]:
-            return self._gated(
-                self.gate, self.parts(embeddings).take(examples), present, Mask(mask), gallery
-            )
+        if self.reads_blocks:
+            return self._from_blocks(embeddings, shots, self.masked(mask), fits)
         if not (weight := self.config.alignment_weight):
             return self.masked(mask)
         along = AlongExamples(parts.take(examples).raw, present, self.layout.raw_distance)
         return self.masked(mask) + Aspect.of(along, weight)
 
-    def _gated(
-        self, gate: Gate, examples: Parts, present: Tensor, mask: Mask, gallery: Gallery | None
+    def _from_blocks(
+        self, embeddings: Tensor, shots: Tensor, masked: Aspect, fits: Fits | None
     ) -> Aspect:
-        gaps = (examples.meaning - examples.meaning[:, :1]).abs().amax(dim=2)
-        differ = (gaps * present > 1e-4).any(dim=1, keepdim=True)
-        if not differ.any():
-            return self.plain(gallery)
-        sizes = self.layout.raw_distance.sizes
-        aspect = gate.read(
-            examples, present | ~differ, self.vocabulary(gallery), mask, sizes, gallery
-        )
-        own, gated = self.config.blend
-        aspect = self.masked(mask.values) * own + aspect * gated if own else aspect
-        return aspect if differ.all() else aspect * differ + self.plain(gallery) * ~differ
+        ids, (_, groups, each) = shots.flatten(1), shots.shape
+        shown = rows(embeddings, ids).flatten(2)
+        gaps = (shown - shown[:, :1]).abs().amax(dim=2)
+        if not (differ := (gaps * (ids >= 0) > 1e-4).any(dim=1, keepdim=True)).any():
+            return self.plain(fits)
+        # A picture that is shown again says nothing more.
+        keys = torch.stack([gaps, shown.sum(dim=2)], dim=2)
+        is_repeat = (keys[:, :, None] == keys[:, None]).all(dim=3).tril(-1).any(dim=2)
+        members = torch.eye(groups, device=ids.device).repeat_interleave(each, dim=0)
+        members = members * ((ids >= 0) & ~is_repeat | ~differ)[..., None]
+        way = Way.EXAMPLES if each == 1 else Way.GROUPS
+        evidence = self.evidence(self.parts(embeddings).take(ids), members, way, fits)
+        aspect = self._blended(masked, evidence.aspect(self.weigh(evidence)))
+        return aspect if differ.all() else aspect * differ + self.plain(fits) * ~differ
 
-    def plain_points(self, embeddings: Tensor, gallery: Gallery | None = None) -> Tensor:
+    def plain_points(self, embeddings: Tensor) -> Tensor:
         """Embeddings as the vectors whose squared distance is plain similarity, (images, F)."""
-        return self.plain(gallery).points(self.parts(embeddings)[None])[0]
+        return self.plain().points(self.parts(embeddings)[None])[0]

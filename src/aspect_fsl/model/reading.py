@@ -1,30 +1,35 @@
 """The ways to make an aspect, from examples, words or a name, and saying which one examples show."""
 
+import math
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .aspect import Aspect, Term
+from .aspect import Aspect, Parts
+from .basis import LOOK, Basis
 from .errors import InputError
-from .gallery import Gallery
+from .evidence import Evidence, Way
+from .fits import Fits
 from .reader import Reader
+from .scope import all_hold
 from .spelling import fold
-from .text_tower import encode_texts
-from .words import Values, information
+from .words import Values, entropy
 
 # An aspect counts as varied from this share of the variance that its own examples typically have.
 VARIED = 0.4
 MAX_VALUES = 1000
 PROMPTS = ("a photo of {}.", "a photo of something {}.", "{}.")
-# In bits. Values that tell less of a gallery's pictures do not divide it.
-LEAST_INFORMATION = 0.15
-# In units of the temperature: a candidate that surely has the query's value leads by twice this.
-WORDS_WEIGHT = 3.0
+# A named block is a reading if it agrees well with the whole. Less is enough if it has this much weight.
+AGREES, AGREES_A_LITTLE, SHARE = 0.7, 0.4, 0.08
+# It repeats a likelier one that it agrees with so well.
+REPEATS, MOST_READINGS = 0.5, 4
+LEAST_INSIDE, LEAST_INFORMATION = 0.75, 0.45
 
 Names = str | Sequence[str] | Mapping[str, float]
 
@@ -36,9 +41,9 @@ def check_one_way(**ways: object) -> None:
         raise InputError(f"Give either {first} or --{given[1]}, not both.")
 
 
-def from_examples(reader: Reader, examples: Tensor, gallery: Gallery | None = None) -> Aspect:
+def from_examples(reader: Reader, examples: Tensor, fits: Fits | None = None) -> Aspect:
     """The aspect of one set of embeddings. None give plain similarity."""
-    return reader.read(examples, torch.arange(len(examples), device=examples.device)[None], gallery)
+    return reader.read(examples, torch.arange(len(examples), device=examples.device)[None], fits)
 
 
 def match_distances(
@@ -48,15 +53,6 @@ def match_distances(
     parts = reader.parts(embeddings[: 1 + candidates])[None]
     aspect = named or from_examples(reader, embeddings[1 + candidates :])
     return aspect.distances(parts[:, :1], parts[:, 1:])[0]
-
-
-def encode_words(reader: Reader, texts: Sequence[str]) -> Tensor:
-    if not (reader.config.tower and reader.config.knows_words):
-        raise InputError(
-            f"The model's backbone {reader.config.backbone} has no text tower, so it knows no words; "
-            "give examples, or use the default model."
-        )
-    return encode_texts(reader.config.tower, texts).to(reader.device)
 
 
 def checked_values(values: Sequence[str], least: int = 2) -> list[str]:
@@ -82,43 +78,11 @@ def checked_values(values: Sequence[str], least: int = 2) -> list[str]:
 def encode_values(reader: Reader, values: Sequence[str]) -> Tensor:
     """Each value as the mean of a few prompts, (values, M)."""
     texts = [prompt.format(value.replace("_", " ")) for value in values for prompt in PROMPTS]
-    return F.normalize(encode_words(reader, texts).unflatten(0, (len(values), -1)).mean(dim=1))
+    return F.normalize(reader.encode_words(texts).unflatten(0, (len(values), -1)).mean(dim=1))
 
 
-def values_term(reader: Reader, values: Sequence[str], gallery: Gallery | None = None) -> Values:
-    term = Values.of(
-        encode_values(reader, checked_values(values)), gallery.sample if gallery else None
-    )
-    warn_unless_divided(term, values, gallery)
-    return term
-
-
-def from_term(reader: Reader, term: Term, name: str | None = None) -> Aspect:
-    return Aspect(((WORDS_WEIGHT * reader.config.temperature, term),), name)
-
-
-def warn_unless_divided(term: Values, values: Sequence[str], gallery: Gallery | None) -> None:
-    if not gallery:
-        return
-    shares = (gallery.sample.meaning @ term.directions.T).softmax(dim=1)
-    if information(shares) < LEAST_INFORMATION:
-        commonest = values[int(shares.mean(dim=0).argmax())]
-        cause = (
-            f"nearly all read as {commonest!r}"
-            if shares.mean(dim=0).max() > 0.8
-            else "none fits clearly"
-        )
-        warnings.warn(
-            f"The values do not divide the gallery's pictures ({cause}), so hits may be no better than "
-            "plain similarity's; try other words, or examples.",
-            stacklevel=3,
-        )
-
-
-def in_vocabulary(reader: Reader, name: str) -> str | None:
-    """What the vocabulary calls the aspect that has this name, or this other name."""
-    known = (reader.config.vocabulary or {}).items()
-    return next((own for own, each in known if fold(name) in (own, *each["also"])), None)
+def values_term(reader: Reader, values: Sequence[str]) -> Values:
+    return Values.of(encode_values(reader, checked_values(values)))
 
 
 def from_name(reader: Reader, aspect: str) -> Aspect:
@@ -126,11 +90,12 @@ def from_name(reader: Reader, aspect: str) -> Aspect:
     trained, name = list(reader.config.aspect_spreads or {}), fold(aspect)
     if name in trained:
         return reader.masked(reader.aspect_masks[sorted(trained).index(name)][None, :, None, None])
-    if own := in_vocabulary(reader, name):
-        return from_term(reader, reader.vocabulary()[own], own)
-    raise unknown(
-        reader, aspect, list(dict.fromkeys([*trained, *(reader.config.vocabulary or {})]))
-    )
+    vocabulary = reader.vocabulary()
+    if called := vocabulary.called(name):
+        term = Values.of(vocabulary.words[called[0]].values)
+        return reader.with_values(Aspect.of(term), (), called[0])
+    general = (own for own, each in vocabulary.words.items() if each.entry.general)
+    raise unknown(reader, aspect, list(dict.fromkeys([*trained, *general])))
 
 
 def unknown(reader: Reader, aspect: str, names: Sequence[str]) -> InputError:
@@ -147,9 +112,9 @@ def unknown(reader: Reader, aspect: str, names: Sequence[str]) -> InputError:
 def combined(
     names: Names,
     named: Callable[[str], Aspect],
-    gallery: Callable[[], Gallery | None] = lambda: None,
+    basis: Basis | None = None,
 ) -> Aspect:
-    """One aspect, or a weighted sum of several, each brought to a mean distance of 1 in the gallery."""
+    """One aspect, or a weighted sum of several, each brought to a mean distance of 1 in the sample."""
     if isinstance(names, str):
         return named(names)
     if not isinstance(names, Mapping | list | tuple):
@@ -170,8 +135,7 @@ def combined(
         return aspects[0]
     found = Aspect(())
     for aspect, (_, weight) in zip(aspects, weighted, strict=True):
-        sample = gallery()
-        usual = float(aspect.distances(*sample.pairs).mean()) + 1e-9 if sample else 1.0
+        usual = float(aspect.among(basis.sample).mean()) + 1e-9 if basis and basis.is_large else 1.0
         found += aspect * (weight / total / usual)
     return found
 
@@ -179,7 +143,7 @@ def combined(
 def from_words(reader: Reader, aspect: Names | None, values: Sequence[str] | None) -> Aspect | None:
     """The aspect of names or of values where there is no gallery, or None if neither is given."""
     if values is not None:
-        return from_term(reader, values_term(reader, values))
+        return reader.with_values(Aspect.of(values_term(reader, values)), ())
     return None if aspect is None else combined(aspect, lambda name: from_name(reader, name))
 
 
@@ -191,7 +155,7 @@ def variances(reader: Reader, examples: Tensor) -> Tensor:
 
 def check_shown(reader: Reader, examples: Tensor) -> None:
     """Warn of examples that show no aspect, or several."""
-    if reader.config.aspect_spreads or not reader.gate or identical(examples):
+    if reader.config.aspect_spreads or not reader.reads_blocks or identical(examples):
         read_aspect(reader, examples)
 
 
@@ -200,12 +164,7 @@ def identical(examples: Tensor) -> bool:
 
 
 @torch.no_grad()
-def read_aspect(
-    reader: Reader,
-    examples: Tensor,
-    warn_of_many: bool = True,
-    gallery: Gallery | None = None,
-) -> str | None:
+def read_aspect(reader: Reader, examples: Tensor, warn_of_many: bool = True) -> str | None:
     """The name of the aspect that these embeddings show, or None if the model has none for it."""
     if not len(examples):
         return None
@@ -216,7 +175,11 @@ def read_aspect(
         )
         return None
     if not (typical := reader.config.aspect_spreads):
-        return from_examples(reader, examples, gallery).name if reader.gate else None
+        if not reader.reads_blocks:
+            return None
+        members = torch.eye(len(examples), device=examples.device)[None]
+        evidence = reader.evidence(reader.parts(examples)[None], members, Way.EXAMPLES, None)
+        return next(iter(readings_of(reader, evidence, None, reader.parts(examples))), None)
     names, found = sorted(typical), variances(reader, examples[None])[0].tolist()
     varied = [
         name for name, each in zip(names, found, strict=True) if each > VARIED * typical[name]
@@ -230,3 +193,41 @@ def read_aspect(
         return None
     mask = from_examples(reader, examples).mask.values.flatten(1)
     return names[int(torch.cosine_similarity(mask, reader.aspect_masks).argmax())]
+
+
+def readings_of(reader: Reader, evidence: Evidence, fits: Fits | None, shown: Parts) -> list[str]:
+    """The names of the blocks that agree with what one task shows, the likeliest first.
+
+    An aspect that does not apply to the `shown` pictures may part them well, but is no reading of them.
+    """
+    code, weights = evidence.code, reader.weigh(evidence)
+    if code.sample is None:
+        # With no collection to agree in, its words must tell the examples apart.
+        apart = {e.name: _information(e.term, shown) for e in code.blocks if e.name}
+        best = max(apart, key=apart.__getitem__, default="")
+        return [best] if apart.get(best, 0) >= LEAST_INFORMATION else []
+    shares, found = (weights.whole + weights.along)[0], dict[int, str]()
+    agrees = code.agreement @ shares / (shares @ code.agreement @ shares + 1e-9).sqrt()
+    for place in (shares + agrees).argsort(descending=True).tolist():
+        name = code.blocks[place].name
+        if not (
+            name
+            and fits
+            and agrees[place] >= (AGREES_A_LITTLE if shares[place] > SHARE else AGREES)
+        ):
+            continue
+        applies = name == LOOK or all_hold(fits[name].scopes, shown).float().mean() >= LEAST_INSIDE
+        # The looks agree with everything, so they never stand in for an aspect that has words.
+        if applies and all(
+            code.agreement[place, e] < REPEATS for e, own in found.items() if own != LOOK
+        ):
+            found[place] = name
+    return list(found.values())[:MOST_READINGS]
+
+
+def _information(words: Any, shown: Parts) -> float:
+    """From 0 to 1: each picture is sure of a value, and each of its own."""
+    shares = words.logits(shown).softmax(dim=1)
+    return float(entropy(shares.mean(dim=0)) - entropy(shares).mean()) / math.log(
+        max(2, len(shares))
+    )

@@ -1,10 +1,10 @@
 """An aspect from words for its values."""
 
-import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from .aspect import Parts, Term
 
@@ -32,10 +32,7 @@ class Values(Term):
     @classmethod
     def of(cls, texts: Tensor, gallery: Parts | None = None) -> "Values":
         """From the values' encoded words, (values, M)."""
-        return cls.around(texts, None if gallery is None else gallery.meaning.mean(dim=0))
-
-    @classmethod
-    def around(cls, texts: Tensor, centre: Tensor | None) -> "Values":
+        centre = None if gallery is None else gallery.meaning.mean(dim=0)
         directions = LOGIT_SCALE * (texts - texts.mean(dim=0))
         return cls(
             directions, texts.new_zeros(len(texts)) if centre is None else directions @ centre
@@ -49,6 +46,18 @@ class Values(Term):
         return with_doubt(logits.softmax(dim=-1), logits - (1 - PRIOR_SHARE) * self.typical)
 
 
+@dataclass(frozen=True, eq=False)
+class Wording(Term):
+    """What words say of a picture: the roots of its probabilities, and the direction of its logits."""
+
+    values: Values
+
+    def points(self, parts: Parts) -> Tensor:
+        logits = self.values.logits(parts)
+        direction = F.normalize(logits - (1 - PRIOR_SHARE) * self.values.typical, dim=-1)
+        return torch.cat([logits.softmax(dim=-1).sqrt(), direction], dim=-1)
+
+
 def with_doubt(shares: Tensor, offsets: Tensor) -> Tensor:
     doubt = (1 - shares.square().sum(dim=-1, keepdim=True)).clamp(min=0)
     # The constant keeps a picture near the typical one from getting a direction by chance.
@@ -58,11 +67,3 @@ def with_doubt(shares: Tensor, offsets: Tensor) -> Tensor:
 
 def entropy(shares: Tensor) -> Tensor:
     return torch.special.entr(shares).sum(dim=-1)
-
-
-def information(shares: Tensor) -> float:
-    """How well values divide pictures, (pictures, values), in bits.
-
-    It is high when each picture is sure of a value and they are not all sure of the same.
-    """
-    return float(entropy(shares.mean(dim=0)) - entropy(shares).mean()) / math.log(2)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
-from aspect_fsl.aspects.marks import MAX_MARKS
-from aspect_fsl.aspects.scope import Scope
 from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
+from aspect_fsl.model.marks import MAX_MARKS
+from aspect_fsl.model.scope import Limit
 from aspect_fsl.model.task_forms import MAX_EXAMPLES, check_examples
 from aspect_fsl.regions import checked_box
 from aspect_fsl.search.snapshot import Pictures, listed
@@ -49,7 +49,7 @@ class Query:
     exclude_query: bool = False
     offset: int = 0
     made: Aspect | None = None
-    scope: Scope | None = None
+    scope: Limit | None = None
 
     @classmethod
     def given(cls, query: ImageSource | None, **asked: Any) -> "Query":

@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 
 from aspect_fsl.data.joining import TableFile
-from aspect_fsl.encoding.backbone import asked_model
 from aspect_fsl.encoding.devices import is_main_process
+from aspect_fsl.ingest.backbone import asked_model
 from aspect_fsl.ingest.build import CONNECTIONS, Build
 from aspect_fsl.ingest.copy import copied
 from aspect_fsl.ingest.fetching.addresses import as_source

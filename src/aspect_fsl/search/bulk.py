@@ -24,7 +24,7 @@ def let_go(now: Snapshot) -> None:
 
 
 def points_of(now: Snapshot, ids: np.ndarray, points: Measure) -> Tensor:
-    found = torch.empty(len(ids), points(now.sample.parts[None, :1]).shape[2])
+    found = torch.empty(len(ids), points(now.basis.sample[None, :1]).shape[2])
     for rows, some in zip(found.split(CHUNK), chunks(ids), strict=False):
         rows.copy_(torch.from_numpy(now.view.apply(now.work(points), some)))
         if len(ids) > CHUNK:

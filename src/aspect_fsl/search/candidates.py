@@ -8,26 +8,26 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from aspect_fsl.aspects.chances import PROBES
 from aspect_fsl.aspects.scan import Measure
 from aspect_fsl.aspects.short_vectors import ShortVectors
-from aspect_fsl.aspects.traversal import WEIGHTS
 from aspect_fsl.model.aspect import Parts
+from aspect_fsl.model.blocks import SHRINKAGE, joined, principal_axes
+from aspect_fsl.model.bundled import TRAVERSAL
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.words import Values
 from aspect_fsl.ranking import largest, nearest
 from aspect_fsl.search.respects import has_more_than_aspect, named
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.base import VOCABULARY, Filter, View
 from aspect_fsl.stores.batch import Space
 from aspect_fsl.stores.settings import digest
-from aspect_fsl.vocabulary.words import WORLD_WORDS
 
-SHORT_LENGTH = 64
+SHORT_LENGTH, TRAITS, WORDS_SHARE = 64, 256, 0.7
 # How many candidates there are beyond the hits: from exact short vectors, from cut ones, and from traits.
 SPARE, SPARE_IF_CUT, SHORTLIST = 30, 400, 3000
 # Of the sample, to tell spaces apart.
 PROBED = 4
-# Of the sample, to learn which traits an aspect depends on.
-PROBES = 256
 # How many candidates are measured in a round, the most rounds, and the most shortlists.
 ROUND, ROUNDS, MOST_LISTS = 100, 12, 3
 RIDGE = 1.0
@@ -40,7 +40,7 @@ def _space(now: Snapshot, points: Measure, aspect: str, *made_from: object) -> S
 
     Also by what it makes of a few pictures, since two machines may turn an axis differently.
     """
-    coarse = (20 * points(now.sample.parts[None, :PROBED])).round().int().cpu().numpy()
+    coarse = (20 * points(now.basis.sample[None, :PROBED])).round().int().cpu().numpy()
     key = digest(now.settings.encoder, *made_from, coarse.tobytes())
     return Space(key, now.work(points), aspect)
 
@@ -49,9 +49,9 @@ def _reader_and_sample(now: Snapshot) -> str:
     """The default model's reader may be newer than the files that the epoch stands for."""
     weights = (each.cpu().numpy().tobytes() for each in now.reader.state_dict().values())
     vocabulary = now.reader.config.vocabulary
-    shipped = (each.read_bytes() for each in (WORLD_WORDS, WEIGHTS))
     return now.once(
-        "reader's digest", lambda: digest(now.settings.epoch, vocabulary, *weights, *shipped)
+        "reader's digest",
+        lambda: digest(now.settings.epoch, vocabulary, *weights, TRAVERSAL.read_bytes()),
     )
 
 
@@ -59,7 +59,7 @@ def _short_space(now: Snapshot, name: str) -> tuple[ShortVectors, Space]:
     aspect, found, saved = named(now, name)
 
     def make() -> tuple[ShortVectors, Space]:
-        short = ShortVectors(aspect, now.sample.parts, SHORT_LENGTH)
+        short = ShortVectors(aspect, now.basis.sample, SHORT_LENGTH)
         own = saved.definition if saved else found.name
         stored = (now.view.aspects.get(key, b"") for key in (found.name, VOCABULARY))
         return short, _space(now, short, found.name, own, *stored, _reader_and_sample(now))
@@ -67,8 +67,29 @@ def _short_space(now: Snapshot, name: str) -> tuple[ShortVectors, Space]:
     return now.memory.get(("short", found), id(aspect), lambda: (make(), aspect))[0]
 
 
+def _traits(now: Snapshot) -> Measure:
+    """The principal axes of the blocks before any neighbour moves them, lightly whitened."""
+
+    def make() -> Measure:
+        basis, reader = now.basis, now.reader
+        terms = [basis.projected(each) for each in basis.sources]
+        general = [e.values for e in reader.vocabulary().words.values() if e.entry.general]
+        words = [Values.of(each, basis.sample) for each in general]
+
+        def every(parts: Parts) -> Tensor:
+            said = (each.logits(parts).softmax(dim=-1).sqrt() * WORDS_SHARE for each in words)
+            return torch.cat([joined(terms, parts), *said], dim=-1)
+
+        centre = (points := every(basis.sample)).mean(dim=0)
+        axes, variances = principal_axes(points, TRAITS)
+        axes = axes * (variances / (variances.sum() + 1e-9) + SHRINKAGE).rsqrt()
+        return lambda parts: F.normalize((every(parts) - centre) @ axes, dim=-1)
+
+    return now.once("traits", make)
+
+
 def _traits_space(now: Snapshot) -> Space:
-    return now.once("traits", lambda: _space(now, now.sample.traits, "", _reader_and_sample(now)))
+    return now.once("traits' space", lambda: _space(now, _traits(now), "", _reader_and_sample(now)))
 
 
 def usual_spaces(now: Snapshot) -> Iterator[Space]:
@@ -92,7 +113,7 @@ def by_short_vectors(
 def by_traits(
     now: Snapshot,
     measure: Measure,
-    hint: Tensor | None,
+    likes: Parts | None,
     where: Filter,
     count: int,
     windows: bool,
@@ -104,17 +125,17 @@ def by_traits(
     in the shortlist, the better guess gets another.
 
     Args:
-        hint: Traits that close pictures probably have, such as the query's.
+        likes: Pictures that close ones are probably like, such as the query.
         windows: Whether the measure reads them.
     """
-    view, sample = now.view, now.sample
+    view, traits = now.view, _traits(now)
     space = _traits_space(now)
-    probes = sample.parts[None, :PROBES]
-    known = now.once("probes' traits", lambda: sample.traits(probes)[0].cpu())
+    probes = now.once("probes", lambda: now.basis.sample[None, :PROBES])
+    known = now.once("probes' traits", lambda: traits(probes)[0].cpu())
     usual = measure(now.regions.sample[:, :PROBES] if windows else probes)[0].cpu()
     direction = _direction(known, usual)
-    if hint is not None:
-        direction = 0.5 * direction + F.normalize(hint.cpu(), dim=0)
+    if likes is not None:
+        direction = 0.5 * direction + F.normalize(traits(likes).mean(dim=0).cpu(), dim=0)
     listed = _Shortlist(view, space, where, SHORTLIST + 4 * count)
     listed.extend(direction)
     if not len(listed.ids):

@@ -11,7 +11,6 @@ from torch.nn import functional as F
 
 from aspect_fsl.aspects import changes
 from aspect_fsl.aspects.changes import Chance, Shares, Wanted
-from aspect_fsl.aspects.fits import Fit
 from aspect_fsl.aspects.values import encoded_values
 from aspect_fsl.data.cells import values_in
 from aspect_fsl.data.listing import IMAGE_SUFFIXES, some
@@ -19,14 +18,14 @@ from aspect_fsl.data.text import as_text
 from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.errors import InputError, check_names
+from aspect_fsl.model.fits import Fit
 from aspect_fsl.model.images import ImageSource
-from aspect_fsl.model.words import Values
-from aspect_fsl.search import labels, names, respects
+from aspect_fsl.model.vocabulary import bare, stem
+from aspect_fsl.search import labels, listing, names, respects
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.columns import Column
 from aspect_fsl.search.snapshot import Embedded, Snapshot
 from aspect_fsl.stores.base import Filter, both
-from aspect_fsl.vocabulary.known import bare, stem
 
 
 def changed(now: Snapshot, asked: Query) -> tuple[Query, Filter]:
@@ -53,13 +52,17 @@ def _kept(now: Snapshot, asked: Query, every: list["_Changing"]) -> Aspect:
     learned = [each for each in every if not each.is_id]
     key, made_from = tuple(each.found for each in learned), (now.fits, *(e.part for e in learned))
 
-    def once(make: Callable[[Any, list[Shares]], Any], of: object) -> Any:
-        return now.memory.get((make, key), made_from, lambda: make(of, [e.shares for e in learned]))
+    def once(make: Callable[..., Any], *more: object) -> Any:
+        return now.memory.get(
+            (make, key), made_from, lambda: make(now.basis, *more, [e.shares for e in learned])
+        )
 
-    looks = once(changes.other_looks, now.sample)
+    looks = once(changes.other_looks)
     if not asked.told:
-        return changes.kept(once(changes.other_aspects, now.fits), looks, changes.BESIDE_DISCOVERED)
-    given = changes.at_usual(respects.told(now, asked), now.sample)
+        return changes.kept(
+            once(changes.other_aspects, listing.clearest(now)), looks, changes.BESIDE_DISCOVERED
+        )
+    given = changes.at_usual(respects.told(now, asked), now.basis)
     if given.name and any(stem(given.name) == stem(each.found.name) for each in every):
         warnings.warn(
             f"What you show reads as {given.name}, which is also to change; show another aspect.",
@@ -118,21 +121,20 @@ class _Changing:
     @cached_property
     def shares(self) -> Shares:
         if not self.sorter:
-            return changes.leading_axes(respects.aspect_of(self.now, self.part), self.now.sample)
-        # A pile may hold several words, as blue and navy blue.
+            return changes.leading_axes(respects.aspect_of(self.now, self.part), self.now.basis)
+        # A cluster may hold several words, as blue and navy blue.
         if self.fit and not self.fit.is_wordless:
             return changes.by_words(self.fit.as_words, self.fit)
-        term = self.sorter.saved.term(self.now.reader) if self.sorter.saved else None
-        return changes.by_words(term) if isinstance(term, Values) else self.sorter.sorting.shares
+        return self.sorter.sorting.shares
 
     @cached_property
     def _same(self) -> Chance:
         if self.sorter:
             return changes.same_value(self.shares)
-        return changes.alike(respects.aspect_of(self.now, self.part), self.now.sample)
+        return changes.alike(respects.aspect_of(self.now, self.part), self.now.basis)
 
     def _wanted(self, chance: Chance) -> Wanted:
-        return Wanted(chance, self.sorter.sorting.scope if self.sorter else None)
+        return Wanted(chance, self.sorter.sorting.scopes if self.sorter else ())
 
     def _by_cells(self) -> bool:
         """Whether no picture has to be read, since each has a cell."""
@@ -169,7 +171,7 @@ class _Changing:
             if self.sorter:
                 return self._wanted(changes.likeliest_value(self.shares, shown)), passing
             aspect = respects.aspect_of(self.now, self.part)
-            return self._wanted(changes.alike_to(aspect, self.now.sample, shown)), passing
+            return self._wanted(changes.alike_to(aspect, self.now.basis, shown)), passing
         shares, places = self._reading(words)
         return self._wanted(lambda _, others: shares(others)[..., places].sum(dim=-1)), passing
 
@@ -190,15 +192,15 @@ class _Changing:
         if not places:
             self._note(words[0], known)
         if fit and (places or fit.words.entry.prompts):
-            used = fit.kept if fit.is_sharp else range(len(known))
+            used = fit.kept if fit.is_fitted else range(len(known))
             rivals = fit.words.values[[each for each in used if each not in places]]
             texts = [each.replace("{}", words[0]) for each in fit.words.entry.prompts]
-            new = fit.words.values[places] if places else reading.encode_words(reader, texts)
+            new = fit.words.values[places] if places else reader.encode_words(texts)
         else:
             new = reading.encode_values(reader, words[:1])
             rivals = encoded_values(reader, known or ["something else"])
         new = new[0] if places else F.normalize(new.mean(dim=0), dim=0)
-        sample = fit.own if fit and fit.is_sharp else self.now.sample.parts
+        sample = fit.own if fit and fit.is_fitted else self.now.basis.sample
         return changes.by_words(changes.against(new, rivals, sample, bool(places)), fit), [0]
 
     def _note(self, word: str, known: list[str]) -> None:

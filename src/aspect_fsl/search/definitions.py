@@ -62,7 +62,7 @@ def defined(
     # Whatever is wrong with it shows now, and not when it is first used.
     respects.aspect_of(now, saved)
     if asked.text or asked.focus:
-        reading.encode_words(now.reader, [each for each in (asked.text, asked.focus) if each])
+        now.reader.encode_words([each for each in (asked.text, asked.focus) if each])
     return replace(saved, quality=own.quality if own else None)
 
 
@@ -75,7 +75,11 @@ def _with_values(
         known |= labels_by_id(now, labels or {})
         more = reading.checked_values(values, least=1) if values else ()
         return from_labels(now.fits, now.view, column or name, known, more, asked.applies_to)
-    return None if values is None else from_values(now.fits, values, asked.applies_to)
+    return (
+        None
+        if values is None
+        else from_values(now.fits, now.settings.encoder, values, asked.applies_to)
+    )
 
 
 def _with_parts(now: Snapshot, asked: Query) -> tuple[Query, list[Part]]:
@@ -138,10 +142,9 @@ def _as_search(now: Snapshot, asked: Query, parts: list[Part]) -> Saved:
     for place, (*_, own) in enumerate(parts):
         if own:
             tensors[f"part {place}"] = from_bytes(own.to_bytes())
-    if scope := respects.said_scope(now, asked):
-        tensors |= scope.tensors()
+    scopes = list(filter(None, [respects.said_scope(now, asked)]))
     definition = {"search": search, "examples": [each.key for each in examples]}
-    return Saved(definition, now.settings.encoder, tensors)
+    return Saved(definition, now.settings.encoder, tensors, scopes=scopes)
 
 
 def _plain(value: Any) -> Any:

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from aspect_fsl.aspects.ridge import features_of
-from aspect_fsl.aspects.sample import Sample
 from aspect_fsl.aspects.scan import Measure
 from aspect_fsl.data import copies
 from aspect_fsl.data.listing import some
 from aspect_fsl.ingest.thumbnails import original
 from aspect_fsl.model.aspect import Parts
+from aspect_fsl.model.basis import Basis
+from aspect_fsl.model.blocks import Features, joined, principal_axes
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.gallery import Principal
 from aspect_fsl.model.images import check_header
 from aspect_fsl.search.bulk import names_and_hashes, points_of
 from aspect_fsl.search.snapshot import Snapshot
@@ -101,7 +101,7 @@ def _sets(now: Snapshot, ids: np.ndarray) -> tuple[Sets, list[str]]:
         missing[place] = True
         return None
 
-    points = points_of(now, ids[first], now.once("to tell copies", lambda: _telling(now.sample)))
+    points = points_of(now, ids[first], now.once("to tell copies", lambda: _telling(now.basis)))
     (pairs, gaps), _ = copies.close_pairs(points, points, WORTH_COMPARING)
     del points
     same, own = copies.tested(len(first), pairs, read)
@@ -112,19 +112,26 @@ def _sets(now: Snapshot, ids: np.ndarray) -> tuple[Sets, list[str]]:
     return Sets(numbers, flaws[file].round(), names), names[first[missing]].tolist()
 
 
-def _telling(sample: Sample) -> Measure:
+def _telling(basis: Basis) -> Measure:
     """Whitened, so that what is peculiar to a picture counts as much as what it is of."""
-    parts, features = sample.parts, features_of(sample.parts)
-    raw = sample.reader.layout.sizes if parts.raw.shape[1] else []
-    widths = [parts.learned[0].numel(), *raw, parts.meaning.shape[1]]
+    parts, terms = basis.sample, [Features(each) for each in ("learned", "raw", "meaning")]
+    raw = basis.reader.layout.sizes if parts.raw.shape[1] else []
+    widths, features = (
+        [parts.learned[0].numel(), *raw, parts.meaning.shape[1]],
+        joined(terms, parts),
+    )
     # What is learned ignores much on purpose.
-    shares = [0.0 if raw else 0.6, *(0.6 / len(raw) for _ in raw), 0.4]
+    shares = features.new_tensor([0.0 if raw else 0.6, *(0.6 / len(raw) for _ in raw), 0.4])
     centre = features.mean(dim=0)
-    space = Principal.of_blocks(features - centre, widths, shares, AXES)
-    basis = space.basis * (space.variances + SHRINKAGE).rsqrt()
+    spreads = torch.stack(
+        [e.square().sum(dim=1).mean() for e in (features - centre).split(widths, 1)]
+    )
+    scales = (shares / (spreads + 1e-4)).sqrt().repeat_interleave(shares.new_tensor(widths).long())
+    axes, variances = principal_axes(features * scales, AXES)
+    axes = scales[:, None] * axes * (variances + SHRINKAGE).rsqrt()
 
     def points(some: Parts) -> Tensor:
-        return F.normalize((features_of(some) - centre) @ basis, dim=-1)
+        return F.normalize((joined(terms, some) - centre) @ axes, dim=-1)
 
     return points
 

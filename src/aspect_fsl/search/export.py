@@ -21,7 +21,7 @@ RECALL_PICTURES = 20_000
 
 
 def short_vectors(now: Snapshot, aspect: Names) -> ShortVectors:
-    return ShortVectors(combined(now, aspect), now.sample.parts, LENGTH)
+    return ShortVectors(combined(now, aspect), now.basis.sample, LENGTH)
 
 
 def refuse_own_files(now: Snapshot, output: Path, index: Path | None) -> None:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from aspect_fsl.aspects.fits import LOOK
 from aspect_fsl.ingest import changes
 from aspect_fsl.ingest.thumbnails import KEPT, as_jpeg
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.fits import LOOKS
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.search.asking import Query, Where
@@ -188,7 +188,7 @@ class Index:
     def read_aspect(self, examples: Pictures) -> str | None:
         """The name of the aspect that the model reads from these examples, if it knows one."""
         found = (each.removesuffix(SEEN) for each in self.readings(examples=list(examples)))
-        return next((each for each in found if each != LOOK), None)
+        return next((each for each in found if each not in LOOKS), None)
 
     def readings(
         self,

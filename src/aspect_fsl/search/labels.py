@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import torch
 
-from aspect_fsl.aspects.fits import Fit, Look, Sorting
-from aspect_fsl.aspects.labels import Start, from_labels, verdicts
+from aspect_fsl.aspects.labels import from_labels, verdicts
 from aspect_fsl.aspects.saved import Labels, Saved
 from aspect_fsl.aspects.values import from_values
 from aspect_fsl.data.text import as_text
 from aspect_fsl.ingest.changes import named_picture
-from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.fits import NO_VALUE, Fit, Look, Sorting
+from aspect_fsl.model.labelling import Start
 from aspect_fsl.search import names, respects
 from aspect_fsl.search.names import IN_WORDS, Taken
 from aspect_fsl.search.patience import Patience
@@ -40,23 +40,27 @@ class Sorter(NamedTuple):
 
     @property
     def values(self) -> list[str]:
-        return self.sorting.values if isinstance(self.origin, Saved) else self.origin.values
+        own = (
+            self.origin.definition["values"]
+            if isinstance(self.origin, Saved)
+            else self.origin.values
+        )
+        return [each for each in own if each != NO_VALUE]
 
 
 def sorter_of(now: Snapshot, part: Saved | Taken) -> Sorter | None:
     """None if it has no values. A saved search has those of its aspect, if it names just one."""
     if isinstance(part, Taken):
         # A trained aspect has no words, but the vocabulary may have some by its name.
-        name = (
-            part.name if part.source == IN_WORDS else reading.in_vocabulary(now.reader, part.name)
-        )
+        name = part.name if part.source == IN_WORDS else now.fits.vocabulary.general(part.name)
         return Sorter((fit := names.fit_of(now, name)).sorting, fit) if name else None
-    scope = part.scope(now.reader)
-    if term := part.term(now.reader):
-        return Sorter(Sorting.by_logits(part.definition["values"], term.logits, scope), part)
+    if sorting := part.sorting:
+        return Sorter(sorting, part)
     parts = respects.parts_of(now, part) if "search" in part.definition else []
     inner = sorter_of(now, parts[0]) if len(parts) == 1 else None
-    return inner._replace(sorting=replace(inner.sorting, scope=scope)) if inner and scope else inner
+    if inner and part.scopes:
+        return inner._replace(sorting=replace(inner.sorting, scopes=part.scopes))
+    return inner
 
 
 def source(now: Snapshot, name: str, guess: bool = True) -> tuple[Taken, Sorter]:
@@ -144,26 +148,36 @@ def relabelled(
         raise InputError(
             f"{aspect} is a saved search, which a label would replace; sort by the aspect that it names."
         )
-    if isinstance(origin, Saved):
-        old, start, values = origin.labels, Start.kept_in(origin, now.reader), sorting.values
-        applies_to = origin.definition.get("applies_to", ())
-    else:
-        old, start, applies_to = {}, Start.of(now.sample, origin), ()
-        values = start.values
+    saved = origin if isinstance(origin, Saved) else None
+    old, definition = (saved.labels, saved.definition) if saved else ({}, {"corrects": found.name})
+    start, applies_to = (
+        _start(now, definition.get("corrects"), sorting),
+        definition.get("applies_to", ()),
+    )
+    values = [] if start else definition["values"]
     new = labels_by_id(now, dict.fromkeys(file_names, value))
     before = ["; ".join(old.get(id, ())) or None for id in new]
     left = [id for id, own in (old | new).items() if own]
     if any(each.present for each in now.view.pictures([e for e in left if isinstance(e, int)])):
-        return from_labels(now.fits, now.view, aspect, old | new, values, applies_to, start), before
+        return from_labels(
+            now.fits, now.view, aspect, old | new, values, applies_to, start, sorting.scopes
+        ), before
     if left:
         raise InputError(
             f"All other labels of {aspect} are of pictures that are gone, and would be lost; label "
             "another picture first, or delete the aspect."
         )
-    own = reading.in_vocabulary(now.reader, aspect)
-    if start or (own and set(values) == set(now.reader.config.vocabulary[own]["values"])):
-        return None, before
-    return from_values(now.fits, values, applies_to), before
+    words = [each for each in values if each != NO_VALUE]
+    return None if start else from_values(now.fits, now.settings.encoder, words, applies_to), before
+
+
+def _start(now: Snapshot, name: str | None, sorting: Sorting) -> Start | None:
+    """An aspect in words is read anew. The numbers of groups may have changed, so those stay as they are."""
+    if name is None:
+        return None
+    own = names.in_words(now, name + names.SEEN)
+    fit = now.fits[own] if own and own in now.fits.vocabulary.words else None
+    return Start.of(name, fit.sorting if fit else sorting, now.basis.sample, fit)
 
 
 def labels_by_id(now: Snapshot, labels: Mapping[str, Any]) -> Labels:

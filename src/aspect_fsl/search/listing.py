@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from aspect_fsl.aspects.discovery import discovered
-from aspect_fsl.aspects.fits import LOOK, Fit, Look
 from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Parts
+from aspect_fsl.model.clusters import means_of
+from aspect_fsl.model.discovery import discovered
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.fits import NO_VALUE, Fit, Look
 from aspect_fsl.search import names
 from aspect_fsl.search.columns import Column
 from aspect_fsl.search.labels import sorter_of
@@ -32,7 +34,7 @@ def every_name(now: Snapshot) -> Iterator[tuple[str, Taken]]:
     own = [*now.view.saved_names, *(now.reader.config.aspect_spreads or {})]
     for name in dict.fromkeys(own):
         yield name, names.taken(now, name)
-    for name in [*vocabulary.words, *[LOOK] * bool(now.sample.gallery)]:
+    for name in [*vocabulary.words, *now.fits.looks]:
         if (found := names.taken(now, name)).source == IN_WORDS:
             yield name, found
         elif found.source == COLUMN:
@@ -58,7 +60,7 @@ def values_of(now: Snapshot, found: Taken) -> list[str]:
     if found.source == SAVED:
         saved = Saved.from_bytes(now.view.aspects[found.name], found.name)
         if len(saved.definition.get("search", {}).get("parts", ())) != 1:
-            return saved.definition.get("values", [])
+            return [each for each in saved.definition.get("values", []) if each != NO_VALUE]
         # It is listed even if the index's present model cannot read it.
         with suppress(InputError):
             if sorter := sorter_of(now, names.saved_form(now, found) or found):
@@ -78,20 +80,23 @@ def known_aspects(now: Snapshot) -> dict[str, dict[str, Any]]:
 
 
 def clearest(now: Snapshot) -> list[Fit | Look]:
-    return discovered(now.fits)
+    return now.memory.get("discovered", now.fits, lambda: discovered(now.fits))
 
 
 def discover(now: Snapshot) -> list[dict[str, Any]]:
     if not (fits := clearest(now)):
         return []
-    centres = [fit.piles.members.T @ fit.sharpened.anchors for fit in fits]
+    sample, centres = now.basis.sample, []
+    for fit in fits:
+        members = F.one_hot(fit.sorting.shares(sample).argmax(dim=1), len(fit.sorting.values))
+        centres.append(means_of(members.float(), fit.block.term.points(sample)))
 
     def measure(parts: Parts) -> Tensor:
-        """For each aspect, the place of a picture's value, and how far it is from that pile's centre."""
+        """For each aspect, the place of a picture's value, and how far it is from that value's centre."""
         found = []
         for fit, own in zip(fits, centres, strict=True):
             places = fit.sorting(parts)[..., 1]
-            gaps = (fit.sharpened.rough(parts) - own[places.long()]).norm(dim=-1)
+            gaps = (fit.block.term.points(parts) - own[places.long()]).norm(dim=-1)
             found.append(torch.stack([places, gaps], dim=-1))
         return torch.stack(found, dim=2)
 
@@ -116,5 +121,5 @@ def _described(
         "counts": counts,
         "typical": typical,
         "without": int((places < 0).sum()),
-        "clearness": round(fit.piles.clearness, 2),
+        "clearness": round(fit.clusters.clearness, 2),
     }

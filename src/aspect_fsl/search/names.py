@@ -4,18 +4,18 @@ import difflib
 import warnings
 from typing import NamedTuple
 
-from aspect_fsl.aspects.fits import LOOK, Fit, Look
 from aspect_fsl.aspects.labels import MOST_LABELS, from_labels
 from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.data.headings import heading_of
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.fits import Fit, Look
 from aspect_fsl.model.spelling import fold
+from aspect_fsl.model.vocabulary import SENSITIVE, spelt_out, stem
 from aspect_fsl.search.columns import Column
 from aspect_fsl.search.remaking import loaded
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.settings import digest
-from aspect_fsl.vocabulary.known import SENSITIVE, spelt_out, stem
 
 SAVED, TRAINED, COLUMN, IN_WORDS = "saved", "trained", "column", "in words"
 # After the name of an aspect in words, it passes over whatever else has that name.
@@ -45,7 +45,7 @@ def taken(now: Snapshot, name: str, columns_first: bool = False, guess: bool = T
 
 def by_meaning(now: Snapshot, name: str) -> str | None:
     """What the vocabulary calls the aspect whose name is nearest, if that is near."""
-    near = now.fits.vocabulary.nearest(name)
+    near = now.fits.vocabulary.nearest(name, now.reader.encode_words)
     return in_words(now, near[0].name) if near and near[0].is_near else None
 
 
@@ -70,7 +70,7 @@ def _or_its_column(now: Snapshot, name: str, own: str | None) -> Taken | None:
 
 
 def _is_models(now: Snapshot, name: str) -> bool:
-    own = reading.in_vocabulary(now.reader, name)
+    own = now.fits.vocabulary.general(name)
     return bool(own) and not now.fits.vocabulary.own.keys() & set(now.fits.vocabulary.called(name))
 
 
@@ -79,7 +79,7 @@ def column_named(now: Snapshot, name: str) -> str | None:
     if heading := heading_of(now.settings.columns, name):
         return heading
     alike = (each for each in now.settings.columns if stem(each) == stem(name))
-    return None if reading.in_vocabulary(now.reader, name) else next(alike, None)
+    return None if now.fits.vocabulary.general(name) else next(alike, None)
 
 
 def in_words(now: Snapshot, name: str) -> str | None:
@@ -89,12 +89,12 @@ def in_words(now: Snapshot, name: str) -> str | None:
         return key
     if called := fits.vocabulary.called(key):
         return fits.best(called).name
-    return LOOK if key == LOOK and fits.sample.gallery else None
+    return key if key in fits.looks else None
 
 
 def fit_of(now: Snapshot, name: str) -> Fit | Look:
     """By what the vocabulary calls it."""
-    return now.fits[name] if name in now.fits.vocabulary.words else now.fits.look
+    return now.fits[name] if name in now.fits.vocabulary.words else now.fits.looks[name]
 
 
 def told_of(now: Snapshot, name: str, columns_first: bool = False, guess: bool = True) -> Taken:
@@ -104,7 +104,7 @@ def told_of(now: Snapshot, name: str, columns_first: bool = False, guess: bool =
         warnings.warn(f"Took {name!r} as the column {found.name}.", stacklevel=2)
     if found.source == IN_WORDS:
         typed = stem(fold(name).removesuffix(SEEN))
-        if stem(found.name) != typed and found.name != reading.in_vocabulary(now.reader, name):
+        if stem(found.name) != typed and found.name != now.fits.vocabulary.general(name):
             warnings.warn(f"Took {name!r} as the aspect {found.name}.", stacklevel=2)
         if isinstance(fit := fit_of(now, found.name), Fit):
             fit.warn_unless_it_serves()
@@ -115,14 +115,14 @@ def _unknown(now: Snapshot, name: str) -> InputError:
     config, vocabulary = now.reader.config, now.fits.vocabulary
     own = [*now.view.saved_names, *now.settings.columns, *(config.aspect_spreads or {})]
     every = list(dict.fromkeys([*own, *vocabulary.words]))
-    if not vocabulary.world:
+    if not vocabulary.knows_cosines:
         return reading.unknown(now.reader, name, every)
     if SENSITIVE.search(spelt_out(name)):
         cure = "no built-in one is a trait of people, so give a column or labels if you need it"
     else:
         spelling = {fold(each): each for each in every}
         close = map(spelling.__getitem__, difflib.get_close_matches(fold(name), spelling, 2, 0.75))
-        near = [each.aspect for each in vocabulary.nearest(name)]
+        near = [each.aspect for each in vocabulary.nearest(name, now.reader.encode_words)]
         offered = list(dict.fromkeys([*close, *near]))[:MOST_OFFERED]
         cure = f"the nearest are {', '.join(offered)}" if offered else "see aspect-fsl aspects"
         cure += ". You can also give its values, or show it"

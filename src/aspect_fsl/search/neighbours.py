@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from aspect_fsl.aspects.chances import PROBES, Scale, way_of
-from aspect_fsl.aspects.scope import unscoped
 from aspect_fsl.aspects.short_vectors import ShortVectors
 from aspect_fsl.close_points import NOTHING, Keys, closest
 from aspect_fsl.data.cells import shown
 from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.scope import unscoped
 from aspect_fsl.search import bulk
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.duplicates import every_set
@@ -75,7 +75,7 @@ def _found(
     aspect, where = told(now, asked), as_filter(now, asked.where)
     numbers = torch.from_numpy(_numbers(now, asked.one_per, ids, hashes))
     passing = torch.from_numpy(np.flatnonzero(np.isin(ids, now.view.select(where))))
-    short = ShortVectors(aspect, now.sample.parts, LENGTH)
+    short = ShortVectors(aspect, now.basis.sample, LENGTH)
     queries = bulk.points_of(now, ids, short)
     keys = Keys(numbers, numbers[passing], bool(asked.one_per))
     count, measure = (
@@ -112,7 +112,7 @@ class _Measure:
         self, now: Snapshot, aspect: Aspect, short: ShortVectors, points: Tensor, ids: np.ndarray
     ) -> None:
         self.now, self.aspect, self.short, self.points, self.ids = now, aspect, short, points, ids
-        self.inner, self.probes = unscoped(aspect)[0], now.sample.parts[None, :PROBES]
+        self.inner, self.probes = unscoped(aspect)[0], now.basis.sample[None, :PROBES]
         self.way, self.usual = way_of(self.inner, False), self.inner.points(self.probes)[0].cpu()
         self.has_points = all(term.has_exact_points for _, term in aspect.terms)
 

@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Mapping
 
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.vocabulary import Entry
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.base import VOCABULARY
 from aspect_fsl.stores.batch import Batch
-from aspect_fsl.vocabulary.entries import Entry
-from aspect_fsl.vocabulary.words import Own, encoder_of, packed
+from aspect_fsl.vocabulary.encoded import Own, packed
 
 
 def own_entries(now: Snapshot) -> dict[str, Entry]:
@@ -20,7 +20,8 @@ def own_entries(now: Snapshot) -> dict[str, Entry]:
 def with_entries(now: Snapshot, entries: dict[str, Entry]) -> Batch:
     if not entries:
         return Batch(now.settings, aspects={VOCABULARY: None})
-    own = Own(entries, now.settings.encoder, packed(entries, encoder_of(now.reader)))
+    now.reader.check_words()
+    own = Own(entries, now.settings.encoder, packed(entries, now.reader.config.tower))
     return Batch(now.settings, aspects={VOCABULARY: own.to_bytes()})
 
 

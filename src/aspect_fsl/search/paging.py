@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aspect_fsl.aspects.marks import Scores
 from aspect_fsl.ranking import nearest
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.candidates import by_short_vectors, by_traits
@@ -25,6 +24,8 @@ FIRST_STEP, GROWTH = 24, 4
 MOST_APPROXIMATE = 2000
 # Traits say less of a picture's parts than of the whole, so more candidates are measured.
 SPARE_FOR_PARTS = 150
+# The embeddings of so many pictures stay in memory.
+MOST_HELD = 10_000
 
 
 class Hit(NamedTuple):
@@ -62,14 +63,21 @@ def page_of(now: Snapshot, asked: Query, plan: Plan, where: Filter) -> list[Hit]
 def _all_measured(now: Snapshot, plan: Plan, where: Filter) -> tuple[np.ndarray, np.ndarray]:
     if plan.sought:
         return (ids := now.view.select(where)), now.measured(plan.distances, ids, True)
-    return now.view.scan(now.work(plan.distances), where)
+    if not (now.reader.reads_blocks and 0 < len(now.view) <= MOST_HELD):
+        return now.view.scan(now.work(plan.distances), where)
+    # Its pictures remember their blocks, which cost far more than a search in them.
+    ids = now.view.select()
+    made_from = now.settings.epoch, ids.tobytes(), now.view.hashes()[ids].tobytes()
+    parts = now.memory.get("held", made_from, lambda: now.reader.parts(now.stored(ids))[None])
+    passes = slice(None) if where is None else where[ids]
+    return ids[passes], plan.distances(parts)[0].cpu().numpy()[passes]
 
 
 def _likely(
     now: Snapshot, asked: Query, plan: Plan, where: Filter, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Candidates that pass, with their distances."""
-    view, measure, (aspect, query, sought, _) = now.view, plan.distances, plan
+    view, measure, query, sought = now.view, plan.distances, plan.query, plan.sought
     if (
         asked.query is not None
         and isinstance(asked.aspect, str)
@@ -80,9 +88,6 @@ def _likely(
         if (own := now.id_of(asked.query)) is not None and (where is None or where[own]):
             ids = np.union1d(ids, [own])
         return ids, view.apply(now.work(measure), ids)
-    hint = next((term.hint for _, term in aspect.terms if isinstance(term, Scores)), None)
-    if hint is None and asked.query is not None and not (sought and asked.of_a_part):
-        hint = None if asked.changes else now.sample.traits(query)[0, 0]
     return by_traits(
-        now, measure, hint, where, count + SPARE_FOR_PARTS * bool(sought), bool(sought)
+        now, measure, plan.likes, where, count + SPARE_FOR_PARTS * bool(sought), bool(sought)
     )

@@ -1,15 +1,45 @@
-"""The pictures that a search shows, as evidence about pairs."""
+"""The pictures that a search shows, as the reader's evidence."""
 
+from typing import NamedTuple
+
+import torch
 from torch import Tensor
 
-from aspect_fsl.aspects.evidence import DISLIKED, Shown, Way
-from aspect_fsl.aspects.examples import from_shown
-from aspect_fsl.aspects.traversal import known_terms
 from aspect_fsl.model import reading
+from aspect_fsl.model.aspect import Aspect
+from aspect_fsl.model.clusters import means_of
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.evidence import Evidence, Way, shots_of
+from aspect_fsl.model.reading import readings_of
 from aspect_fsl.search import names
 from aspect_fsl.search.asking import Query, described
 from aspect_fsl.search.snapshot import Snapshot
+
+
+class Shown(NamedTuple):
+    """Embeddings, and whether each is in each group. Of marks, the first group is the likes."""
+
+    way: Way
+    embeddings: Tensor
+    members: Tensor
+
+    @classmethod
+    def of(cls, way: Way, embeddings: Tensor, numbers: list[int]) -> "Shown":
+        return cls(way, embeddings, torch.eye(max(numbers) + 1).to(embeddings)[numbers])
+
+    @property
+    def liked(self) -> Tensor:
+        return self.members[:, 0] > 0
+
+    def evidence(self, now: Snapshot) -> Evidence:
+        parts = now.reader.parts(self.embeddings)[None]
+        return now.reader.evidence(parts, self.members[None], self.way, now.fits)
+
+    def aspect(self, now: Snapshot) -> Aspect:
+        """Of examples or groups."""
+        if self.way == Way.EXAMPLES:
+            reading.check_shown(now.reader, self.embeddings)
+        return now.reader.read(self.embeddings, shots_of(self.members[None]), now.fits)
 
 
 def shown_in(now: Snapshot, asked: Query) -> Shown | None:
@@ -40,7 +70,7 @@ def marked_in(asked: Query, embeddings: Tensor) -> Shown:
         if row in disliked:
             name = described(asked.like[place - 1], "A picture")
             raise InputError(f"{name} is both liked and disliked (like {place}); keep one mark.")
-    numbers = [0] * likes + [DISLIKED] * len(asked.dislike) + [0]
+    numbers = [0] * likes + [1] * len(asked.dislike) + [0]
     return Shown.of(Way.MARKS, embeddings, numbers[: len(rows)])
 
 
@@ -56,10 +86,11 @@ def readings(now: Snapshot, asked: Query) -> list[str]:
         shown = marks_of(now, asked)
     if not shown:
         return []
-    if known_terms(now.fits):
-        found = from_shown(now.fits, shown).readings
-        return [e + names.SEEN * (names.taken(now, e).source != names.IN_WORDS) for e in found]
-    if shown.way == Way.MARKS:
-        return []
-    name = reading.read_aspect(now.reader, shown.means(), gallery=now.sample.seen_by_gate)
-    return [name] if name else []
+    reader, is_marks = now.reader, shown.way == Way.MARKS
+    if not is_marks and (reader.config.aspect_spreads or reading.identical(shown.embeddings)):
+        return list(
+            filter(None, [reading.read_aspect(reader, means_of(shown.members, shown.embeddings))])
+        )
+    inside = reader.parts(shown.embeddings[shown.liked | (not is_marks)])
+    found = readings_of(reader, shown.evidence(now), now.fits, inside)
+    return [e + names.SEEN * (names.taken(now, e).source != names.IN_WORDS) for e in found]

@@ -5,20 +5,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from aspect_fsl.aspects import scope
 from aspect_fsl.aspects.changes import apart
-from aspect_fsl.aspects.evidence import Shown
-from aspect_fsl.aspects.examples import from_shown
-from aspect_fsl.aspects.marks import RIDGE, RIDGE_AFTER_READING, FromLikes, Scores
-from aspect_fsl.aspects.parts import AmongParts, Sought, by_words
-from aspect_fsl.aspects.text import from_text
-from aspect_fsl.aspects.traversal import known_terms
+from aspect_fsl.aspects.mixes import Mix
+from aspect_fsl.aspects.parts import AmongParts, Sought, Text, by_words
+from aspect_fsl.model import scope
 from aspect_fsl.model.aspect import Aspect, Mask, Parts
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
+from aspect_fsl.model.marks import Corrected, FromLikes
 from aspect_fsl.regions import checked_box
 from aspect_fsl.search.asking import Query
-from aspect_fsl.search.pairs import marked_in
+from aspect_fsl.search.pairs import Shown, marked_in
 from aspect_fsl.search.parts import boxed_part, cropped, focused_part
 from aspect_fsl.search.respects import said_scope, told
 from aspect_fsl.search.snapshot import Embedded, Snapshot
@@ -31,12 +28,14 @@ class Plan(NamedTuple):
         query: Zeros if there is none, and the aspect then heeds none.
         sought: What it looks for among each picture's regions, if it reads those.
         words: The distance from its text alone.
+        likes: Pictures that hits are probably like, the query among them.
     """
 
     aspect: Aspect
     query: Parts
     sought: Sought | None
     words: Aspect | None = None
+    likes: Parts | None = None
 
     def distances(self, candidates: Parts) -> Tensor:
         return self.aspect.distances(self.query, candidates)
@@ -44,8 +43,8 @@ class Plan(NamedTuple):
 
 def planned(now: Snapshot, asked: Query) -> Plan:
     asked.check_subject()
-    reader, sample, picture = now.reader, now.sample, asked.query
-    query, own, sought = sample.parts[None, :1].map(torch.zeros_like), None, None
+    reader, sample, picture = now.reader, now.basis.sample, asked.query
+    query, own, sought = sample[None, :1].map(torch.zeros_like), None, None
     in_parts = picture is not None and asked.of_a_part and bool(asked.focus or now.settings.regions)
     # The query first, so that a mistyped one does not wait for a column to be fitted.
     if picture is not None and not in_parts:
@@ -53,12 +52,12 @@ def planned(now: Snapshot, asked: Query) -> Plan:
         (own,) = _embedded(now, [shown], bool(asked.text and asked.marks))
         query = now.parts([own])[None]
     if own and not (asked.marks or asked.text):
-        return Plan(told(now, asked), query, None)
+        return Plan(told(now, asked), query, None, likes=None if asked.changes else query[0])
     marks = _embedded(now, asked.marks, in_parts or bool(asked.text))
     # The query counts as a like, unless it has what is to change.
     liked = [own] if own and not asked.changes else []
     marked = marked_in(asked, now.embed([*marks, *liked])) if marks else None
-    scopes: list[scope.Scope]
+    scopes: list[scope.Limit]
     if picture is not None and in_parts:
         sought, aspects = _in_parts(now, asked, picture)
         scopes = list(filter(None, [said_scope(now, asked)]))
@@ -68,18 +67,25 @@ def planned(now: Snapshot, asked: Query) -> Plan:
         aspects.append(Aspect.of(words := by_words(reader, asked.text)))
         sought = sought or words
     elif asked.text:
-        aspects.append(from_text(reader, asked.text))
-    usual = now.regions.sample[0] if sought else sample.parts
+        aspects.append(Aspect.of(Text(reader.encode_words([asked.text])[0])))
+    usual = now.regions.sample[0] if sought else sample
+    aspect = aspects[0] if len(aspects) == 1 else Aspect.of(Mix.of(aspects, query, usual))
     if marked:
-        parts = now.parts([*marks, *liked], bool(sought))[None]
-        ridge = RIDGE_AFTER_READING if not asked.told and known_terms(now.fits) else RIDGE
-        scores = Scores.of(aspects, query, usual)
-        aspect = Aspect.of(scores.with_marks(sample.traits, query, parts, marked.liked, ridge))
-    else:
-        aspect = aspects[0] if len(aspects) == 1 else Aspect.of(Scores.of(aspects, query, usual))
+        parts, evidence = now.parts([*marks, *liked], bool(sought))[None], marked.evidence(now)
+        to_marks, to_sample = (aspect.distances(query, each)[0] for each in (parts, usual[None]))
+        aspect = Aspect.of(
+            Corrected.of(aspect, to_marks, to_sample, evidence, reader.weigh(evidence))
+        )
     if scopes:
         aspect = scope.scoped(aspect, scopes, aspect.distances(query, usual[None]), has_query=False)
-    return Plan(aspect, query, sought, aspects[-1] if asked.text else None)
+    likes = [*marks[: len(asked.like)], *liked]
+    return Plan(
+        aspect,
+        query,
+        sought,
+        aspects[-1] if asked.text else None,
+        now.parts(likes) if likes else None,
+    )
 
 
 def _embedded(now: Snapshot, pictures: list[ImageSource], windows: bool) -> list:
@@ -91,15 +97,15 @@ def _embedded(now: Snapshot, pictures: list[ImageSource], windows: bool) -> list
 
 def _of_whole(
     now: Snapshot, asked: Query, marked: Shown | None
-) -> tuple[list[Aspect], list[scope.Scope]]:
+) -> tuple[list[Aspect], list[scope.Limit]]:
     """How far a hit is from the query or from the likes, if it has any, and the scopes to stay within."""
     scopes = list(filter(None, [None if asked.told else said_scope(now, asked)]))
     if asked.told or (asked.query is not None and not marked):
         aspect, scopes = scope.unscoped(told(now, asked))
         if asked.query is not None or not marked:
             return [aspect], scopes
-    elif marked and marked.liked.any() and known_terms(now.fits):
-        aspect = from_shown(now.fits, marked).aspect
+    elif marked and marked.liked.any():
+        aspect = (evidence := marked.evidence(now)).aspect(now.reader.weigh(evidence))
     else:
         return [], scopes
     likes = now.reader.parts(marked.embeddings[marked.liked])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from aspect_fsl.aspects.parts import BOXES
-from aspect_fsl.aspects.scope import Outside
+from aspect_fsl.model.scope import Outside
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.changing import changed
 from aspect_fsl.search.collection import Collection

@@ -11,7 +11,7 @@ from aspect_fsl.stores.settings import UNNAMED_ENCODER
 
 
 def loaded(now: Snapshot, name: str, content: bytes) -> Saved:
-    saved = Saved.from_bytes(content, name).by_id(now.view)
+    saved = Saved.from_bytes(content, name, now.reader.device).by_id(now.view)
     fits = now.settings.encoder in (saved.encoder, UNNAMED_ENCODER)
     return saved if fits else _made_again(now, name, saved)
 
@@ -22,7 +22,7 @@ def _made_again(now: Snapshot, name: str, saved: Saved) -> Saved:
     if "labels" in definition:
         return from_labels(now.fits, now.view, name, saved.labels, definition["values"], applies_to)
     if "examples" not in definition:
-        return from_values(now.fits, definition["values"], applies_to)
+        return from_values(now.fits, now.settings.encoder, definition["values"], applies_to)
     examples: list[ImageSource] = []
     for source in sources_of(saved):
         if isinstance(source, int) and (picture := now.view.pictures([source])[0]).present:

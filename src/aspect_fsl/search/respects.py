@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from aspect_fsl.aspects import scope
-from aspect_fsl.aspects.examples import examples_in, from_shown
-from aspect_fsl.aspects.fits import Fit
-from aspect_fsl.aspects.marks import leaning
+from aspect_fsl.aspects.examples import examples_in
 from aspect_fsl.aspects.saved import Saved
-from aspect_fsl.aspects.scope import Scope
 from aspect_fsl.aspects.values import from_values
-from aspect_fsl.model import reading
+from aspect_fsl.model import reading, scope
 from aspect_fsl.model.aspect import Aspect
+from aspect_fsl.model.fits import Fit
+from aspect_fsl.model.marks import DISLIKE, LIKE, Leaning
+from aspect_fsl.model.scope import Limit
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.regions import WINDOW_BOXES
 from aspect_fsl.search import names
@@ -53,7 +52,9 @@ def aspect_of(now: Snapshot, part: Saved | Taken) -> Aspect:
     if isinstance(part, Saved):
         if "search" in part.definition:
             return _for_any_query(now, restored(now, part))
-        return part.aspect(now.reader, now.sample.seen_by_gate)
+        if part.head:
+            return now.reader.with_values(Aspect.of(part.head), part.scopes)
+        return reading.from_examples(now.reader, part.tensors["examples"], now.fits)
     if part.source == TRAINED:
         return reading.from_name(now.reader, part.name)
     return names.fit_of(now, part.name).aspect
@@ -66,14 +67,14 @@ def combined(now: Snapshot, mix: reading.Names) -> Aspect:
 def _mixed(now: Snapshot, mix: reading.Names, each: Callable[[str], Aspect]) -> Aspect:
     if (name := sole(mix)) is not None:
         return reading.combined(mix, each) if isinstance(mix, Mapping) else each(name)
-    scopes: list[Scope] = []
+    scopes: list[Limit] = []
 
     def inside(name: str) -> Aspect:
         aspect, own = scope.unscoped(each(name))
         scopes.extend(own if not isinstance(mix, Mapping) or mix[name] else ())
         return aspect
 
-    return _within(now, reading.combined(mix, inside, lambda: now.sample.gallery), scopes)
+    return _within(now, reading.combined(mix, inside, now.basis), scopes)
 
 
 def sole(mix: reading.Names | None) -> str | None:
@@ -88,28 +89,27 @@ def sole(mix: reading.Names | None) -> str | None:
     return every[0] if len(every) == 1 and isinstance(every[0], str) else None
 
 
-def _within(now: Snapshot, aspect: Aspect, scopes: list[Scope]) -> Aspect:
-    if not scopes:
-        return aspect
-    some = now.sample.parts[None, :256]
-    return scope.scoped(aspect, scopes, aspect.distances(some, some.map(lambda e: e.roll(1, 1))))
+def _within(now: Snapshot, aspect: Aspect, scopes: list[Limit]) -> Aspect:
+    return scope.scoped(aspect, scopes, aspect.among(now.basis.sample)) if scopes else aspect
 
 
 def told(now: Snapshot, asked: Query) -> Aspect:
     """With none it is plain similarity."""
     if asked.values is not None:
-        return aspect_of(now, from_values(now.fits, asked.values, asked.applies_to))
+        return aspect_of(
+            now, from_values(now.fits, now.settings.encoder, asked.values, asked.applies_to)
+        )
     if asked.made or asked.aspect:
         aspect = asked.made or combined(now, asked.aspect or "")
     elif shown := shown_in(now, asked):
-        aspect = from_shown(now.fits, shown).aspect
+        aspect = shown.aspect(now)
     else:
-        aspect = now.reader.plain(now.sample.seen_by_gate)
+        aspect = now.reader.plain(now.fits)
     said = said_scope(now, asked)
     return _within(now, scope.unscoped(aspect)[0], [said]) if said else aspect
 
 
-def said_scope(now: Snapshot, asked: Query) -> Scope | None:
+def said_scope(now: Snapshot, asked: Query) -> Limit | None:
     """The words of an aspect's values help to find it."""
     if asked.scope or not asked.applies_to:
         return asked.scope
@@ -117,29 +117,28 @@ def said_scope(now: Snapshot, asked: Query) -> Scope | None:
     fit = names.fit_of(now, found.name) if found and found.source == IN_WORDS else None
     words = fit.words if isinstance(fit, Fit) and len(fit.words.names) else None
     vectors = words and words.values
-    return scope.said(now.sample, now.fits.vocabulary, asked.applies_to, vectors, words)
+    return scope.said(now.basis, now.fits.vocabulary, asked.applies_to, vectors, words)
 
 
 def _for_any_query(now: Snapshot, own: Query) -> Aspect:
     """Its marks count by the aspect that they show, and by the direction in which they lean."""
     if not own.marks:
         return told(now, own)
-    marked = marks_of(now, own)
-    if not own.told:
-        own = replace(own, made=from_shown(now.fits, marked).aspect)
-    aspect, scopes = scope.unscoped(told(now, own))
-    lean = leaning(now.sample.traits, now.reader.parts(marked.embeddings), marked.liked)
-    both = {"aspect": aspect, "lean": Aspect.of(lean)}
-    mixed = reading.combined(
-        {"aspect": 1, "lean": LEANING}, both.__getitem__, lambda: now.sample.gallery
+    evidence = (marked := marks_of(now, own)).evidence(now)
+    weights = now.reader.weigh(evidence)
+    aspect, scopes = scope.unscoped(
+        told(now, own if own.told else replace(own, made=evidence.aspect(weights)))
     )
+    lean = Leaning.of(evidence, weights, torch.where(marked.liked, LIKE, DISLIKE))
+    both = {"aspect": aspect, "lean": Aspect.of(lean)}
+    mixed = reading.combined({"aspect": 1, "lean": LEANING}, both.__getitem__, now.basis)
     return _within(now, mixed, scopes)
 
 
 def parts_of(now: Snapshot, saved: Saved) -> list[Saved | Taken]:
     """The aspects that a saved search names. It holds its own copy of each that the user could change."""
     return [
-        loaded(now, name, saved.tensors[f"part {place}"].numpy().tobytes())
+        loaded(now, name, saved.tensors[f"part {place}"].cpu().numpy().tobytes())
         if f"part {place}" in saved.tensors
         else names.taken(now, name)
         if source == TRAINED
@@ -157,7 +156,7 @@ def restored(now: Snapshot, saved: Saved) -> Query:
     """A saved search as it was asked."""
     search, parts = saved.definition["search"], parts_of(now, saved)
     embeddings = saved.tensors["examples"].cpu()
-    windows = saved.tensors.get("windows", _no_windows(now, len(embeddings)))
+    windows = saved.tensors.get("windows", _no_windows(now, len(embeddings))).cpu()
     pictures: list[Any] = [
         Embedded({WHOLE: whole.numpy(), WINDOWS: own.numpy()}, hash, example)
         for whole, own, hash, example in zip(
@@ -177,7 +176,7 @@ def restored(now: Snapshot, saved: Saved) -> Query:
         for name, each in search.get("change", {}).items()
     }
     asked["differ"] = search.get("differ", ())
-    return Query(query, **asked, made=made, scope=saved.scope(now.reader))
+    return Query(query, **asked, made=made, scope=next(iter(saved.scopes), None))
 
 
 def _no_windows(now: Snapshot, count: int) -> Tensor:

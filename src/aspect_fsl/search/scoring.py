@@ -6,25 +6,24 @@ import numpy as np
 import torch
 
 from aspect_fsl.aspects.chances import PROBES, Scale, way_of
-from aspect_fsl.aspects.scope import unscoped
 from aspect_fsl.model.aspect import Aspect, Parts
+from aspect_fsl.model.marks import Corrected
+from aspect_fsl.model.scope import unscoped
 from aspect_fsl.search.plan import Plan
 from aspect_fsl.search.snapshot import Snapshot
-from aspect_fsl.vocabulary.words import has_default_tower
 
 
 def scale_of(now: Snapshot, aspect: Aspect, query: Parts, windows: bool) -> Scale:
-    probes = now.regions.sample[:, :PROBES] if windows else now.sample.parts[None, :PROBES]
-    inner = unscoped(aspect)[0]
-    way = way_of(inner, has_default_tower(now.reader))
-    if windows or not (aspect.name and all(term.has_exact_points for _, term in inner.terms)):
-        return Scale(way, inner.distances(query, probes))
-    # A named aspect is one object for many searches. Holding it keeps its id from being reused.
-    made_from = id(aspect), now.settings.epoch
-    points, _ = now.memory.get(
-        ("probes", aspect.name), made_from, lambda: (inner.points(probes), aspect)
+    probes = (
+        now.regions.sample[:, :PROBES]
+        if windows
+        else now.once("probes", lambda: now.basis.sample[None, :PROBES])
     )
-    return Scale(way, (points - inner.points(query)).square().sum(dim=2))
+    inner = unscoped(aspect)[0]
+    # Marks move some pictures, and leave the scale as it is.
+    inner = first.aspect if isinstance(first := inner.terms[0][1], Corrected) else inner
+    way = way_of(inner, now.reader.has_default_tower)
+    return Scale(way, inner.distances(query, probes))
 
 
 def scorer(now: Snapshot, plan: Plan, first: np.ndarray) -> Callable[[np.ndarray], list[float]]:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from aspect_fsl.aspects.fits import Fit
 from aspect_fsl.data.text import as_text
 from aspect_fsl.model.errors import InputError, check_names
+from aspect_fsl.model.fits import NO_VALUE, Fit
+from aspect_fsl.model.vocabulary import bare
 from aspect_fsl.search import labels
 from aspect_fsl.search.labels import Sorter
 from aspect_fsl.search.patience import Patience
 from aspect_fsl.search.snapshot import Snapshot
-from aspect_fsl.vocabulary.known import bare
 
 
 def having(now: Snapshot, name: str, wanted: list[Any], patience: Patience) -> np.ndarray:
@@ -25,6 +25,7 @@ def having(now: Snapshot, name: str, wanted: list[Any], patience: Patience) -> n
         raise InputError(f"The aspect {name} takes no range; give one of its values, or a list.")
     meant = cache(partial(_meant, sorter, taken.name, cache(bare)))
     values = {value for each in wanted for value in meant(as_text(each))}
+    values |= {NO_VALUE} if "" in values else set()
     is_wanted = np.array([each in values for each in (*sorter.sorting.values, "")])
     passes = is_wanted[labels.sorted_by(now, taken, sorter.sorting, patience)[:, 1].astype(int)]
     for id, own in sorter.saved.labels.items() if sorter.saved else ():
@@ -37,7 +38,11 @@ def _meant(sorter: Sorter, name: str, plain: Callable[[str], str], text: str) ->
     if not text:
         return [""]
     values, key = sorter.values, plain(text)
-    if found := [each for each in filter(None, sorter.sorting.values) if plain(each) == key]:
+    if found := [
+        each
+        for each in (values if isinstance(sorter.origin, Fit) else sorter.sorting.values)
+        if plain(each) == key
+    ]:
         return found
     if "," in text:
         parts = dict.fromkeys(filter(None, map(str.strip, text.split(","))))
@@ -47,8 +52,8 @@ def _meant(sorter: Sorter, name: str, plain: Callable[[str], str], text: str) ->
     words = [each for each in listed if plain(each) == key]
     if not (words := words or [e for e in listed if said and said.issubset(plain(e).split())]):
         check_names([text[:200]], values or listed, f"value of {name}")
-    piles = map(fit.pile_of, words) if isinstance(fit, Fit) and fit.is_sharp else words
-    if found := list(dict.fromkeys(filter(None, piles))):
+    meant = map(fit.merged_into, words) if isinstance(fit, Fit) and fit.is_fitted else words
+    if found := list(dict.fromkeys(filter(None, meant))):
         warnings.warn(
             f"Took {text!r} as {' or '.join(found)}, of the values of {name}.", stacklevel=2
         )

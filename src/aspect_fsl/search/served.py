@@ -8,7 +8,6 @@ from typing import IO, Any, TypeVar
 
 from PIL import Image
 
-from aspect_fsl.aspects.traversal import known_terms
 from aspect_fsl.data.quantities import DATE, NUMBER
 from aspect_fsl.ingest.changes import named_picture
 from aspect_fsl.ingest.thumbnails import thumbnail
@@ -60,7 +59,7 @@ class ServedIndex(Index):
             now.runtime.expect(SERVED_PICTURES, in_bulk=False)
             saved, has_words = now.view.saved_names, now.reader.config.knows_words
             some = [Name(each.name) for each in now.view.pictures(now.view.select(limit=1))]
-            known_terms(now.fits)
+            now.fits.code(now.basis.sample[:1])
             listing.clearest(now)
             for heading in _taking_ranges(now):
                 Column.of(now, heading).prepare(Patience(None))

@@ -12,23 +12,22 @@ import torch
 from torch import Tensor
 
 from aspect_fsl.aspects.examples import Example
-from aspect_fsl.aspects.fits import Fits
 from aspect_fsl.aspects.parts import Regions
-from aspect_fsl.aspects.sample import Sample
 from aspect_fsl.aspects.scan import Measure, as_tensor, scan
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.encoding.model_copy import load_model, load_reader
 from aspect_fsl.ingest.upgrade import advise_once
 from aspect_fsl.memory import Memory, Recent
 from aspect_fsl.model.aspect import Parts
+from aspect_fsl.model.basis import Basis
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.fits import Fits
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.reader import Reader
 from aspect_fsl.regions import WINDOW_BOXES
 from aspect_fsl.stores.base import VOCABULARY, View, no_such_picture
 from aspect_fsl.stores.batch import WHOLE, WINDOWS, Work
-from aspect_fsl.vocabulary.known import Vocabulary
-from aspect_fsl.vocabulary.words import Own
+from aspect_fsl.vocabulary.encoded import Own
 
 if TYPE_CHECKING:
     from aspect_fsl.encoding.runtime import Runtime
@@ -89,9 +88,9 @@ class Snapshot:
         return self.memory.get(name, self.settings.epoch, make)
 
     @property
-    def sample(self) -> Sample:
+    def basis(self) -> Basis:
         return self.once(
-            "sample", lambda: Sample(self.reader, self.view.sample(), self.settings.encoder)
+            "basis", lambda: Basis(self.reader, as_tensor(self.reader, self.view.sample()))
         )
 
     @property
@@ -101,7 +100,7 @@ class Snapshot:
         def make() -> Fits:
             reader, encoder = self.reader, self.settings.encoder
             own = Own.from_bytes(content).words(reader, encoder) if content else {}
-            return Fits(self.sample, Vocabulary(reader, own))
+            return Fits(self.basis, reader.vocabulary(own))
 
         return self.memory.get("fits", (self.settings.epoch, content), make)
 

@@ -12,7 +12,7 @@ from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.tasks import NONE
 from aspect_fsl.encoding.features import encode
 from aspect_fsl.model.aspect import rows
-from aspect_fsl.model.gallery import Principal
+from aspect_fsl.model.blocks import principal_axes
 from aspect_fsl.model.heads import block_deviations
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
@@ -32,7 +32,8 @@ def quick_features(model: AspectCTMModel, catalog: Catalog) -> Tensor:
     features = features[:, : sum(size for size, _ in blocks)]
     sample = features[:: len(features) // SAMPLE + 1]
     centre = sample.mean(dim=0)
-    basis = Principal.of(sample - centre, 1 / block_deviations(sample, blocks), AXES).basis
+    deviations = block_deviations(sample, blocks)
+    basis = principal_axes(sample / deviations, AXES)[0] / deviations[:, None]
     points = torch.cat([(chunk - centre) @ basis for chunk in features.split(1024)])
     return points / points.square().sum(dim=1).mean().sqrt()
 

@@ -75,9 +75,11 @@ class _Parser(HfArgumentParser):
 
 
 def parse_flags(words: Sequence[str]) -> dict[str, Any]:
-    """The `TrainingArguments` flags among these words, and `data` if a word stands alone."""
+    """The `TrainingArguments` flags among these words, and as `data` the words that stand alone."""
     parser = _Parser(TrainingArguments, allow_abbrev=False, add_help=False)  # type: ignore[arg-type]
-    parser.add_argument("data", nargs="?")
+    parser.add_argument("data", nargs="*")
     for action in parser._actions:
         action.default = argparse.SUPPRESS
-    return vars(parser.parse_args(words))
+    found = vars(parser.parse_intermixed_args(words))
+    data = found.pop("data", [])
+    return found | ({"data": data if len(data) > 1 else data[0]} if data else {})

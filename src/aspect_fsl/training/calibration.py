@@ -20,7 +20,7 @@ LEAST_GAIN = 0.005
 # For a model that will meet aspects unlike any in its validation tasks, which so cannot choose.
 GENERAL_BLEND = 4.0
 
-# A gated model's head, traversal and blend before training.
+# The head, traversal and blend before training, of a model that reads blocks.
 Start = tuple[Any, Any, Any]
 
 
@@ -53,7 +53,7 @@ def add_weight_free_term(
     model: AspectCTMModel, features: Tensor, tasks: Tasks, general: bool = False
 ) -> None:
     """On a small collection the head overfits, and the backbone's own features can do better."""
-    if not _readable(model) or model.gate:
+    if not _readable(model) or model.reader_traversal:
         return
     learned = measure(model, model.head(features), tasks)
     model.config.alignment_weight = 1.0
@@ -80,8 +80,8 @@ def _best_blend(learned: Distances, other: Distances, tasks: Tasks) -> tuple[flo
     return even, best, accuracy(best)
 
 
-def blend_with_gate(model: AspectCTMModel, features: Tensor, tasks: Tasks) -> float:
-    """Add as much of the gate's distance to the trained one as validates best. Gives that accuracy."""
+def blend_with_blocks(model: AspectCTMModel, features: Tensor, tasks: Tasks) -> float:
+    """Add as much of the blocks' distance to the trained one as validates best. Gives that accuracy."""
     embeddings = model.head(features)
     learned, model.config.blend = measure(model, embeddings, tasks), [0.0, 1.0]
     _, best, accuracy = _best_blend(learned, measure(model, embeddings, tasks), tasks)
@@ -91,7 +91,7 @@ def blend_with_gate(model: AspectCTMModel, features: Tensor, tasks: Tasks) -> fl
 
 def keep_the_better(model: AspectCTMModel, start: Start, features: Tensor, tasks: Tasks) -> None:
     """Go back to the model as it started, unless training has made it better."""
-    trained, (head, traversal, blend) = blend_with_gate(model, features, tasks), start
+    trained, (head, traversal, blend) = blend_with_blocks(model, features, tasks), start
     ended = model.head, model.traversal, model.config.blend
     model.head, model.traversal, model.config.blend = head.eval(), traversal.eval(), blend
     before = accuracies(tasks, measure(model, model.head(features), tasks))["fsl_accuracy"]

@@ -33,18 +33,20 @@ from aspect_fsl.training import output, starting
 from aspect_fsl.training.arguments import training_arguments
 from aspect_fsl.training.calibration import fit_temperature, keep_the_better
 from aspect_fsl.training.pushing import Pusher
+from aspect_fsl.training.reader.run import train_reader
 from aspect_fsl.training.recipes import Recipe, choose_recipe
 from aspect_fsl.training.settings import PRESETS, Settings, split_options
 from aspect_fsl.training.trainer import AspectTrainer, Learner
 
 
 def train(
-    data: Data = NAME,
+    data: Data | list[Data] = NAME,
     *,
     output_dir: str | os.PathLike[str],
     model: AspectCTMModel | str | os.PathLike[str] | None = None,
     callbacks: Sequence[TrainerCallback] | None = None,
     seeds: int = 1,
+    reader: bool = False,
     **options: Any,
 ) -> AspectCTMModel:
     """Train a model, test it, and save it in `output_dir`.
@@ -54,6 +56,8 @@ def train(
         model: A model to train in place, or a checkpoint to start from. Default: a new one.
         callbacks: For the `Trainer`.
         seeds: Train so many times, from `seed` upward. The further runs go into `seed-N/`.
+        reader: Train the reader's traversal alone, on a list of labelled collections. `model` is then
+            the default one if omitted, and `config.provenance["reader"]` is the report.
         options: The flags of `aspect-fsl train`, with underscores, `TrainingArguments` included.
             `loss` may also be a function of distances (tasks, candidates) and answers (tasks,).
 
@@ -62,6 +66,17 @@ def train(
     """
     if seeds < 1:
         raise InputError(f"--seeds must be at least 1, not {seeds}.")
+    if reader:
+        if seeds > 1:
+            raise InputError(
+                "--seeds does not apply to --reader; run it again with another --seed."
+            )
+        if data == NAME or data == []:
+            raise InputError("--reader learns from labelled collections; name several as DATA.")
+        every = list(data) if isinstance(data, list | tuple) else [data]
+        return train_reader(every, output_dir, model, callbacks or (), **options)
+    if isinstance(data, list | tuple):
+        raise InputError("Only --reader trains on several collections; add it, or give one DATA.")
     folder = Path(output_dir)
     given = None if model is None else placed_model(model, options.get("device"))
     options |= starting.options_of(given, options) if given else {}
@@ -104,7 +119,7 @@ def train(
     # The copies share the model's config.
     start = (
         deepcopy((model.head, model.traversal, blend), {id(model.config): model.config})
-        if model.gate
+        if model.reader_traversal
         else None
     )
 

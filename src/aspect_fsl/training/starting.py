@@ -35,7 +35,7 @@ def first_model(recipe: Recipe, given: AspectCTMModel | None) -> tuple[AspectCTM
         config = given.config
         config.alignment_weight, config.aspect_spreads, config.temperature = 0.0, None, 1.0
         config.normalize_distance = recipe.model_settings()["normalize_distance"]
-        config.blend = [1.0, 0.0] if config.gated else config.blend
+        config.blend = [1.0, 0.0] if config.reader_traversal else config.blend
         given.aspect_masks = given.aspect_masks.new_zeros(0, config.embedding_dim)
         return given, bool(config.provenance)
     own = recipe.model_settings()

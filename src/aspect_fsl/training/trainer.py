@@ -34,7 +34,7 @@ class Learner(nn.Module):
         self.model, self.objective, self.settings = model, objective, settings
         model.backbone.requires_grad_(settings.trains_backbone)
         # A joined tower stays as it is, so that its words still fit.
-        for kept in filter(None, (model.tower, model.gate)):
+        for kept in filter(None, (model.tower, model.reader_traversal)):
             kept.requires_grad_(False)
 
     def train(self, mode: bool = True) -> "Learner":

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from aspect_fsl.data.tasks import Tasks
-from aspect_fsl.model.gallery import Principal
+from aspect_fsl.model.blocks import principal_axes
 from aspect_fsl.model.heads import PooledHead
 from aspect_fsl.model.traversals import SpreadTraversal
 from aspect_fsl.study import quick_model
@@ -33,9 +33,7 @@ def warm_start(
     used, tasks = tasks.compacted()
     standard = head.standardised(torch.from_numpy(features[used]).to(head.mean.device)).cpu()
     sample = standard[:: len(used) // quick_model.SAMPLE + 1]
-    basis = Principal.of(
-        sample - sample.mean(dim=0), torch.ones(sample.shape[1]), quick_model.AXES
-    ).basis
+    basis = principal_axes(sample, quick_model.AXES)[0]
     basis /= (sample @ basis).square().sum(dim=1).mean().sqrt()
     asked = quick_model.Asked(*map(torch.tensor, (tasks.query, tasks.candidates, auxiliary)))
     maps = basis @ quick_model.fit(standard @ basis, asked, torch.tensor(tasks.answer))

@@ -1,1 +1,1 @@
-"""The aspects that are known in words: those of the world, and a user's own."""
+"""Vocabularies as they are written and encoded: the one that ships, and a user's own."""

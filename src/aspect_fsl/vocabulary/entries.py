@@ -3,39 +3,28 @@
 import os
 import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from aspect_fsl.model.bundled import PROMPTED_VOCABULARY
 from aspect_fsl.model.errors import InputError, check_names
 from aspect_fsl.model.reading import PROMPTS, checked_values
 from aspect_fsl.model.spelling import fold
+from aspect_fsl.model.vocabulary import Entry
 
-WORLD = Path(__file__).with_name("world")
+GENERAL, WORLD = (Path(__file__).with_name(each) for each in ("general.toml", "world"))
 KEYS = ("values", "also", "applies_to", "prompts")
 MOST_BYTES, MOST_VALUES = 1_000_000, 10_000
 MOST_PHRASES = 20
 
 
-@dataclass(frozen=True)
-class Entry:
-    """
-    Attributes:
-        also: Its other names.
-        applies_to: What pictures that have it show. If it is empty, that is not said.
-        prompts: Captions with `{}` where a value goes.
-    """
-
-    values: list[str]
-    also: list[str]
-    applies_to: list[str]
-    prompts: list[str]
+def general_entries() -> dict[str, Entry]:
+    return {name: replace(each, general=True) for name, each in _entries(GENERAL).items()}
 
 
 def world_entries() -> dict[str, Entry]:
-    """The model's own aspects, to which the world's files add values, and then the world's others."""
-    found = _entries(PROMPTED_VOCABULARY)
+    """The general aspects, to which the world's files add values, and the world's others."""
+    found = general_entries()
     for file in sorted(WORLD.glob("*.toml")):
         for name, new in _entries(file).items():
             if old := found.get(name):

@@ -8,12 +8,12 @@ from typing import Any
 from aspect_fsl.ingest.build import Build
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.model.vocabulary import Entry
 from aspect_fsl.search.build import build_in_stages
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.index import index_over
 from aspect_fsl.search.served import ServedIndex
 from aspect_fsl.stores.base import Unavailable
-from aspect_fsl.vocabulary.entries import Entry
 from aspect_fsl.web.lanes import noting
 
 FIRST_STAGE = 36

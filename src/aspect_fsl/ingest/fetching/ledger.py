@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 import pandas as pd
 
-from aspect_fsl.model.gallery import SAMPLE
+from aspect_fsl.model.basis import SAMPLE
 from aspect_fsl.stores.base import View
 from aspect_fsl.stores.batch import ADDED, NO_CELLS, Cells, File, Picture, parts_of
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from aspect_fsl.encoding.words import encoded_vocabulary
 from safetensors.torch import load_file, save_file
 from towers import write_tower
 from toys import toy
 
 from aspect_fsl import AspectCTMModel, Index, InputError, build_index
-from aspect_fsl.encoding.backbone import default_over
-from aspect_fsl.encoding.words import encoded_vocabulary
+from aspect_fsl.ingest.backbone import default_over
 from aspect_fsl.model.text_tower import encode_texts
 from aspect_fsl.model.towers import describe, tower_weights
 

@@ -1,18 +1,16 @@
-"""Which pictures an aspect applies to: a shoe has no neckline."""
+"""Which pictures an aspect applies to: a shoe has no neckline, and a stray has no value at all."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from aspect_fsl.aspects.sample import Sample
-from aspect_fsl.model import reading
-from aspect_fsl.model.aspect import Aspect, Parts, Term
-from aspect_fsl.model.reader import Reader
-from aspect_fsl.vocabulary.known import Vocabulary, bare
-from aspect_fsl.vocabulary.words import THING_PROMPT, Words
+from .aspect import Aspect, Parts, Term, remembered
+from .basis import LEAST_PICTURES, Basis
+from .blocks import Features
+from .vocabulary import THING_PROMPT, Vocabulary, Words, bare
 
 # These are for SigLIP 2's cosines. A picture scores 2 thing + value - 1.5 anything, and needs a share
 # of what the sample's best get, within bounds. If most pass and few are clearly outside, all belong.
@@ -27,11 +25,13 @@ FITS_WELL, FITS_BADLY = 0.1, 0.058
 FITS_BETTER = 0.025
 # The principal axes that say what a picture is of.
 SUBJECT_AXES = 8
-# Beyond any distance between two pictures' values.
-FAR = 9.0
+# A stray is so many times as far from its three nearest pictures as all but a fiftieth of the sample are.
+STRAY, STRAY_NEIGHBOURS, MOST_OF_SAMPLE = 1.18, 3, 0.98
+# The numbers that keep unlike strays apart.
+STRAY_WIDTH = 32
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scope:
     """It holds where a picture's best cosines with `things` and with `values` sum to over `least`."""
 
@@ -44,40 +44,97 @@ class Scope:
             (parts.meaning @ each.T).amax(dim=-1) for each in (self.things, self.values)
         )
 
+    @remembered
     def holds(self, parts: Parts) -> Tensor:
         return self.scores(parts) > self.least
 
-    def tensors(self) -> dict[str, Tensor]:
-        return {f"scope {name}": each.clone() for name, each in vars(self).items()}
+    def beyond(self, parts: Parts) -> Tensor:
+        return (~self.holds(parts))[..., None].to(parts.meaning)
 
-    @classmethod
-    def among(cls, tensors: Mapping[str, Tensor], device: torch.device) -> "Scope | None":
-        found = [tensors.get(f"scope {each.name}") for each in fields(cls)]
-        return None if found[0] is None else cls(*(e.to(device) for e in found if e is not None))
+
+@dataclass(frozen=True, eq=False)
+class Familiar:
+    """It holds for all but strays: pictures that are unlike all that an aspect was made from.
+
+    Attributes:
+        turn: What `features` are multiplied by, if anything. It and the anchors are in half precision.
+        anchors: Those pictures' directions.
+        reach: The greatest mean cosine distance from the nearest of them.
+    """
+
+    features: Features
+    turn: Tensor | None
+    anchors: Tensor
+    reach: float
+
+    def directions(self, parts: Parts) -> Tensor:
+        own = self.features.points(parts)
+        return F.normalize(own if self.turn is None else own @ self.turn.float(), dim=-1)
+
+    def holds(self, parts: Parts) -> Tensor:
+        return ~self.beyond(parts).any(dim=-1)
+
+    @remembered
+    def beyond(self, parts: Parts) -> Tensor:
+        """Each stray lies its own way, so that one as a query still finds the pictures that fit it."""
+        own, anchors = self.directions(parts), self.anchors.float()
+        is_stray = 1 - (own @ anchors.T).topk(STRAY_NEIGHBOURS).values.mean(-1, True) > self.reach
+        return F.normalize((own - anchors.mean(dim=0))[..., -STRAY_WIDTH:], dim=-1) * is_stray
+
+
+Limit = Scope | Familiar
+
+
+def strays(basis: Basis, sample: Parts, labelled: Parts) -> list[Limit]:
+    """What keeps them out. A picture that is alone in the sample is one too, unless it is labelled.
+
+    A handful of pictures cannot say what is unlike them.
+    """
+    if len(sample.raw) < LEAST_PICTURES // 2:
+        return []
+    source, features = next(iter(basis.sources.items()))
+    turn = basis.reader.towards_words.to(sample.raw).half() if source == "meaning" else None
+    anchors = (found := Familiar(features, turn, sample.raw, 0)).directions(sample)
+    # Copies of a picture do not vouch for it.
+    cosines = (products := anchors @ anchors.T).masked_fill(products > 1 - 1e-4, -1)
+    gaps = 1 - cosines.topk(STRAY_NEIGHBOURS).values.mean(dim=1)
+    reach = STRAY * float(gaps.quantile(MOST_OF_SAMPLE)) + 1e-3
+    found = replace(found, anchors=anchors[gaps <= reach].half(), reach=reach)
+    lone = found.directions(labelled)[~found.holds(labelled)].repeat(STRAY_NEIGHBOURS, 1)
+    return [replace(found, anchors=torch.cat([found.anchors, lone.half()]))]
 
 
 @dataclass(frozen=True)
 class Outside(Term):
     """1 between a picture inside a scope and one outside. With no query, 1 for each one outside."""
 
-    scope: Scope
+    scope: Limit
     has_query: bool = True
 
     def points(self, parts: Parts) -> Tensor:
-        return (~self.scope.holds(parts))[..., None].to(parts.meaning)
+        return self.scope.beyond(parts)
 
     def distances(self, query: Parts, candidates: Parts) -> Tensor:
-        return (self.points(candidates) - self.has_query * self.points(query)).square()[..., 0]
+        return (self.points(candidates) - self.has_query * self.points(query)).square().sum(dim=2)
 
 
-def of_values(reader: Reader, term: Term, scope: Scope | None, name: str | None = None) -> Aspect:
-    """The aspect of a term that has values, with the pictures outside its scope last."""
-    aspect = reading.from_term(reader, term, name)
-    outside = reading.from_term(reader, Outside(scope)) * FAR if scope else Aspect(())
-    return Aspect(aspect.terms + outside.terms, name)
+@dataclass(frozen=True, eq=False)
+class Inside(Term):
+    """A term that says nothing of the pictures outside a scope."""
+
+    term: Term
+    scope: Scope
+
+    def points(self, parts: Parts) -> Tensor:
+        return self.term.points(parts) * self.scope.holds(parts)[..., None]
 
 
-def unscoped(aspect: Aspect) -> tuple[Aspect, list[Scope]]:
+def all_hold(scopes: Sequence[Limit], parts: Parts) -> Tensor:
+    every = torch.ones(parts.raw.shape[:-1], dtype=torch.bool, device=parts.raw.device)
+    return torch.stack([every, *(each.holds(parts) for each in scopes)]).all(dim=0)
+
+
+def unscoped(aspect: Aspect) -> tuple[Aspect, list[Limit]]:
     """For weighing it against others, in which the distance to what lies outside must have no say."""
     rest = tuple(each for each in aspect.terms if not isinstance(each[1], Outside))
     scopes = [term.scope for _, term in aspect.terms if isinstance(term, Outside)]
@@ -85,7 +142,7 @@ def unscoped(aspect: Aspect) -> tuple[Aspect, list[Scope]]:
 
 
 def scoped(
-    aspect: Aspect, scopes: Sequence[Scope], usual: Tensor, has_query: bool = True
+    aspect: Aspect, scopes: Sequence[Limit], usual: Tensor, has_query: bool = True
 ) -> Aspect:
     """Any aspect, with the pictures outside some scopes last. `usual` are some of its distances."""
     far = 4 * float(usual.max()) + 1
@@ -94,7 +151,7 @@ def scoped(
 
 
 def of_things(
-    sample: Sample,
+    basis: Basis,
     vocabulary: Vocabulary,
     things: Tensor,
     values: Tensor | None,
@@ -108,7 +165,7 @@ def of_things(
     values, anything = things if values is None else values, vocabulary.anything
     lean = 0 if anything is None else ANYTHING * anything
     scope = Scope(THING * things - lean, values, things.new_zeros(()))
-    scores = scope.scores(sample.parts)
+    scores = scope.scores(basis.sample)
     if anything is None:
         least = _parting(scores)
     elif scores.median() > LEAST and scores.quantile(0.1) > (
@@ -123,7 +180,7 @@ def of_things(
 
 
 def said(
-    sample: Sample,
+    basis: Basis,
     vocabulary: Vocabulary,
     applies_to: Sequence[str],
     values: Tensor | None = None,
@@ -136,38 +193,38 @@ def said(
         own = known.entry.applies_to if known else []
         return THING_PROMPT.format(next((e for e in own if said <= set(e.split())), phrase))
 
-    things = reading.encode_words(sample.reader, list(map(worded, applies_to)))
-    return of_things(sample, vocabulary, things, values)
+    things = basis.reader.encode_words(list(map(worded, applies_to)))
+    return of_things(basis, vocabulary, things, values)
 
 
 def inferred(
-    sample: Sample, vocabulary: Vocabulary, values: Sequence[str], vectors: Tensor
+    basis: Basis, vocabulary: Vocabulary, values: Sequence[str], vectors: Tensor
 ) -> Scope | None:
     """That of the vocabulary's aspect with such values, or else the kinds of picture that they fit."""
-    if not (vocabulary.world and sample.gallery and sample.reader.is_untrained):
+    if not (vocabulary.knows_cosines and basis.is_large):
         return None
-    fit = ((meaning := sample.parts.meaning) @ vectors.T).amax(dim=1)
+    fit = ((meaning := basis.sample.meaning) @ vectors.T).amax(dim=1)
     # Every picture is of some kind, but it need not be one of a few that are typed.
     if (known := vocabulary.resembling(values)) and known is not vocabulary.words.get("kind"):
         if not len(known.things):
             return None
-        scope = of_things(sample, vocabulary, known.things, known.values, is_there=False)
+        scope = of_things(basis, vocabulary, known.things, known.values, is_there=False)
         # "Round" and "square" are shapes of toes, but of much else too.
-        inside = scope.holds(sample.parts)
+        inside = scope.holds(basis.sample)
         if not fit[inside].mean() > fit[~inside].mean() + FITS_BETTER:
             return None
     else:
         # Half of a picture's score is its own fit, and half the usual fit of pictures of its subject.
-        axes = sample.looks.axes[:, :SUBJECT_AXES]
+        axes = basis.projected("meaning").axes[:, :SUBJECT_AXES]
         inputs = F.pad(meaning @ axes, (0, 1), value=1.0).cpu()
         slope = (
             torch.linalg.lstsq(inputs, fit[:, None].cpu(), driver="gelsd").solution[:, 0].to(fit)
         )
         scope = Scope((axes @ slope[:-1])[None] / 2, vectors / 2, FITS_BADLY - slope[-1] / 2)
-        if _best(scope.scores(sample.parts)) + slope[-1] / 2 < FITS_WELL:
+        if _best(scope.scores(basis.sample)) + slope[-1] / 2 < FITS_WELL:
             return None
     # A guess is not worth a few stray pictures, and is wrong if it leaves none.
-    return scope if 0 < scope.holds(sample.parts).float().mean() < 0.9 else None
+    return scope if 0 < scope.holds(basis.sample).float().mean() < 0.9 else None
 
 
 def _best(scores: Tensor) -> Tensor:

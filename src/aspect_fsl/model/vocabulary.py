@@ -1,8 +1,9 @@
-"""All the aspects that an index knows in words, and which of them a typed name or value means."""
+"""The aspects that are known in words, and which of them a typed name or value means."""
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,11 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from aspect_fsl.model import reading
-from aspect_fsl.model.reader import Reader
-from aspect_fsl.model.spelling import fold
-from aspect_fsl.vocabulary.words import Words, words_of_model, world_of
+from .spelling import fold
 
+THING_PROMPT = "a photo of {}."
 # The cosine from which a typed name means a known one, and what is added if it contains that one.
 NEAR, CONTAINED = 0.63, 0.2
 # A name with one of these is never taken for the nearest aspect, which would seem to read the trait.
@@ -47,34 +46,75 @@ class Near(NamedTuple):
     is_near: bool
 
 
-class Vocabulary:
-    """The user's `own` aspects replace the model's of their names, and those the world's.
-
+@dataclass(frozen=True)
+class Entry:
+    """
     Attributes:
-        as_trained: The model's aspects that it reads as it did in training, and not fitted to a sample.
+        also: Its other names.
+        applies_to: What pictures that have it show. If it is empty, that is not said.
+        prompts: Captions with `{}` where a value goes.
+        general: Whether it keeps its name beside a column, and is read where there is no collection.
     """
 
-    def __init__(self, reader: Reader, own: Mapping[str, Words]) -> None:
-        self.reader, self.own, self.world = reader, own, world_of(reader)
-        model = words_of_model(reader)
-        self.as_trained = set() if reader.is_untrained else model.keys() - own.keys()
-        extended = {
-            name: self.world[name]
-            for name in (model.keys() & self.world.keys()) - self.as_trained
-            if set(model[name].entry.values) <= set(self.world[name].entry.values)
-        }
-        others = {name: each for name, each in self.world.items() if name not in model}
-        self.words: dict[str, Words] = model | extended | others | dict(own)
+    values: list[str]
+    also: list[str] = field(default_factory=list)
+    applies_to: list[str] = field(default_factory=list)
+    prompts: list[str] = field(default_factory=list)
+    general: bool = False
+
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        """Of its vectors. Its names were encoded only if its prompts are known."""
+        return len(self.values), len(self.applies_to), (1 + len(self.also)) * bool(self.prompts)
+
+
+class Words(NamedTuple):
+    """An entry with a vector for each of its values, each thing that it applies to, and each name."""
+
+    entry: Entry
+    values: Tensor
+    things: Tensor
+    names: Tensor
+
+
+def unpacked(entries: Mapping[str, Entry], tensors: Mapping[str, Tensor]) -> dict[str, Words]:
+    """From `codes` of 8 bits, a scale for each, and the `centre` that all share."""
+    vectors = (tensors["codes"] * tensors["scales"]).add_(tensors["centre"])
+    blocks = iter(vectors.split([count for each in entries.values() for count in each.counts]))
+    return {name: Words(e, next(blocks), next(blocks), next(blocks)) for name, e in entries.items()}
+
+
+class Vocabulary:
+    """A user's `own` aspects replace the model's of their names.
+
+    Attributes:
+        knows_cosines: Whether the words are those of the default tower, whose cosines have a known scale.
+    """
+
+    def __init__(
+        self, known: Mapping[str, Words], own: Mapping[str, Words], knows_cosines: bool
+    ) -> None:
+        self._known, self.own, self.knows_cosines = known, own, knows_cosines
+        self.words = {**known, **own}
+
+    def general(self, name: str) -> str | None:
+        """What the general aspect is called that has this name, or this other name."""
+        found = ((own, each.entry) for own, each in self._known.items() if each.entry.general)
+        return next((own for own, each in found if fold(name) in (own, *each.also)), None)
 
     @cached_property
     def anything(self) -> Tensor | None:
-        """The mean of all that the world's aspects apply to. What fits it says nothing of a picture."""
+        """The mean of all that the model's aspects apply to. What fits it says nothing of a picture."""
         things = {
             thing: vector
-            for each in self.world.values()
+            for each in self._known.values()
             for thing, vector in zip(each.entry.applies_to, each.things, strict=True)
         }
-        return torch.stack(list(things.values())).mean(dim=0) if things else None
+        return (
+            torch.stack(list(things.values())).mean(dim=0)
+            if things and self.knows_cosines
+            else None
+        )
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
@@ -90,23 +130,22 @@ class Vocabulary:
         found = self._by_name.get(stem(name), [])
         if own := [each for each in found if each in self.own]:
             return own
-        if first := reading.in_vocabulary(self.reader, name):
+        if first := self.general(name):
             # "object" is one more name for "kind", and so for each aspect that is a kind of thing.
-            others = [*found, *self._by_name[stem(first)]]
-            found = [first] if first in self.as_trained else [first, *others]
+            found = [first, *found, *self._by_name[stem(first)]]
         return list(dict.fromkeys(found))
 
-    def nearest(self, name: str) -> list[Near]:
+    def nearest(self, name: str, encode: Callable[[list[str]], Tensor]) -> list[Near]:
         """By meaning, the nearest first."""
         known = [
             (own, other)
             for own, each in self.words.items()
             for other in (own, *each.entry.also)[: len(each.names)]
         ]
-        if not self.world or SENSITIVE.search(typed := spelt_out(name)[:50]):
+        if not self.knows_cosines or SENSITIVE.search(typed := spelt_out(name)[:50]):
             return []
         vectors = torch.cat([each.names for each in self.words.values()])
-        asked, centre = reading.encode_words(self.reader, [typed])[0], vectors.mean(dim=0)
+        asked, centre = encode([typed])[0], vectors.mean(dim=0)
         scores = (F.normalize(vectors - centre) @ F.normalize(asked - centre, dim=0)).cpu()
         said = set(typed.split())
         scores += CONTAINED * torch.tensor([said >= set(other.split()) for _, other in known])

@@ -3,12 +3,13 @@
 import os
 
 from aspect_fsl.encoding.devices import place
-from aspect_fsl.encoding.words import encoded_vocabulary
 from aspect_fsl.model.bundled import REVISION, TOWER, default_reader
 from aspect_fsl.model.default import joined_with_light
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.towers import describe, has_text, is_tower, vision_config
+from aspect_fsl.vocabulary.encoded import for_model
+from aspect_fsl.vocabulary.entries import general_entries
 
 Named = AspectCTMModel | str | os.PathLike[str] | None
 
@@ -25,7 +26,7 @@ def asked_model(
 
 
 def default_over(backbone: str | None, image_size: int | None) -> AspectCTMModel:
-    """It has the default model's gate, and its vocabulary if the tower knows words."""
+    """It has the default model's traversal, and its general aspects if the tower knows words."""
     if not is_tower(name := backbone or TOWER):
         raise InputError(
             f"The backbone {name} is no folder or repository of SigLIP, CLIP or DINOv2, such as {TOWER}. "
@@ -43,11 +44,9 @@ def default_over(backbone: str | None, image_size: int | None) -> AspectCTMModel
             f"{name} would cut off a picture of {size} px; give an --image-size that is a multiple of "
             f"{vision.patch_size}, such as its own {own}."
         )
-    vocabulary, reading = default_reader(squeezed=True)
-    if not has_text(tower):
-        gate = {key: each for key, each in reading.items() if key.startswith("gate.")}
-        return joined_with_light(tower, size, None, gate)
-    if name != TOWER:
-        vocabulary, words = encoded_vocabulary(tower)
-        reading |= words
-    return joined_with_light(tower, size, vocabulary, reading)
+    vocabulary, reading = default_reader()
+    if name == TOWER:
+        return joined_with_light(tower, size, vocabulary, reading)
+    reading = {key: each for key, each in reading.items() if not key.startswith("word_")}
+    general, words = for_model(general_entries(), tower) if has_text(tower) else (None, {})
+    return joined_with_light(tower, size, general, reading | words)

@@ -1,0 +1,314 @@
+"""What is shown, as evidence about each block, and the traversal that weighs the blocks by it.
+
+Those weights are the thesis's mask, over blocks in place of channels: what is common within a group,
+and unique across groups. The traversal sees statistics, and never a word or a feature, so it serves
+any collection, vocabulary and encoder.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .aspect import Aspect, Parts, Term
+from .basis import ABOUT_WORDS, SOURCES, Code, Form
+from .clusters import means_of
+from .errors import InputError
+from .traversals import traversal_named
+from .weight_free import CLOSE
+
+EVIDENCE = "evidence"
+STATISTICS, HIDDEN = 32 + ABOUT_WORDS, 48
+# A search uses so many blocks. A registered traversal has a channel for each that there may be.
+KEPT_BLOCKS, MOST_BLOCKS = 4, 64
+# Bare blocks differ widely in scale, so a bias must learn so many times faster than the rest.
+BIAS_RATE = 3.0
+# The usual distance under an aspect that is shown, in units of the temperature.
+SCALE = 6.0
+# The same between the groups, where there is no sample. Groups closer than the least differ by rounding.
+BARE_SCALE, LEAST_SPREAD = 6.0, 1e-3
+# Where the blocks that examples suggest disagree, the looks get DOUBT (1 - agreement) ** DOUBT_POWER.
+DOUBT, DOUBT_POWER = 16.0, 6
+# How sharply the sample's pictures lean to a group, while the groups move towards its clusters.
+LEANING, ROUNDS, MOST_LEANING = 4.0, 2, 512
+
+
+class Way(IntEnum):
+    """Of marks, the first group is the likes. The dislikes need not be like each other."""
+
+    EXAMPLES = 0
+    GROUPS = 1
+    MARKS = 2
+    LABELS = 3
+
+
+class Weights(NamedTuple):
+    """Each is (tasks, blocks). `whole` and `along` together sum to 1, and so does `kernel`.
+
+    Attributes:
+        whole, along: Of a block's distance, and of that along the directions in which the groups differ.
+        kernel: Its prior share of the Gaussian process's kernel.
+    """
+
+    whole: Tensor
+    along: Tensor
+    kernel: Tensor
+
+
+class Evidence:
+    """
+    Args:
+        points: For each block of the code, the pictures that are shown, (tasks, N, F).
+        members: Whether each is in each group, (tasks, N, groups). Padding is in none.
+
+    Attributes:
+        directions: In each block, those in which the groups differ, (tasks, F, groups).
+        spreads: With no sample, their mean squared distance in each block, (tasks, 1).
+    """
+
+    def __init__(self, code: Code, points: list[Tensor], members: Tensor, way: Way) -> None:
+        self.code, self.points, self.members, self.way = code, points, members, way
+        real = members.any(dim=1).to(members)[..., None]
+        means = [means_of(members, each) for each in points]
+        centred = [(e - e.sum(1, True) / real.sum(1, True)) * real for e in means]
+        self.spreads: list[Tensor | None] = [None] * len(points)
+        if code.sample is None:
+            pairs = (real.sum(dim=1) - 1).clamp(min=1) / 2
+            sizes = [e.square().sum(dim=(1, 2))[:, None] / pairs + LEAST_SPREAD for e in centred]
+            self.directions = [
+                e.mT / size[..., None] for e, size in zip(centred, sizes, strict=True)
+            ]
+            self.spreads[:] = sizes
+            self._in_sample = [members.new_zeros(len(members), len(points))] * 4
+        else:
+            self._lean(torch.stack(means if real.shape[1] == 1 else centred), real, code.sample)
+
+    def _lean(self, centres: Tensor, real: Tensor, sample: Tensor) -> None:
+        """Each group moves to the pictures that lean to it, so what it has by chance averages out."""
+        sample, count = sample[:, :MOST_LEANING], real.sum(dim=1)
+        sample = sample - sample.mean(dim=1, keepdim=True)
+        moves, shown = self.way != Way.MARKS, F.normalize(centres, dim=3)
+
+        def product(each: Tensor, matrices: Tensor) -> Tensor:
+            return (each.flatten(1, 2) @ matrices).unflatten(1, each.shape[1:3])
+
+        for _ in range(ROUNDS if moves else 1):
+            leanings = product(centres, sample.mT)
+            size = (leanings.square().mean(dim=3).sum(2, True) / count).sqrt()[..., None]
+            shares = (leanings * (LEANING / (size + 1e-6)) - 1e4 * (1 - real)).softmax(dim=2)
+            if moves:
+                centres = product(shares, sample) / (shares.sum(dim=3, keepdim=True) + 1)
+                centres = (centres - centres.sum(2, True) / count[..., None]) * real
+        usual = 2 * product(centres, sample.mT).square().mean(dim=3).sum(dim=2) + 1e-6
+        self._in_sample = [
+            (torch.special.entr(shares.mean(dim=3)).sum(dim=2) / (count.T + 1).log()).T,
+            shares.amax(dim=2).mean(dim=2).T,
+            (usual / (centres.square().sum(dim=(2, 3)) + 1e-6)).log().T + 2,
+            ((F.normalize(centres, dim=3) * shown).sum(dim=(2, 3)) / count.T).T,
+        ]
+        self.directions = list(centres.mT / usual.sqrt()[..., None, None])
+
+    @cached_property
+    def statistics(self) -> Tensor:
+        """(tasks, blocks, STATISTICS)."""
+        code, members = self.code, self.members
+        gaps = torch.stack([_gaps(each) for each in self.points], dim=1) / code.usual[:, None, None]
+        real, liked = members.sum(dim=2), members[..., :1] if self.way == Way.MARKS else members
+        same = liked @ liked.mT * (1 - torch.eye(real.shape[1], device=real.device))
+        different = real[:, None] * real[..., None] - members @ members.mT
+        (near, *agreeing), (far, *differing) = (
+            _summary(gaps, e[:, None]) for e in (same, different)
+        )
+        both = (same.any(dim=2) & different.any(dim=2))[:, None]
+        leads = ((far - near) / (far + near + 1e-3)).nan_to_num() * both
+        columns = [
+            (each.sum(2) / both.sum(2).clamp(min=1)) * 2 for each in (leads, (8 * leads).tanh())
+        ]
+        for pairs, sizes in ((same, agreeing), (different, differing)):
+            count = pairs.sum(dim=(1, 2))[:, None]
+            columns.append(count.log1p() / 3)
+            for size in sizes:
+                rank = (
+                    10 * (size[..., None] + 0.01).log() - 10 * (code.quantiles + 0.01).log()
+                ).sigmoid()
+                columns += [
+                    (count > 0) * e for e in ((size + 0.01).log(), 2 * rank.mean(dim=2) - 1)
+                ]
+        columns += [
+            *self._in_sample,
+            *code.quantiles.T[[2, 6, 12]],
+            code.agreement[0],
+            *code.about.T,
+        ]
+        columns += [gaps.new_tensor(self.way == way) for way in Way]
+        return torch.stack(torch.broadcast_tensors(*columns), dim=2)
+
+    def aspect(self, weights: Weights) -> Aspect:
+        """Of the heaviest blocks. Without a sample nothing is scanned, so all count."""
+        whole, along, code = weights.whole / self.code.usual, weights.along, self.code
+        if code.sample is None:
+            between = whole * torch.cat(self.spreads, dim=1) + along / 3  # type: ignore[arg-type]
+            scale = BARE_SCALE / between.sum(dim=1, keepdim=True).expand_as(whole)
+        else:
+            totals = weights.whole + along
+            doubt = 1 - (totals @ code.agreement * totals).sum(dim=1, keepdim=True)
+            looks = F.pad(
+                DOUBT * doubt**DOUBT_POWER * (self.way == Way.EXAMPLES), (0, len(code.blocks) - 1)
+            )
+            whole, totals = whole + looks / code.usual, totals + looks
+            scale = SCALE * (
+                totals >= totals.topk(min(KEPT_BLOCKS, len(code.blocks))).values[:, -1:]
+            )
+        every = zip(
+            code.blocks,
+            (scale * whole).T,
+            (scale * along).T,
+            self.directions,
+            self.spreads,
+            strict=True,
+        )
+        terms = (
+            Stretched(e.term, w[:, None], a[:, None], *rest)
+            for e, w, a, *rest in every
+            if (w + a).any()
+        )
+        return Aspect(tuple((1.0, each) for each in terms))
+
+
+def shots_of(members: Tensor) -> Tensor:
+    """The places of each group's pictures, (tasks, groups, K). A smaller group repeats its own."""
+    sizes = members.sum(dim=1).long()[..., None]
+    turns = torch.arange(int(sizes.max()), device=sizes.device) % sizes.clamp(min=1)
+    return members.mT.argsort(dim=2, descending=True, stable=True).gather(2, turns)
+
+
+def _gaps(points: Tensor) -> Tensor:
+    points = points - points[:, :1]
+    squares = (products := points @ points.mT).diagonal(dim1=1, dim2=2)
+    return (squares[:, None] + squares[..., None] - 2 * products).relu()
+
+
+def _summary(gaps: Tensor, pairs: Tensor) -> list[Tensor]:
+    """Each picture's least distance among some pairs; and the mean, least, greatest and mean least."""
+    has = pairs.any(dim=3)
+    nearest = gaps.masked_fill(pairs == 0, torch.inf).amin(dim=3).masked_fill(~has, 0)
+    return [
+        nearest,
+        (gaps * pairs).sum(dim=(2, 3)) / pairs.sum(dim=(2, 3)).clamp(min=1),
+        nearest.masked_fill(~has, 9).amin(dim=2),
+        (gaps * pairs).amax(dim=(2, 3)),
+        nearest.sum(dim=2) / has.sum(dim=2).clamp(min=1),
+    ]
+
+
+def both_distances(
+    gaps: Tensor, directions: Tensor, spread: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Whole and along, from differences, (tasks, N, F).
+
+    With no sample, along is a squared cosine: whether a pair differs in the way that the groups do.
+    """
+    whole, along = gaps.square().sum(dim=2), (gaps @ directions).square().sum(dim=2)
+    return whole, along if spread is None else along / (whole / spread + CLOSE)
+
+
+@dataclass(frozen=True, eq=False)
+class Stretched(Term):
+    """A block under a mask: all of it counts by `whole`, and some `directions` in it by `along`."""
+
+    block: Term
+    whole: Tensor
+    along: Tensor
+    directions: Tensor
+    spread: Tensor | None
+
+    @property
+    def has_exact_points(self) -> bool:  # type: ignore[override]
+        return self.spread is None
+
+    def points(self, parts: Parts) -> Tensor:
+        own, roots = (
+            self.block.points(parts),
+            (self.whole[..., None].sqrt(), self.along[..., None].sqrt()),
+        )
+        return torch.cat([own * roots[0], own @ self.directions * roots[1]], dim=2)
+
+    def distances(self, query: Parts, candidates: Parts) -> Tensor:
+        gaps = self.block.points(candidates) - self.block.points(query)
+        whole, along = both_distances(gaps, self.directions, self.spread)
+        return self.whole * whole + self.along * along
+
+
+class EvidenceTraversal(nn.Module):
+    """A set network (Zaheer et al. 2017). Each block hears most from those that agree with it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # For each kind of block, where its state starts, and what is added to its three logits.
+        self.kinds = nn.Parameter(torch.zeros(len(SOURCES), len(Form), HIDDEN + 3))
+        self.first, self.last = nn.Linear(STATISTICS, HIDDEN), nn.Linear(HIDDEN, 3)
+        self.layers = nn.ModuleList(
+            nn.Sequential(
+                nn.LayerNorm(4 * HIDDEN),
+                nn.Linear(4 * HIDDEN, HIDDEN),
+                nn.GELU(),
+                nn.Linear(HIDDEN, HIDDEN),
+            )
+            for _ in range(2)
+        )
+
+    def forward(self, evidence: Evidence) -> Weights:
+        code, statistics = evidence.code, evidence.statistics
+        if self.training:
+            statistics = statistics + 0.05 * torch.randn_like(statistics)
+        starts, biases = self.kinds[code.kinds[:, 0], code.kinds[:, 1]].split([HIDDEN, 3], dim=1)
+        states = self.first(statistics) + starts
+        near = code.agreement.relu().square().fill_diagonal_(0)
+        near = near / (near.sum(dim=1, keepdim=True) + 0.5)
+        for layer in self.layers:
+            overall = [
+                each.expand_as(states) for each in (states.mean(1, True), states.amax(1, True))
+            ]
+            states = states + layer(torch.cat([states, near @ states, *overall], dim=2))
+        whole, along, kernel = (self.last(states) + BIAS_RATE * biases).unbind(dim=2)
+        whole, along = torch.cat([whole, along], dim=1).softmax(dim=1).chunk(2, dim=1)
+        return Weights(whole, along, kernel.softmax(dim=1))
+
+
+class RegisteredTraversal(nn.Module):
+    """A `Traversal` whose channels are the blocks, with each block's numbers along the height."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        kind = traversal_named(config.reader_traversal, config.reader_module)
+        self.traversal = kind(config, MOST_BLOCKS)
+        if kind.fixed_members or not isinstance(self.traversal.reshaper, nn.Identity):
+            raise InputError(
+                f"The traversal {config.reader_traversal} cannot weigh blocks; choose one that takes any "
+                "number of examples and has no reshaper, such as spread."
+            )
+
+    def forward(self, evidence: Evidence) -> Weights:
+        members, count = evidence.members, len(evidence.points)
+        width = max(each.shape[2] for each in evidence.points)
+        codes = torch.stack([F.pad(e, (0, width - e.shape[2])) for e in evidence.points], dim=2)
+        tasks, present = torch.arange(len(codes), device=codes.device), members.any(dim=1)
+        shots = F.pad(codes, (0, 0, 0, MOST_BLOCKS - count))[
+            tasks[:, None, None], shots_of(members)
+        ]
+        if shots.shape[1] == 1:
+            # Likes alone differ from the collection's mean.
+            shots, present = torch.cat([shots, 0 * shots], dim=1), present.repeat(1, 2)
+        mask = self.traversal(shots[..., None], present)
+        shares = F.normalize(mask.square().mean(dim=(2, 3))[:, :count] + 1e-6, p=1)
+        return Weights(shares / 2, shares / 2, shares)
+
+
+def reader_traversal(config: Any) -> nn.Module:
+    return (
+        EvidenceTraversal() if config.reader_traversal == EVIDENCE else RegisteredTraversal(config)
+    )

@@ -1,0 +1,420 @@
+"""Words fitted to a collection: the vocabulary's aspects and typed values. And groupings with no words."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from . import scope
+from .aspect import Aspect, Parts, Term
+from .basis import LEAST_PICTURES, LOOK, Basis, Block, Code, Form
+from .blocks import WIDTH, Projected, Shifted, neighbour_mean
+from .clusters import Clusters, as_members, k_means, means_of, merged
+from .scope import Limit, Scope
+from .teaching import Head, from_guesses
+from .vocabulary import Vocabulary
+from .words import Values, Wording, entropy
+
+# The label of a picture that has no value.
+NO_VALUE = "does not apply"
+# The groupings that have no words, each with the block that is smoothed for it.
+LOOKS = {
+    LOOK: ("looks", Form.PROJECTED),
+    "look by colour": ("colour", Form.PROJECTED),
+    "look by grain": ("grain", Form.LESS_CLUSTER),
+    "look by shade": ("colour", Form.LESS_CLUSTER),
+}
+# The fewest clusters win that have this share of the best silhouette.
+NEARLY_WITH_WORDS, NEARLY_AS_CLEAR = 0.96, 0.9
+MOST_GROUPS, PICTURES_PER_GROUP = 40, 8
+# Of the vocabulary, the clearest aspects that apply to so much of the collection become blocks.
+MOST_WORDED, LEAST_SHARE = 24, 0.15
+# A value with less of the sample's probability is left to the open list.
+RAREST = 0.003
+# What the meaning counts in a block of words.
+MEANING = 0.6
+# A list so long cannot be whole, as of brands.
+OPEN_LIST = 40
+# With such a list, a cluster gets its word only if that stands out by this much and is this likely.
+STANDS_OUT, LIKELY = 0.15, 0.22
+# A cluster of fewer pictures, out of a hundred or more, stays only if its word is this likely.
+FEW, SURE = 3, 0.7
+# Two values whose centred cosine is higher say much the same.
+SYNONYM = 0.35
+# Of the first aspect's clarity, for another to take its name.
+AS_CLEAR = 0.7
+# From where words begin to count, to where they count in full.
+CLARITY, STANDING, CLEARNESS = (0.03, 0.2), (0.05, 0.4), (0.4, 0.65)
+TOGETHER, CLEAR_ANYWAY = (0.8, 0.9), (0.4, 0.6)
+MOST_SUPPORT = 0.95
+
+
+def _ramp(number: float, low: float, high: float) -> float:
+    return min(1.0, max(0.0, (number - low) / (high - low)))
+
+
+@dataclass(frozen=True, eq=False)
+class Sorting:
+    """What gives a picture its value. `shares` are of the `values`, for some pictures, (..., values)."""
+
+    values: list[str]
+    shares: Callable[[Parts], Tensor]
+    scopes: Sequence[Limit] = ()
+
+    def __call__(self, parts: Parts) -> Tensor:
+        """Each picture's confidence and the place of its value, (..., 2). With no value, 0 and -1."""
+        confidence, place = self.shares(parts).max(dim=-1)
+        has = torch.tensor([each != NO_VALUE for each in self.values], device=place.device)[place]
+        has &= scope.all_hold(self.scopes, parts)
+        return torch.stack([confidence * has, torch.where(has, place, -1).to(confidence)], dim=-1)
+
+
+class Worded:
+    """Some values' words, (values, M), and how far the pictures that they apply to bear them out.
+
+    Attributes:
+        is_fitted: Whether those pictures are enough. If not, the words count as they are.
+    """
+
+    def __init__(
+        self, basis: Basis, vectors: Tensor, limit: Scope | None, name: str | None = None
+    ) -> None:
+        self.basis, self.vectors, self.name = basis, vectors, name
+        self.scopes = [limit] if limit else []
+        self.inside = scope.all_hold(self.scopes, basis.sample)
+        self.share = float(self.inside.float().mean())
+        self.is_fitted = int(self.inside.sum()) >= LEAST_PICTURES
+
+    @property
+    def own(self) -> Parts:
+        return self.basis.sample[self.inside]
+
+    @cached_property
+    def _meanings(self) -> Parts:
+        """Words read only the meaning, and a copy of the rest for each aspect would be large."""
+        meaning = self.basis.sample.meaning[self.inside]
+        return Parts(meaning[:, :0], meaning[:, :0], meaning)
+
+    @cached_property
+    def cosines(self) -> Tensor:
+        return self._meanings.meaning @ self.vectors.T
+
+    @cached_property
+    def closeness(self) -> float:
+        """The mean cosine of a picture with its best word. One that it does not apply to counts 0."""
+        return float(self.cosines.amax(dim=1).sum()) / len(self.inside)
+
+    @cached_property
+    def standing(self) -> Tensor:
+        """For each picture, by how many deviations its best word leads more than the best of any does."""
+        cosines, count = self.cosines, self.cosines.shape[1]
+        by_chance = torch.special.ndtri(torch.tensor((count - 0.375) / (count + 0.25)))
+        return (cosines.amax(dim=1) - cosines.mean(dim=1)) / (cosines.std(dim=1) + 1e-9) - by_chance
+
+    @cached_property
+    def kept(self) -> list[int]:
+        """The places of the words that count."""
+        return list(range(len(self.vectors)))
+
+    @cached_property
+    def as_words(self) -> Values:
+        if self.is_fitted:
+            return Values.of(self.vectors[self.kept], self._meanings)
+        return Values.of(self.vectors, self.basis.sample if self.basis.is_large else None)
+
+    @cached_property
+    def likely(self) -> Tensor:
+        return self.as_words.logits(self._meanings).softmax(dim=1)
+
+    @cached_property
+    def clarity(self) -> float:
+        """The share of its words' entropy over the pictures that is no doubt, from 0 to 1."""
+        spread = entropy(self.likely.mean(dim=0))
+        return float((spread - entropy(self.likely).mean()) / spread.clamp(min=0.3))
+
+    @cached_property
+    def alignment(self) -> float:
+        """The pictures' variance where the words differ, over that in a random direction."""
+        meanings, words = self._meanings.meaning, F.normalize(self.as_words.directions)
+        return float((meanings @ words.T).var(dim=0).mean() / (meanings.var(dim=0).mean() + 1e-12))
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        """Probabilities spread among neighbours. Then words that part no pictures become one cluster."""
+        points, shares = self.block.term.points(self._meanings), self.likely
+        for _ in range(4):
+            shares = F.normalize(0.1 * shares + neighbour_mean(points, points, shares), p=1)
+        members = F.one_hot(shares.argmax(dim=1), shares.shape[1]).to(shares)
+        counts = members.sum(dim=0)
+        sure = (members * self.likely).sum(dim=0) >= SURE * counts
+        kept = (counts == counts.max()) | (counts > 0) & (
+            sure | (counts >= FEW) | (len(shares) < 100)
+        )
+        return merged(points, as_members((shares * kept).argmax(dim=1)), NEARLY_WITH_WORDS)
+
+    @cached_property
+    def support(self) -> float:
+        """From 0 to 1, what the words count beside plain similarity.
+
+        They must tell the pictures apart at all. Then either one word stands out for each picture, or
+        they part the pictures into clear clusters.
+        """
+        if not self.is_fitted:
+            return MOST_SUPPORT
+        stands_out = _ramp(float(self.standing.mean()), *STANDING)
+        parts = _ramp(self.clusters.clearness, *CLEARNESS)
+        return MOST_SUPPORT * _ramp(self.clarity, *CLARITY) * max(0.85 * stands_out, parts)
+
+    def _inside(self, term: Term) -> Term:
+        return scope.Inside(term, self.scopes[0]) if self.share < 1 else term
+
+    @cached_property
+    def block(self) -> Block:
+        own, inputs = self._meanings, (Wording(self.as_words), self.basis.projected("meaning"))
+        scales = F.pad(own.meaning.new_ones(2 * len(self.kept)), (0, WIDTH), value=MEANING)
+        term = self._inside(Shifted.smoothed(Projected.of(inputs, own, scales), own))
+        closeness = 10 * self.closeness / self.share
+        standing, alignment = (
+            float(self.standing.mean()),
+            torch.tensor(self.alignment).log1p().item(),
+        )
+        about = self.clarity, min(2, max(-1, standing)), closeness, self.share, alignment / 2
+        return Block(term, "words", Form.SMOOTHED, self.name, about)
+
+    @cached_property
+    def kernel(self) -> Aspect:
+        """Its blocks, with weights that sum to 1."""
+        plain = self.basis.plain * (
+            (1 - self.support) / sum(each for each, _ in self.basis.plain.terms)
+        )
+        own = self.block.term if self.is_fitted else self._inside(self.as_words)
+        return Aspect.of(own, self.support) + plain
+
+    @cached_property
+    def head(self) -> Head:
+        if not self.is_fitted:
+            return Head.of_words(self.as_words)
+        head = from_guesses(self.kernel, self.own, self.as_words)
+        return replace(head, slip=1 - self.support)
+
+    def warn_unless_divided(self, values: Sequence[str]) -> None:
+        if self.is_fitted and self.share > 0.5 and self.support < 0.1:
+            shares = self.likely.mean(dim=0)
+            commonest = values[self.kept[int(shares.argmax())]]
+            cause = (
+                f"nearly all read as {commonest!r}" if shares.max() > 0.8 else "none fits clearly"
+            )
+            warnings.warn(
+                f"The values do not divide the gallery's pictures ({cause}), so hits go by plain "
+                "similarity; try other words, labels or examples.",
+                stacklevel=3,
+            )
+
+
+class Fit(Worded):
+    """One aspect of the vocabulary. Its values are the clusters that its words find."""
+
+    name: str
+
+    def __init__(self, basis: Basis, vocabulary: Vocabulary, name: str) -> None:
+        self.words, self.is_own = (words := vocabulary.words[name]), name in vocabulary.own
+        said = len(words.things) and scope.of_things(
+            basis, vocabulary, words.things, words.values, self.is_own
+        )
+        super().__init__(basis, words.values, said or None, name)
+
+    @cached_property
+    def kept(self) -> list[int]:
+        """Those that the pictures use. The rarest go first, and the rest gain by it."""
+        kept = torch.arange(len(self.vectors), device=self.vectors.device)
+        logits = Values.of(self.vectors, self._meanings).logits(self._meanings)
+        for most in (0.5, 0.5, 0.5, 1.0) if self.is_fitted else ():
+            shares = logits[:, kept].softmax(dim=1).mean(dim=0)
+            least = shares.quantile(most).minimum(shares.topk(2).values[1]).clamp(max=RAREST)
+            kept = kept[shares >= least]
+        return kept.tolist()
+
+    @property
+    def is_wordless(self) -> bool:
+        """Whether the pictures' values are not in its list."""
+        is_open = self.is_fitted and len(self.vectors) >= OPEN_LIST
+        return is_open and (bool(self.standing.mean() < 0) or self.sureness < LIKELY)
+
+    @cached_property
+    def sureness(self) -> float:
+        """How likely the words find each picture's cluster's best word."""
+        members = self.clusters.members
+        return float((members.T @ self.likely).amax(dim=1).sum()) / len(members)
+
+    @cached_property
+    def coherence(self) -> float:
+        """From 0 to 1, whether the pictures that it applies to are each other's neighbours."""
+        if self.is_own or not 0 < self.share < 1 or not self.basis.is_large:
+            return 1.0
+        points = self.basis.projected("looks").points(self.basis.sample)
+        nearest = (points @ points.T).fill_diagonal_(-1)[self.inside].topk(2).indices
+        together = _ramp(float(self.inside[nearest].float().mean()), *TOGETHER)
+        return max(together, _ramp(self.clarity, *CLEAR_ANYWAY) if self.is_fitted else 0)
+
+    @cached_property
+    def support(self) -> float:
+        return super().support * self.coherence
+
+    @cached_property
+    def aspect(self) -> Aspect:
+        own = self.kernel if self.basis.is_large else Aspect.of(self.as_words)
+        return self.basis.reader.with_values(own, self.scopes * (self.coherence > 0.5), self.name)
+
+    def warn_unless_it_serves(self) -> None:
+        if self.basis.is_large and not self.share:
+            things = " or ".join(self.words.entry.applies_to)
+            message = f"The aspect {self.name} is for {things}, which hardly any picture shows."
+            warnings.warn(message, stacklevel=2)
+        elif self.is_wordless:
+            warnings.warn(
+                f"No value of {self.name} that is known in words fits these pictures, so they get none, "
+                "and hits go by their looks; give the values, or show groups.",
+                stacklevel=2,
+            )
+        else:
+            self.warn_unless_divided(self.words.entry.values)
+
+    @cached_property
+    def named_clusters(self) -> tuple[list[str], Tensor]:
+        """Each cluster's likeliest word if that fits it, and each picture's shares of those values."""
+        members, values = self.clusters.members, self.words.entry.values
+        likely, places = means_of(members, self.likely).max(dim=1)
+        fits = (means_of(members, self.standing[:, None])[:, 0] > STANDS_OUT) | (
+            len(values) < OPEN_LIST
+        )
+        fits &= (likely > LIKELY) & (not self.is_wordless)
+        each = zip(places.tolist(), fits.tolist(), strict=True)
+        names = [values[self.kept[place]] if ok else NO_VALUE for place, ok in each]
+        distinct = list(dict.fromkeys(names))
+        return distinct, members @ members.new_tensor(
+            [[e == own for e in distinct] for own in names]
+        )
+
+    def merged_into(self, word: str) -> str | None:
+        """The value that says much the same as a word of its list, and took the pictures that it fits."""
+        every, (values, shares) = self.words.entry.values, self.named_clusters
+        if (place := every.index(word)) not in self.kept:
+            return None
+        value = values[int((self.likely[:, self.kept.index(place)] @ shares).argmax())]
+        apart = F.normalize(self.vectors - self.vectors.mean(dim=0))
+        return (
+            value if value in every and apart[every.index(value)] @ apart[place] > SYNONYM else None
+        )
+
+    def opened(self, head: Head, values: list[str]) -> tuple[Head, list[str]]:
+        """With the rest of its list, for pictures that the sample lacked."""
+        every = self.words.entry.values
+        used = {*values, *(every[each] for each in self.kept if self.is_fitted)}
+        unused = [each not in used for each in every]
+        listed = Values.of(self.vectors, self._meanings) if self.is_fitted else self.as_words
+        mask = self.inside.new_tensor(unused)
+        more = [each for each, is_unused in zip(every, unused, strict=True) if is_unused]
+        return replace(head, listed=listed, unused=mask), values + more
+
+    @cached_property
+    def sorting(self) -> Sorting:
+        if not self.is_fitted:
+            return Sorting(self.words.entry.values, self.head.shares, self.scopes)
+        values, guesses = self.named_clusters
+        head = replace(from_guesses(self.kernel, self.own, guesses), slip=1 - self.support)
+        head, values = self.opened(head, values)
+        return Sorting(values, head.shares, self.scopes)
+
+    @cached_property
+    def values(self) -> list[str]:
+        """Those that the collection has, in the list's order. All, if it is too small to tell."""
+        if not self.basis.is_large:
+            return self.words.entry.values
+        places = self.sorting(self.own)[:, 1].long().unique().tolist() if self.share else []
+        found = {self.sorting.values[place] for place in places if place >= 0}
+        return [each for each in self.words.entry.values if each in found]
+
+
+class Look:
+    """How the pictures group themselves in one block. It serves where a `Fit` does."""
+
+    scopes: Sequence[Limit] = ()
+
+    def __init__(self, basis: Basis, name: str) -> None:
+        self.basis, self.name = basis, name
+
+    @cached_property
+    def block(self) -> Block:
+        own = next(each for each in self.basis.blocks if each[1:3] == LOOKS[self.name])
+        return own._replace(term=Shifted.smoothed(own.term, self.basis.sample))
+
+    @cached_property
+    def aspect(self) -> Aspect:
+        return self.basis.reader.with_values(Aspect.of(self.block.term), (), self.name)
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        points = self.block.term.points(self.basis.sample)
+        return merged(
+            points,
+            k_means(points, min(MOST_GROUPS, len(points) // PICTURES_PER_GROUP)),
+            NEARLY_AS_CLEAR,
+        )
+
+    @property
+    def values(self) -> list[str]:
+        return [f"group {number + 1}" for number in range(self.clusters.members.shape[1])]
+
+    @cached_property
+    def sorting(self) -> Sorting:
+        head = from_guesses(Aspect.of(self.block.term), self.basis.sample, self.clusters.members)
+        return Sorting(self.values, head.shares)
+
+
+class Fits:
+    """A basis with a vocabulary. Each aspect is fitted when it is first asked for."""
+
+    def __init__(self, basis: Basis, vocabulary: Vocabulary) -> None:
+        self.basis, self.vocabulary, self._known = basis, vocabulary, dict[str, Fit]()
+        sources = {"looks", *basis.sources} if basis.is_large else ()
+        self.looks = {name: Look(basis, name) for name, own in LOOKS.items() if own[0] in sources}
+
+    def __getitem__(self, name: str) -> Fit:
+        known = self._known.get(name)
+        return known or self._known.setdefault(name, Fit(self.basis, self.vocabulary, name))
+
+    def typed(self, values: list[str], vectors: Tensor, applies_to: Sequence[str]) -> Worded:
+        """It applies to what is said, or else to what the values' words suggest."""
+        basis, vocabulary = self.basis, self.vocabulary
+        if not applies_to:
+            return Worded(basis, vectors, scope.inferred(basis, vocabulary, values, vectors))
+        said = scope.said(basis, vocabulary, applies_to, vectors, vocabulary.resembling(values))
+        return Worded(basis, vectors, said)
+
+    def fitted(self, least_share: float) -> list[Fit]:
+        """Those that apply to so much of the collection."""
+        every = map(self.__getitem__, self.vocabulary.words)
+        return [each for each in every if each.is_fitted and each.share >= least_share]
+
+    @cached_property
+    def code(self) -> Code:
+        """The blocks that evidence can choose from."""
+
+        def promise(fit: Fit) -> float:
+            closeness = fit.closeness / fit.share if self.vocabulary.knows_cosines else 1.0
+            return fit.is_own + (fit.clarity + 0.2) * closeness
+
+        worded = sorted(self.fitted(LEAST_SHARE), key=promise, reverse=True)[:MOST_WORDED]
+        blocks, sample = [*self.basis.blocks, *(each.block for each in worded)], self.basis.sample
+        return Code(blocks, sample.raw.device, torch.stack([e.term.points(sample) for e in blocks]))
+
+    def best(self, names: list[str]) -> Fit:
+        """The one whose words are closest to the pictures, unless the first sorts them far more clearly."""
+        first, *others = map(self.__getitem__, names)
+        if others and first.is_fitted:
+            others = [e for e in others if e.is_fitted and e.clarity >= AS_CLEAR * first.clarity]
+        return max([first, *others], key=lambda each: each.closeness) if others else first

@@ -1,0 +1,58 @@
+"""A Gaussian process whose kernel is a weighted sum of blocks (Rasmussen and Williams 2006).
+
+Its prior mean is what some words say, times one coefficient.
+"""
+
+import torch
+from torch import Tensor
+
+# The variance of a label's noise, beside targets of variance 1.
+NOISE = 0.1
+# As how many observations the prior weights count.
+PULL, ROUNDS = 4.0, 6
+# The prior mean and deviation of the words' coefficient. At 1, they count as they do with no label.
+TRUST, TRUST_DEVIATION = 0.6, 0.8
+
+
+def most_likely(
+    kernels: Tensor, targets: Tensor, words: Tensor, prior: Tensor
+) -> tuple[Tensor, float]:
+    """The blocks' weights and the words' coefficient that explain the targets best.
+
+    A fixed point (MacKay 1992) raises the marginal likelihood. The more targets there are, the less
+    the prior counts.
+
+    Args:
+        kernels: Each block's products between the labelled pictures, (blocks, N, N).
+        targets, words: (N, values).
+    """
+    kernels, targets, words, prior = (each.cpu() for each in (kernels, targets, words, prior))
+    weights, trust, flat = prior, TRUST, kernels.flatten(1)
+    outputs = max(1, int((targets > 0).any(dim=0).sum()) - 1)
+    for _ in range(ROUNDS):
+        inverse = torch.linalg.inv(
+            (weights @ flat).view_as(kernels[0]) + NOISE * torch.eye(len(targets))
+        )
+        turned, precision = inverse @ words, TRUST_DEVIATION**-2
+        agreeing, size = (float((turned * each).sum()) for each in (targets, words))
+        trust = max(0.0, (agreeing + TRUST * precision) / (size + precision))
+        errors = inverse @ targets - trust * turned
+        explains, costs = flat @ (errors @ errors.T).flatten(), outputs * flat @ inverse.flatten()
+        weights = ((weights * explains + PULL * prior) / (costs + PULL)).clamp(min=1e-6)
+    return weights, trust
+
+
+def posterior(points: Tensor, precisions: Tensor) -> Tensor:
+    """What gives the posterior mean's coefficients when it is multiplied by the targets, (..., F, N).
+
+    Args:
+        points: Of the observed pictures, (..., N, F). Their products are the kernel.
+        precisions: The inverse of each one's noise, (..., N).
+    """
+    (count, width), roots = points.shape[-2:], precisions.sqrt()[..., None]
+    scaled, eye = (points * roots).cpu(), torch.eye(min(count, width))
+    if count < width:
+        found = torch.linalg.solve(scaled @ scaled.mT + eye, scaled).mT
+    else:
+        found = torch.linalg.solve(scaled.mT @ scaled + eye, scaled.mT)
+    return found.to(points) * roots.mT

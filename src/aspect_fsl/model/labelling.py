@@ -1,0 +1,89 @@
+"""What labels teach, with the words for their values or with the aspect that they correct."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from .aspect import Parts
+from .fits import NO_VALUE, Fit, Fits, Sorting, Worded
+from .scope import Familiar, Limit, all_hold, strays
+from .teaching import Head, from_labels
+
+# Of the labelled pictures, for a guess at what the aspect applies to to stand.
+LEAST_INSIDE = 0.9
+
+
+class Start(NamedTuple):
+    """How an aspect sorted the sample before any label corrected it.
+
+    Attributes:
+        guesses: The value of each picture that it applies to.
+        fit: The vocabulary's aspect, if it is one. Its list stays open.
+    """
+
+    name: str
+    sorting: Sorting
+    guesses: list[str]
+    fit: Fit | None
+
+    @classmethod
+    def of(cls, name: str, sorting: Sorting, sample: Parts, fit: Fit | None = None) -> "Start":
+        places = sorting.shares(sample).argmax(dim=1)[all_hold(sorting.scopes, sample)]
+        return cls(name, sorting, [sorting.values[each] for each in places.tolist()], fit)
+
+    @property
+    def values(self) -> list[str]:
+        return list(dict.fromkeys([*self.guesses, *(self.fit.values if self.fit else ())]))
+
+
+class Taught(NamedTuple):
+    """`held_out` has each labelled picture's shares without its label. `unused` values follow the head's."""
+
+    head: Head
+    scopes: list[Limit]
+    held_out: Tensor
+    unused: list[str]
+
+
+def taught(
+    fits: Fits,
+    values: list[str],
+    labelled: Parts,
+    labels: Tensor,
+    vectors: Tensor | None = None,
+    applies_to: Sequence[str] = (),
+    start: Start | None = None,
+    before: Sequence[Limit] = (),
+) -> Taught:
+    """
+    Args:
+        labels: Each labelled picture's shares of the values, (pictures, values).
+        vectors: The values' words, if the model knows any.
+        before: Its earlier scopes. What was a stray then stays one, unless it is labelled.
+    """
+    basis, code, words, scopes = fits.basis, fits.code, None, list[Limit]()
+    sample = basis.sample
+    if start:
+        code = code.joined(start.fit.block, sample) if start.fit and start.fit.is_fitted else code
+        inside, scopes = all_hold(start.sorting.scopes, sample), list(start.sorting.scopes)
+        places = labels.new_tensor(list(map(values.index, start.guesses))).long()
+        guesses = F.one_hot(places, len(values)).to(labels)
+        head, held_out = from_labels(basis, code, inside, labelled, labels, None, guesses)
+        head, every = start.fit.opened(head, values) if start.fit else (head, values)
+        return Taught(head, scopes, held_out, every[len(values) :])
+    if vectors is not None:
+        has_word = labels.new_tensor([each != NO_VALUE for each in values]).bool()
+        vectors = vectors.where(has_word[:, None], vectors[has_word].mean(dim=0))
+        worded = fits.typed(values, vectors, applies_to)
+        if not applies_to and all_hold(worded.scopes, labelled).float().mean() < LEAST_INSIDE:
+            worded = Worded(basis, vectors, None)
+        code = code.joined(worded.block, sample) if worded.is_fitted else code
+        words, scopes = worded.as_words, list(worded.scopes)
+    elif applies_to:
+        basis.reader.check_words()
+    familiar = all_hold([each for each in before if isinstance(each, Familiar)], sample)
+    inside = all_hold(scopes, sample) & familiar
+    head, held_out = from_labels(basis, code, inside, labelled, labels, words)
+    return Taught(head, [*scopes, *strays(basis, sample[familiar], labelled)], held_out, [])

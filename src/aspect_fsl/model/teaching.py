@@ -1,0 +1,198 @@
+"""A head over a few blocks, from words, from labels or from clusters. It gives each picture a value."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from .aspect import Aspect, Parts, Term, remembered
+from .basis import Basis, Code
+from .blocks import WIDTH, Features, joined, principal_axes
+from .calibration import calibration, with_slips
+from .clusters import as_members
+from .evidence import KEPT_BLOCKS, Evidence, Way
+from .gaussian_process import NOISE, most_likely, posterior
+from .words import PRIOR_SHARE, Values, with_doubt
+
+# Self-training: the noise of an unlabelled picture's guess, and how far the guesses are balanced.
+GUESS_NOISE, BALANCING, ROUNDS = 2.0, 0.5, 3
+# From a target of 1 to a logit.
+GAIN = 10.0
+INTERCEPT = 0.3
+# So many labels decide the blocks' weights. With more, twice as many blocks are kept.
+MOST_WEIGHED = 256
+FOLDS = 5
+# In logits, by how much a word that the sample never used must lead.
+NOVELTY = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Head(Term):
+    """Pictures are close if they probably have the same value, as with `Values`.
+
+    Attributes:
+        weights, bias: From the joined inputs to the values' logits.
+        spare, spare_bias: To the direction that decides among pictures whose value is in doubt.
+        slip: The chance that the logits say nothing of a picture.
+        listed, unused: An open list's words, and which of those no picture had. They follow the values.
+    """
+
+    inputs: tuple[Term, ...]
+    weights: Tensor
+    bias: Tensor
+    spare: Tensor
+    spare_bias: Tensor
+    slip: float = 0.0
+    listed: Values | None = None
+    unused: Tensor | None = None
+
+    @classmethod
+    def of_words(cls, words: Values) -> "Head":
+        """They count as they are."""
+        weights, typical = words.directions.T, words.typical
+        return cls((Features("meaning"),), weights, -PRIOR_SHARE * typical, weights, -typical)
+
+    def _shares(self, inputs: Tensor) -> Tensor:
+        return with_slips((inputs @ self.weights + self.bias).softmax(dim=-1), self.slip)
+
+    def shares(self, parts: Parts) -> Tensor:
+        shares = self._shares(joined(self.inputs, parts))
+        if self.listed is None or self.unused is None:
+            return shares
+        logits = self.listed.logits(parts)
+        known = logits[..., ~self.unused].logsumexp(dim=-1, keepdim=True) + NOVELTY
+        odds = torch.cat([known, logits[..., self.unused]], dim=-1).softmax(dim=-1)
+        return torch.cat([shares * odds[..., :1], (1 - self.slip) * odds[..., 1:]], dim=-1)
+
+    @remembered
+    def points(self, parts: Parts) -> Tensor:
+        return self.points_with(parts)
+
+    def points_with(self, parts: Parts, shares: Tensor | None = None) -> Tensor:
+        inputs = joined(self.inputs, parts)
+        shares = self._shares(inputs) if shares is None else shares
+        return with_doubt(shares, inputs @ self.spare + self.spare_bias)
+
+
+def _targets(shares: Tensor) -> Tensor:
+    """Centred, and of variance 1 if they are sure."""
+    return (shares - 1 / shares.shape[1]) * shares.shape[1] ** 0.5
+
+
+def _scaled(aspect: Aspect, points: Callable[[Term], Tensor]) -> Tensor:
+    """Points whose products are the aspect's kernel, with a last number for the intercept."""
+    each = [weight**0.5 * points(term) for weight, term in aspect.terms]
+    return F.pad(torch.cat(each, dim=1), (0, 1), value=INTERCEPT)
+
+
+def _regressed(points: Tensor, labels: Tensor, logits: Tensor, guesses: Tensor | None) -> Tensor:
+    """The coefficients that add to the words' `logits`. The labelled pictures come first.
+
+    Each other picture joins with its guess, which is the last round's unless it is given.
+    """
+    known, count = labels.shape
+    gain, noises = GAIN / count**0.5, points.new_full((len(points),), GUESS_NOISE)
+    noises[:known] = NOISE
+    found = posterior(points[:known], 1 / noises[:known]) @ (
+        gain * _targets(labels) - logits[:known]
+    )
+    solved = posterior(points, 1 / noises)
+    for _ in range(ROUNDS if guesses is None else 1):
+        shares = (logits + points @ found)[known:].softmax(dim=1)
+        shares = F.normalize(shares / (shares.mean(dim=0) + 1e-6) ** BALANCING, p=1)
+        wanted = torch.cat([labels, shares if guesses is None else guesses])
+        found = solved @ (gain * _targets(wanted) - logits)
+    return found
+
+
+def _head(
+    aspect: Aspect, points: Tensor, found: Tensor, words: Values | None, trust: float
+) -> Head:
+    scales = found.new_tensor([weight**0.5 for weight, _ in aspect.terms]).repeat_interleave(WIDTH)
+    inputs, weights = [term for _, term in aspect.terms], scales[:, None] * found[:-1]
+    bias, axes = INTERCEPT * found[-1], principal_axes(points[:, :-1], WIDTH)[0]
+    # So long that `with_doubt` takes only its direction.
+    spare = scales[:, None] * axes * WIDTH / float(scales.square().sum() / WIDTH) ** 0.5
+    if words:
+        inputs, bias = [*inputs, Features("meaning")], bias - trust * PRIOR_SHARE * words.typical
+        weights = torch.cat([weights, trust * words.directions.T])
+        spare = F.pad(spare, (0, 0, 0, words.directions.shape[1]))
+    return Head(tuple(inputs), weights, bias, spare, spare.new_zeros(spare.shape[1]))
+
+
+def from_guesses(aspect: Aspect, sample: Parts, guesses: Values | Tensor) -> Head:
+    """With no label: from words, or from each picture's shares of the values."""
+    points = _scaled(aspect, lambda term: term.points(sample))
+    if isinstance(guesses, Values):
+        logits = guesses.logits(sample)
+        return _head(aspect, points, _regressed(points, logits[:0], logits, None), guesses, 1)
+    return _head(aspect, points, _regressed(points, guesses[:0], 0 * guesses, guesses), None, 0)
+
+
+def from_labels(
+    basis: Basis,
+    code: Code,
+    inside: Tensor,
+    labelled: Parts,
+    labels: Tensor,
+    words: Values | None,
+    guesses: Tensor | None = None,
+) -> tuple[Head, Tensor]:
+    """The head, and the shares that each labelled picture gets when its label is held out.
+
+    Args:
+        inside: Which of the sample's pictures it applies to.
+        labels, guesses: Shares of the values, for the labelled pictures and for those of the sample.
+    """
+    assert code.sample is not None
+    (count, values), first = labels.shape, labels.argmax(dim=1)
+    turns = (F.one_hot(first).cumsum(dim=0).gather(1, first[:, None])[:, 0]) - 1
+    # A few of each value, since it is pairs of one value that say which block matters.
+    weighed = ((turns // 4) * values + first).argsort(stable=True)[:MOST_WEIGHED]
+    few, places = (
+        torch.stack(code(labelled[weighed])),
+        {e.term: i for i, e in enumerate(code.blocks)},
+    )
+    logits = labels.new_zeros(count + int(inside.sum()), values)
+    if words:
+        logits = torch.cat([words.logits(labelled), words.logits(basis.sample)[inside]])
+
+    @cache
+    def points(term: Term) -> Tensor:
+        assert code.sample is not None
+        return torch.cat([term.points(labelled), code.sample[places[term], inside]])
+
+    def weigh(known: Tensor) -> tuple[Aspect, float]:
+        own, rows = few[:, known[weighed]], weighed[known[weighed]]
+        members = as_members(first[rows])[None]
+        evidence = Evidence(code, list(own[:, None]), members, Way.LABELS)
+        prior = basis.reader.weigh(evidence).kernel[0]
+        said = logits[rows] * values**0.5 / GAIN
+        weights, trust = most_likely(
+            own @ own.mT + INTERCEPT**2, _targets(labels[rows]), said, prior
+        )
+        kept = weights.topk(min(len(weights), KEPT_BLOCKS * (1 + (count > MOST_WEIGHED))))
+        shares = (kept.values * weights.sum() / kept.values.sum()).tolist()
+        terms = (code.blocks[place].term for place in kept.indices.tolist())
+        return Aspect(tuple(zip(shares, terms, strict=True))), trust
+
+    def fit(known: Tensor, aspect: Aspect, trust: float) -> tuple[Tensor, Tensor]:
+        every, rows = _scaled(aspect, points), F.pad(known, (0, len(logits) - count), value=True)
+        return every, _regressed(every[rows], labels[known], trust * logits[rows], guesses)
+
+    aspect, trust = weigh(every := torch.ones_like(first, dtype=torch.bool))
+    head = _head(aspect, *fit(every, aspect, trust), words, trust)
+    # Without a value's only label, only the words or the guesses speak for that value.
+    judged = (first.bincount()[first] > 1) | (guesses is not None)
+    held_out, folds = logits[:count].clone(), (turns + first) % FOLDS
+    for fold in folds[judged].unique():
+        if (known := (folds != fold) | ~judged).any():
+            own, said = (aspect, trust) if count > MOST_WEIGHED else weigh(known)
+            scaled, found = fit(known, own, said)
+            held_out[~known] = (said * logits + scaled @ found)[:count][~known]
+    gain, slip = calibration(held_out, labels, judged)
+    head = replace(head, weights=gain * head.weights, bias=gain * head.bias, slip=slip)
+    return head, with_slips((gain * held_out).softmax(dim=1), slip)

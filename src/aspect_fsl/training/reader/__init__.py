@@ -1,0 +1,1 @@
+"""Training the traversal that weighs the blocks, on several labelled collections."""

@@ -174,7 +174,8 @@ def _joined(toys, tmp_path_factory):
 @pytest.fixture
 def worded(_joined, monkeypatch):
     """The folder of a tiny model that knows the toys' colours and sides in words."""
-    monkeypatch.setattr("aspect_fsl.model.reader.encode_texts", word_vectors)
+    for module in ("model.reader", "vocabulary.encoded"):
+        monkeypatch.setattr(f"aspect_fsl.{module}.encode_texts", word_vectors)
     return _joined
 
 

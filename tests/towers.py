@@ -6,12 +6,11 @@ import numpy as np
 import torch
 import transformers
 from PIL import Image
-from safetensors.torch import load_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 from torch.nn import functional as F
 from toys import COLOURS, SIDES, small_model
 
-from aspect_fsl.model.bundled import GATE
+from aspect_fsl.model.bundled import shipped_traversal
 from aspect_fsl.model.towers import describe
 from aspect_fsl.regions import WHOLE_BOX, WINDOW_BOXES, patch_shares
 
@@ -50,12 +49,17 @@ def word_vectors(tower, texts):
 def joined_model(tower, toys):
     """Its tower is taught to see the toys' colours and sides along the axes of `word_vectors`."""
     vocabulary = {
-        "colour": {"values": list(COLOURS), "also": ["color"]},
-        "side": {"values": list(SIDES), "also": []},
+        "colour": {"values": list(COLOURS), "also": ["color"], "general": True},
+        "side": {"values": list(SIDES), "general": True},
     }
-    joined = {"tower": describe(tower), "gated": True, "squeezed": True, "backbone_size": 32}
+    joined = {
+        "tower": describe(tower),
+        "reader_traversal": "evidence",
+        "squeezed": True,
+        "backbone_size": 32,
+    }
     model = small_model(vocabulary=vocabulary, **joined)
-    model.gate.load_state_dict(load_file(GATE))
+    model.reader_traversal.load_state_dict(shipped_traversal())
     model.word_codes.copy_((127 * word_vectors(tower, WORDS[2:])).round())
     model.word_scales.fill_(1 / 127)
     model.config.image_mean = model.config.image_std = [0.5] * 3
@@ -66,6 +70,7 @@ def joined_model(tower, toys):
     halves = word_vectors(tower, [name for pair in pairs for name in pair]).unflatten(0, (-1, 2))
     shares = patch_shares([WHOLE_BOX, *WINDOW_BOXES], 4)
     mixed = F.normalize(shares @ patch_shares(HALVES, 4).T @ halves, dim=2)
+    torch.manual_seed(0)
     optimiser = torch.optim.Adam(model.tower.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=200)
     for _ in range(200):

@@ -156,7 +156,7 @@ def train(
     if is_main_process():
         provenance = trained.config.provenance or {}
         if reader:
-            print_table(*reader_table(provenance["reader"]))
+            print_table(**vars(reader_table(provenance["reader"])))
         else:
             print_report(provenance["results"])
         say(f"The model is in {output_dir}.")

@@ -61,4 +61,5 @@ def test_a_query_has_its_cells_and_what_is_seen_and_a_part_only_the_latter(ask):
 
     seen = {"colour (seen)": "blue", "side (seen)": "left"}
     assert values(query=QUERY).items() >= (seen | {"size": "large", "tags": "blue; left"}).items()
-    assert values(query=QUERY, box=[0, 0, 0.6, 1]) == seen
+    of_part = values(query=QUERY, box=[0, 0, 0.6, 1])
+    assert {name: each for name, each in of_part.items() if not name.startswith("look")} == seen

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from aspect_fsl.encoding.words import encoded_vocabulary
 from safetensors.torch import load_file, save_file
 from towers import write_tower
 from toys import toy
@@ -17,6 +16,8 @@ from aspect_fsl import AspectCTMModel, Index, InputError, build_index
 from aspect_fsl.ingest.backbone import default_over
 from aspect_fsl.model.text_tower import encode_texts
 from aspect_fsl.model.towers import describe, tower_weights
+from aspect_fsl.vocabulary.encoded import for_model
+from aspect_fsl.vocabulary.entries import general_entries
 
 pytestmark = pytest.mark.usefixtures("random_backbone", "hub")
 
@@ -26,7 +27,7 @@ def few_words(tmp_path, monkeypatch):
     (file := tmp_path / "words.toml").write_text(
         '[colour]\nprompts = ["{}", "a {}"]\nvalues = "red, green, blue"'
     )
-    monkeypatch.setattr("aspect_fsl.encoding.words.PROMPTED_VOCABULARY", file)
+    monkeypatch.setattr("aspect_fsl.vocabulary.entries.GENERAL", file)
 
 
 @pytest.fixture
@@ -44,7 +45,9 @@ def test_the_built_in_aspects_are_encoded_again(photos, tmp_path, command, refus
     command("index", photos, "--output", path, "--backbone", name, "--image-size", 32)
     model = (index := Index(path)).model
     assert (model.config.image_size, list(index.aspects())) == (32, ["colour"])
-    assert torch.equal(model.word_codes, encoded_vocabulary(describe(name))[1]["word_codes"])
+    assert torch.equal(
+        model.word_codes, for_model(general_entries(), describe(name))[1]["word_codes"]
+    )
     assert len(index.search("red-large-left-0-0.png", aspect="colour")) == 6
     assert ("box" in index.search(text="red")[0]) == regions
     command("index", photos, "--output", path)

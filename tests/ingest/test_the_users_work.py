@@ -49,7 +49,7 @@ def test_it_follows_a_renamed_folder_into_another_model(place, toys, tmp_path, e
         )
         assert given(index, "hue") == [[moved, "blue"], ["upload.png", "red"]]
         assert index.search("upload.png", aspect="shown")[0]["file_name"] == "upload.png"
-        assert index.model.config.gated == ("model" not in options)
+        assert index.model.config.joined == ("model" not in options)
 
 
 @pytest.mark.filterwarnings("ignore:.* have no row")
@@ -105,12 +105,12 @@ def test_a_copied_index_finds_its_folder_and_draws_added_pictures(built, tmp_pat
     assert Image.open(tmp_path / "hits.png").width > 500
 
 
-def test_another_vocabulary_and_gate_need_no_encoding(place, worded, tmp_path, encoded):
+def test_another_vocabulary_and_traversal_need_no_encoding(place, worded, tmp_path, encoded):
     Index(place).define("hue", values=list(COLOURS))
     before, model = Index(place).search(QUERY, aspect="hue"), AspectCTMModel.from_pretrained(worded)
     model.config.vocabulary["colour"]["values"][0] = "scarlet"
     with torch.no_grad():
-        model.gate.searching.last.bias += 1
+        model.reader_traversal.last.bias += 1
     index = build_index(tmp_path / "shop", place, model=model)
     assert Index(place).aspects()["colour"]["values"][0] == "scarlet"
     assert (index.search(QUERY, aspect="hue"), encoded) == (before, [])
@@ -134,4 +134,4 @@ def test_the_default_models_index_reads_with_the_packages_vocabulary(
     monkeypatch.setattr("aspect_fsl.model.bundled.VOCABULARY", tmp_path / "newer.json")
     assert Index(tmp_path / "index").aspects()["colour"]["values"][0] == "a better word"
     shutil.rmtree(*tmp_path.glob("index/model-*"))
-    assert build_index(tmp_path / "pictures", tmp_path / "index").model.config.gated
+    assert build_index(tmp_path / "pictures", tmp_path / "index").model.config.joined

@@ -6,7 +6,6 @@ from transformers import AutoModel, AutoTokenizer
 
 import aspect_fsl
 from aspect_fsl import AspectCTMModel, InputError
-from aspect_fsl.model.reading import encode_words
 
 
 @pytest.mark.parametrize("kind", ["Siglip", "CLIP"])
@@ -18,9 +17,9 @@ def test_pictures_and_words_mean_what_they_do_in_transformers(tmp_path, kind):
     ).input_ids
     theirs = AutoModel.from_pretrained(name)(input_ids=ids, pixel_values=images)
     torch.testing.assert_close(model.parts(model.embed(images)).meaning, theirs.image_embeds)
-    torch.testing.assert_close(encode_words(model, ["Red left"]), theirs.text_embeds)
+    torch.testing.assert_close(model.encode_words(["Red left"]), theirs.text_embeds)
     with pytest.raises(InputError, match="limit of 16 tokens"):
-        encode_words(model, ["red " * 17])
+        model.encode_words(["red " * 17])
 
 
 @pytest.mark.parametrize("kind", ["Siglip", "CLIP", "Dinov2"])

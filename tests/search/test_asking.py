@@ -70,8 +70,9 @@ def test_a_saved_aspect_outlives_updates_and_another_model(
     assert Index(path).search(QUERY, aspect="where") == spoken.search(QUERY, values=list(SIDES))
     (gallery / "red-large-left-0-0.png").unlink()
     updated = build_index(gallery, path)
-    assert (known := updated.aspects()).pop("look")["source"] == "discovered"
-    assert known == {
+    known = updated.aspects()
+    assert known["look"]["source"] == "discovered"
+    assert {name: each for name, each in known.items() if each["source"] != "discovered"} == {
         "where": {"source": "saved", "values": list(SIDES)},
         "side": {"source": "saved", "values": []},
         "colour": {"source": "built-in", "values": list(COLOURS)},

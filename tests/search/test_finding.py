@@ -30,6 +30,9 @@ def holding(gallery, word):
 
 def test_discovery_finds_each_aspect_once_with_its_counts(spoken):
     found = {each["name"]: each for each in spoken.discover()}
+    # The toys' sizes have no words.
+    assert all(value.startswith("group") for e in list(found.values())[2:] for value in e["values"])
+    found = dict(list(found.items())[:2])
     assert {name: each["counts"] for name, each in found.items()} == {
         "colour": dict.fromkeys(COLOURS, 12),
         "side": dict.fromkeys(SIDES, 18),
@@ -92,7 +95,7 @@ def test_a_column_comes_first_and_the_command_says_so(place, large, capsys, tmp_
     hits = index.search(query, aspect="side", where={"colour (seen)": "blue"}, top_k=20)
     assert hits[0]["file_name"] == query
     assert all("blue" in name and "left" in name for name in names(hits))
-    assert {each["name"] for each in index.discover()} == {"colour (seen)", "side (seen)"}
+    assert {each["name"] for each in index.discover()[:2]} == {"colour (seen)", "side (seen)"}
     assert not run(app, ["search", place, query, "--aspect=side", "--where=colour=red"])
     said = capsys.readouterr().err
     assert "Took the built-in aspect side, and not the column" in said

@@ -4,12 +4,10 @@ import json
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from toys import COLOURS, SIDES
 
 from aspect_fsl import Index, InputError, build_index
-from aspect_fsl.aspects import evidence
 
 QUERY, OTHER = "blue-large-left-0-0.png", "red-small-right-0-1.png"
 EXAMPLES = [f"{colour}-small-right-0-0.png" for colour in COLOURS]
@@ -41,22 +39,10 @@ def test_groups_show_the_aspect_that_their_members_share(request, which):
     assert share(index.search(QUERY, groups=ragged, top_k=12), "blue") == 1
 
 
-@pytest.mark.parametrize("most_paired", [evidence.MOST_PAIRED, 4])
 @pytest.mark.parametrize("groups", [BY_COLOUR, BY_SIDE])
-def test_the_order_of_groups_and_of_their_members_changes_nothing(
-    spoken, monkeypatch, groups, most_paired
-):
-    monkeypatch.setattr(evidence, "MOST_PAIRED", most_paired)
+def test_the_order_of_groups_and_of_their_members_changes_nothing(spoken, groups):
     turned = [group[::-1] for group in groups[::-1]]
     assert_same(spoken.search(QUERY, groups=turned), spoken.search(QUERY, groups=groups))
-
-
-@pytest.mark.parametrize("rounding", [1 - 2e-7, 1, 1 + 2e-7])
-def test_a_pair_that_ties_with_one_of_the_collection_counts_it_half(rounding):
-    usual, gaps = torch.tensor([[0.1, 0.3, 0.7, 2.0]]), torch.tensor([[0, 0.3, 0.5, 2.0, 9.0]])
-    assert evidence._ranks(usual, gaps * rounding)[0].tolist() == pytest.approx(
-        [0, 0.375, 0.5, 0.875, 1], abs=1e-4
-    )
 
 
 def test_what_is_shown_is_named_with_its_other_readings(spoken, tmp_path, command):

@@ -48,7 +48,7 @@ def the_users_work(path):
     hits = [hit["file_name"] for hit in index.search(QUERY, aspect="hue")]
     labels = index.label("hue").query("given").value.tolist()
     copy = index.thumbnail(index.picture("upload.png"), 1280)
-    return index.rows(), hits, labels, copy, index.model.config.gated
+    return index.rows(), hits, labels, copy, index.model.config.joined
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, cut, zero])
@@ -96,7 +96,7 @@ def test_the_given_file_is_set_aside_only_when_asked(path, damage, encoded):
             attempt(path)
     encoded.clear()
     index = build_index(path.parent / "shop", path, overwrite=True)
-    assert (len(index.rows(where={"side": "left"})), index.model.config.gated, encoded) == (
+    assert (len(index.rows(where={"side": "left"})), index.model.config.joined, encoded) == (
         90,
         True,
         [],

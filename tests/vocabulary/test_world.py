@@ -1,16 +1,16 @@
 """The vocabulary that ships. The slow tests read it with the real tower."""
 
+from dataclasses import asdict
 from itertools import product
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from aspect_fsl import Index, InputError, build_index
 from aspect_fsl.model.bundled import REVISION, TOWER, WORDS, default_reader
-from aspect_fsl.model.vocabulary import SENSITIVE
+from aspect_fsl.model.vocabulary import SENSITIVE, unpacked
 from aspect_fsl.search.collection import Collection
-from aspect_fsl.vocabulary.encoded import WORLD_WORDS, encoder_of, packed, unpacked
+from aspect_fsl.vocabulary.encoded import packed
 from aspect_fsl.vocabulary.entries import WORLD, world_entries
 from aspect_fsl.web.sample_pictures import badge
 
@@ -19,20 +19,14 @@ QUERY = "star-red-plain.png"
 
 
 def test_it_is_large_small_on_disk_and_has_a_vector_for_each_word():
-    entries, files = world_entries(), [WORLD_WORDS, WORDS, *WORLD.iterdir()]
-    assert len(entries) > 290
-    assert sum(each.stat().st_size for each in files) < 10e6
-    words = unpacked(entries, load_file(WORLD_WORDS))
+    (vocabulary, weights), entries = default_reader(), dict(sorted(world_entries().items()))
+    assert list(vocabulary.items()) == [(name, asdict(each)) for name, each in entries.items()]
+    assert (len(entries) > 290, sum(each.general for each in entries.values())) == (True, 21)
+    assert sum(each.stat().st_size for each in [WORDS, *WORLD.iterdir()]) < 10e6
+    words = unpacked(entries, {key.removeprefix("word_"): each for key, each in weights.items()})
     assert all(
         each.values.norm(dim=1).allclose(torch.tensor(1.0), atol=0.01) for each in words.values()
     )
-
-
-def test_it_keeps_every_released_name_and_value():
-    entries = world_entries()
-    for name, released in default_reader(True)[0].items():
-        assert entries[name].values[: len(released["values"])] == released["values"]
-        assert entries[name].also == released["also"]
 
 
 def test_no_aspect_is_a_sensitive_trait():
@@ -52,7 +46,7 @@ def test_the_world_is_read_by_name_and_only_where_it_applies(published, tmp_path
         for name in ("action", "neckline", "water feature"):
             own = (shipped := now.fits.vocabulary.words[name]).entry
             own = {name: type(own)(own.values[-2:], own.also, own.applies_to, own.prompts)}
-            again = unpacked(own, packed(own, encoder_of(now.reader)))[name]
+            again = unpacked(own, packed(own, now.reader.config.tower))[name]
             assert torch.cosine_similarity(shipped.values[-2:], again.values).min() > 0.999
             assert torch.cosine_similarity(shipped.names, again.names).min() > 0.999
 

@@ -45,7 +45,7 @@ def test_metrics_count_by_route_and_no_client_adds_to_their_labels(built, worded
 
 
 def test_the_port_opens_only_when_words_and_saved_aspects_are_loaded(place, command, monkeypatch):
-    from aspect_fsl.model import reading
+    from aspect_fsl.model import reader
     from aspect_fsl.search import names
 
     Index(place).define("shade", column="colour")
@@ -65,7 +65,7 @@ def test_the_port_opens_only_when_words_and_saved_aspects_are_loaded(place, comm
         listener.close()
         steps.append("serves")
 
-    watch(reading, "encode_texts")
+    watch(reader, "encode_texts")
     watch(names, "saved_form")
     monkeypatch.setattr("aspect_fsl.web.serving.run", run)
     command("serve", place, "--port", port)

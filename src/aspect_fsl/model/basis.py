@@ -20,9 +20,10 @@ SAMPLE = 1024
 # Fewer pictures say too little of how a collection varies.
 LEAST_PICTURES = 24
 WHITENING = 0.25
-# The shares of the sources in the looks, and what counts in plain similarity.
+# The shares of the sources in the looks.
 LOOKS = {"meaning": 1.0, "texture": 0.25, "learned": 0.1}
-PLAIN = {"looks": 5.0, "smoothed looks": 15.0}
+# The weight of plain similarity, and the share of it that is smoothed.
+PLAIN, SMOOTHED = 20.0, 0.75
 # The numbers of clusters whose means are taken from a block.
 CLUSTERS = 3, 6, 12
 PAIRS, QUANTILES = 2048, 16
@@ -124,8 +125,10 @@ class Basis:
 
     @cached_property
     def plain(self) -> Aspect:
-        terms = self.projected("looks"), self.smoothed_looks
-        return Aspect(tuple(zip(PLAIN.values(), terms, strict=True)))
+        return (
+            Aspect(((1 - SMOOTHED, self.projected("looks")), (SMOOTHED, self.smoothed_looks)))
+            * PLAIN
+        )
 
     @cached_property
     def blocks(self) -> list[Block]:

@@ -41,10 +41,10 @@ def discovered(fits: Fits) -> list[Fit | Look]:
         pairs = combinations(others if isinstance(fit, Fit) else others[:2], 2)
         if all(explained(labels, *pair) <= MOST_TOLD_JOINTLY for pair in pairs):
             chosen[fit] = labels
-    words = [each for each in chosen if isinstance(each, Fit)]
+    words: list[Fit | Look] = [each for each in chosen if isinstance(each, Fit)]
     wordless = [each for each in chosen if isinstance(each, Look)]
     words = words[: MOST_ASPECTS - min(WORDLESS, len(wordless))]
-    return [*words, *wordless][:MOST_ASPECTS]
+    return [*words, *wordless[: MOST_ASPECTS - len(words)]]
 
 
 def aptness(fits: Fits, some: list[Fit]) -> dict[Fit, float]:

@@ -172,8 +172,8 @@ class Evidence:
             strict=True,
         )
         terms = (
-            Stretched(e.term, w[:, None], a[:, None], *rest)
-            for e, w, a, *rest in every
+            Stretched(e.term, w[:, None], a[:, None], turn, spread)
+            for e, w, a, turn, spread in every
             if (w + a).any()
         )
         return Aspect(tuple((1.0, each) for each in terms))

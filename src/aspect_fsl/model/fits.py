@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from . import scope
 from .aspect import Aspect, Parts, Term
-from .basis import LEAST_PICTURES, LOOK, Basis, Block, Code, Form
+from .basis import LEAST_PICTURES, LOOK, PLAIN, Basis, Block, Code, Form
 from .blocks import WIDTH, Projected, Shifted, neighbour_mean
 from .clusters import Clusters, as_members, k_means, means_of, merged
 from .scope import Limit, Scope
@@ -187,12 +187,14 @@ class Worded:
 
     @cached_property
     def kernel(self) -> Aspect:
-        """Its blocks, with weights that sum to 1."""
-        plain = self.basis.plain * (
-            (1 - self.support) / sum(each for each, _ in self.basis.plain.terms)
-        )
+        """The words and plain similarity as one block."""
         own = self.block.term if self.is_fitted else self._inside(self.as_words)
-        return Aspect.of(own, self.support) + plain
+        terms = (
+            Aspect.of(own, self.support) + self.basis.plain * ((1 - self.support) / PLAIN)
+        ).terms
+        sample = self.basis.sample
+        scales = [weight**0.5 * torch.ones_like(term.points(sample)[0]) for weight, term in terms]
+        return Aspect.of(Projected.of([term for _, term in terms], sample, torch.cat(scales)))
 
     @cached_property
     def head(self) -> Head:

@@ -10,8 +10,8 @@ from torch import Tensor
 NOISE = 0.1
 # As how many observations the prior weights count.
 PULL, ROUNDS = 4.0, 6
-# The prior mean and deviation of the words' coefficient. At 1, they count as they do with no label.
-TRUST, TRUST_DEVIATION = 0.6, 0.8
+# The words' prior coefficient, where 1 is as with no label, and as how many labels that counts.
+TRUST, TRUST_LABELS, MOST_TRUST = 0.6, 4.0, 3.0
 
 
 def most_likely(
@@ -27,15 +27,17 @@ def most_likely(
         targets, words: (N, values).
     """
     kernels, targets, words, prior = (each.cpu() for each in (kernels, targets, words, prior))
-    weights, trust, flat = prior, TRUST, kernels.flatten(1)
+    # However sure the words are, they should say no more than a label does.
+    first = min(TRUST, float(targets.norm() / (words.norm() + 1e-9)))
+    weights, trust, flat = prior, first, kernels.flatten(1)
     outputs = max(1, int((targets > 0).any(dim=0).sum()) - 1)
     for _ in range(ROUNDS):
         inverse = torch.linalg.inv(
             (weights @ flat).view_as(kernels[0]) + NOISE * torch.eye(len(targets))
         )
-        turned, precision = inverse @ words, TRUST_DEVIATION**-2
-        agreeing, size = (float((turned * each).sum()) for each in (targets, words))
-        trust = max(0.0, (agreeing + TRUST * precision) / (size + precision))
+        turned = inverse @ words
+        fitted = min(MOST_TRUST, float((turned * targets).sum() / ((turned * words).sum() + 1e-9)))
+        trust = max(0.0, first + (fitted - first) * len(targets) / (len(targets) + TRUST_LABELS))
         errors = inverse @ targets - trust * turned
         explains, costs = flat @ (errors @ errors.T).flatten(), outputs * flat @ inverse.flatten()
         weights = ((weights * explains + PULL * prior) / (costs + PULL)).clamp(min=1e-6)

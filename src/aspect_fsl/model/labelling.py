@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torch import Tensor
 from torch.nn import functional as F
 
-from .aspect import Parts
+from .aspect import Aspect, Parts
 from .fits import NO_VALUE, Fit, Fits, Sorting, Worded
 from .scope import Familiar, Limit, all_hold, strays
 from .teaching import Head, from_labels
@@ -26,12 +26,17 @@ class Start(NamedTuple):
     name: str
     sorting: Sorting
     guesses: list[str]
+    kernel: Aspect
     fit: Fit | None
 
     @classmethod
-    def of(cls, name: str, sorting: Sorting, sample: Parts, fit: Fit | None = None) -> "Start":
+    def of(cls, name: str, sorting: Sorting, fits: Fits, fit: Fit | None) -> "Start":
+        sample, look = fits.basis.sample, fits.looks.get(name)
+        kernel = (
+            fit.kernel if fit else Aspect.of(look.block.term if look else fits.basis.smoothed_looks)
+        )
         places = sorting.shares(sample).argmax(dim=1)[all_hold(sorting.scopes, sample)]
-        return cls(name, sorting, [sorting.values[each] for each in places.tolist()], fit)
+        return cls(name, sorting, [sorting.values[each] for each in places.tolist()], kernel, fit)
 
     @property
     def values(self) -> list[str]:
@@ -66,11 +71,12 @@ def taught(
     basis, code, words, scopes = fits.basis, fits.code, None, list[Limit]()
     sample = basis.sample
     if start:
-        code = code.joined(start.fit.block, sample) if start.fit and start.fit.is_fitted else code
         inside, scopes = all_hold(start.sorting.scopes, sample), list(start.sorting.scopes)
         places = labels.new_tensor(list(map(values.index, start.guesses))).long()
         guesses = F.one_hot(places, len(values)).to(labels)
-        head, held_out = from_labels(basis, code, inside, labelled, labels, None, guesses)
+        head, held_out = from_labels(
+            basis, code, inside, labelled, labels, None, guesses, start.kernel
+        )
         head, every = start.fit.opened(head, values) if start.fit else (head, values)
         return Taught(head, scopes, held_out, every[len(values) :])
     if vectors is not None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .aspect import Aspect, Mask, Parts, rows
-from .basis import Basis, Block, Code, Form
+from .basis import PLAIN, Basis, Block, Code, Form
 from .blocks import Features, Projected
 from .bundled import REVISION, TOWER, shipped_traversal
 from .errors import InputError
@@ -23,8 +23,6 @@ from .vocabulary import Entry, Vocabulary, Words, unpacked
 from .weight_free import AlongExamples, RawDistance
 from .words import Values
 
-# With no collection, what the meaning and the raw blocks each count in plain similarity.
-PLAIN = 20.0
 # In units of the temperature: a candidate that surely has the query's value leads by twice this.
 VALUES_WEIGHT = 3.0
 # Beyond any distance between two pictures' values.

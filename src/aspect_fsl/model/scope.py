@@ -26,7 +26,9 @@ FITS_BETTER = 0.025
 # The principal axes that say what a picture is of.
 SUBJECT_AXES = 8
 # A stray is so many times as far from its three nearest pictures as all but a fiftieth of the sample are.
-STRAY, STRAY_NEIGHBOURS, MOST_OF_SAMPLE = 1.18, 3, 0.98
+STRAY, STRAY_NEIGHBOURS, MOST_OF_SAMPLE = 1.15, 3, 0.98
+# However dense the sample is, a stray is at least this share of the usual distance from all of it.
+OF_USUAL = 0.6
 # The numbers that keep unlike strays apart.
 STRAY_WIDTH = 32
 
@@ -86,9 +88,9 @@ Limit = Scope | Familiar
 
 
 def strays(basis: Basis, sample: Parts, labelled: Parts) -> list[Limit]:
-    """What keeps them out. A picture that is alone in the sample is one too, unless it is labelled.
+    """What keeps them out. One in the sample is its own neighbour, so it must lie half as far again.
 
-    A handful of pictures cannot say what is unlike them.
+    A labelled picture is never one. A handful of pictures cannot say what is unlike them.
     """
     if len(sample.raw) < LEAST_PICTURES // 2:
         return []
@@ -98,8 +100,10 @@ def strays(basis: Basis, sample: Parts, labelled: Parts) -> list[Limit]:
     # Copies of a picture do not vouch for it.
     cosines = (products := anchors @ anchors.T).masked_fill(products > 1 - 1e-4, -1)
     gaps = 1 - cosines.topk(STRAY_NEIGHBOURS).values.mean(dim=1)
-    reach = STRAY * float(gaps.quantile(MOST_OF_SAMPLE)) + 1e-3
-    found = replace(found, anchors=anchors[gaps <= reach].half(), reach=reach)
+    reach = max(
+        STRAY * float(gaps.quantile(MOST_OF_SAMPLE)), OF_USUAL * float(1 - products.mean()), 1e-3
+    )
+    found = replace(found, anchors=anchors.half(), reach=reach)
     lone = found.directions(labelled)[~found.holds(labelled)].repeat(STRAY_NEIGHBOURS, 1)
     return [replace(found, anchors=torch.cat([found.anchors, lone.half()]))]
 

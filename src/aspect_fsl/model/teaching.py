@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 
 import torch
 from torch import Tensor
@@ -22,9 +21,13 @@ GUESS_NOISE, BALANCING, ROUNDS = 2.0, 0.5, 3
 # From a target of 1 to a logit.
 GAIN = 10.0
 INTERCEPT = 0.3
+# A label surprises if it was so many times less likely than chance, and then has this much noise.
+SURPRISE, SLIP_NOISE = 100.0, 10.0
 # So many labels decide the blocks' weights. With more, twice as many blocks are kept.
 MOST_WEIGHED = 256
 FOLDS = 5
+# As how many labels the block of an aspect counts that they correct.
+AS_LABELS = 20
 # In logits, by how much a word that the sample never used must lead.
 NOVELTY = 4.0
 
@@ -95,7 +98,14 @@ def _regressed(points: Tensor, labels: Tensor, logits: Tensor, guesses: Tensor |
     """
     known, count = labels.shape
     gain, noises = GAIN / count**0.5, points.new_full((len(points),), GUESS_NOISE)
-    noises[:known] = NOISE
+    expected = logits[:known]
+    if known and guesses is not None:
+        expected = points[:known] @ _regressed(points[known:], labels[:0], logits[known:], guesses)
+    # A lone label that all else speaks against may be a slip. Several of one value are none.
+    surprise = (-SURPRISE * count * (expected.softmax(dim=1) * labels).sum(dim=1)).exp()
+    noises[:known] = (
+        NOISE + SLIP_NOISE * surprise / (labels @ (surprise @ labels)).clamp(min=1) ** 4
+    )
     found = posterior(points[:known], 1 / noises[:known]) @ (
         gain * _targets(labels) - logits[:known]
     )
@@ -140,30 +150,26 @@ def from_labels(
     labels: Tensor,
     words: Values | None,
     guesses: Tensor | None = None,
+    start: Aspect | None = None,
 ) -> tuple[Head, Tensor]:
     """The head, and the shares that each labelled picture gets when its label is held out.
 
     Args:
         inside: Which of the sample's pictures it applies to.
         labels, guesses: Shares of the values, for the labelled pictures and for those of the sample.
+        start: The block that the guesses come from. Others count more as the labels grow.
     """
-    assert code.sample is not None
     (count, values), first = labels.shape, labels.argmax(dim=1)
-    turns = (F.one_hot(first).cumsum(dim=0).gather(1, first[:, None])[:, 0]) - 1
+    turns = F.one_hot(first).cumsum(dim=0).gather(1, first[:, None])[:, 0] - 1
     # A few of each value, since it is pairs of one value that say which block matters.
     weighed = ((turns // 4) * values + first).argsort(stable=True)[:MOST_WEIGHED]
-    few, places = (
-        torch.stack(code(labelled[weighed])),
-        {e.term: i for i, e in enumerate(code.blocks)},
-    )
+    few = torch.stack(code(labelled[weighed]))
     logits = labels.new_zeros(count + int(inside.sum()), values)
     if words:
         logits = torch.cat([words.logits(labelled), words.logits(basis.sample)[inside]])
 
-    @cache
     def points(term: Term) -> Tensor:
-        assert code.sample is not None
-        return torch.cat([term.points(labelled), code.sample[places[term], inside]])
+        return torch.cat([term.points(labelled), term.points(basis.sample)[inside]])
 
     def weigh(known: Tensor) -> tuple[Aspect, float]:
         own, rows = few[:, known[weighed]], weighed[known[weighed]]
@@ -177,7 +183,8 @@ def from_labels(
         kept = weights.topk(min(len(weights), KEPT_BLOCKS * (1 + (count > MOST_WEIGHED))))
         shares = (kept.values * weights.sum() / kept.values.sum()).tolist()
         terms = (code.blocks[place].term for place in kept.indices.tolist())
-        return Aspect(tuple(zip(shares, terms, strict=True))), trust
+        found = Aspect(tuple(zip(shares, terms, strict=True)))
+        return start + found * (count / (count + AS_LABELS)) if start else found, trust
 
     def fit(known: Tensor, aspect: Aspect, trust: float) -> tuple[Tensor, Tensor]:
         every, rows = _scaled(aspect, points), F.pad(known, (0, len(logits) - count), value=True)

@@ -177,7 +177,7 @@ def _start(now: Snapshot, name: str | None, sorting: Sorting) -> Start | None:
         return None
     own = names.in_words(now, name + names.SEEN)
     fit = now.fits[own] if own and own in now.fits.vocabulary.words else None
-    return Start.of(name, fit.sorting if fit else sorting, now.basis.sample, fit)
+    return Start.of(name, fit.sorting if fit else sorting, now.fits, fit)
 
 
 def labels_by_id(now: Snapshot, labels: Mapping[str, Any]) -> Labels:

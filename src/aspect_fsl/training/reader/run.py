@@ -50,7 +50,7 @@ MOST_DRAWS = 3000
 def train_reader(
     data: Sequence[Data],
     output_dir: str | os.PathLike[str],
-    model: AspectCTMModel | str | os.PathLike[str] | None,
+    named: AspectCTMModel | str | os.PathLike[str] | None,
     callbacks: Sequence[TrainerCallback],
     *,
     aspects: str | Sequence[str] | None = None,
@@ -75,7 +75,7 @@ def train_reader(
     output.resume_point(folder, overwrite, resume=False)
     catalogs = [open_checked(each, encoding, skip_unreadable) for each in data]
     columns = _columns(catalogs, aspects.split(",") if isinstance(aspects, str) else aspects)
-    model = placed_model(model, device).to(args.device).eval()
+    model = placed_model(named, device).to(args.device).eval()
     config, start = model.config, model.reader_traversal
     set_seed(args.seed)
     changes = {"reader_traversal": traversal, "reader_module": module}

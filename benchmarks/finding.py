@@ -1,6 +1,6 @@
 """What is found with nothing shown: a collection's aspects, and the pictures that one applies to.
 
-It also times discovery, and the reading of examples beside that of the model's own gate.
+It also times discovery, and the reading of examples.
 """
 
 import subprocess
@@ -12,7 +12,6 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from statistics import median
-from unittest.mock import patch
 
 import numpy as np
 from common import finish, rounded
@@ -107,14 +106,9 @@ def reading(path, rows):
     """A search by four examples: the first after one by plain similarity, and the median of the next."""
     shown = np.random.default_rng(0).choice(rows.file_name, (31, 5)).tolist()
 
-    def timed():
-        (index := Index(path)).search(shown[0][0])
-        first, *rest = (seconds(lambda e=each: index.search(e[0], e[1:])) for each in shown)
-        return {"first_ms": 1000 * first, "next_ms": 1000 * median(rest)}
-
-    with patch("aspect_fsl.aspects.examples.known_terms", lambda _: None):
-        gate = timed()
-    return rounded({"gate": gate, "ours": timed()})
+    (index := Index(path)).search(shown[0][0])
+    first, *rest = (seconds(lambda e=each: index.search(e[0], e[1:])) for each in shown)
+    return rounded({"first_ms": 1000 * first, "next_ms": 1000 * median(rest)})
 
 
 def in_large(path, folder):

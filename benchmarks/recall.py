@@ -8,25 +8,19 @@ $POSTGRES_BIN names the programs of a PostgreSQL with pgvector.
 import argparse
 import sys
 import tempfile
-from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from statistics import mean
-from unittest.mock import patch
 
 import faiss
 import numpy as np
 import torch
-from aspect_fsl.aspects.marks import Traits
-from aspect_fsl.aspects.sharpening import Sharpened
 from common import finish, rounded, timed
 from large_index import COLOURS, index_of_rows
 from sklearn.cluster import KMeans
 from torch.nn import functional as F
 
 from aspect_fsl import build_index
-from aspect_fsl.model.aspect import Direction
-from aspect_fsl.model.weight_free import RawDistance
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.build import copy_index
 from aspect_fsl.search.collection import Collection
@@ -39,7 +33,6 @@ from servers import postgres
 
 COLLECTIONS = "fashion actions coco grocery pacs set-cards people-emoji omniglot-background".split()  # noqa: SIM905
 QUERIES, GAUSSIANS, RANK = 100, 16, 1000
-SHARED = {Traits: "__call__"} | dict.fromkeys([Sharpened, Direction, RawDistance], "points")
 FILTER = {"shelf": {"max": 9}}
 
 
@@ -95,24 +88,12 @@ def searches(index, names, count, seed):
 
 def exact_distances(path, kinds):
     """Of `exact=True`, (searches, ids), in one pass that works out what searches share only once."""
-    known = {}
-
-    def shared(method):
-        def once(term, parts):
-            if (key := (id(term), id(parts))) not in known:
-                known[key] = method(term, parts), parts
-            return known[key][0]
-
-        return once
 
     def measure(parts):
-        known.clear()
         return torch.stack([plan.distances(parts) for plan in plans], dim=2)
 
-    with Collection.at(path, None).now() as now, ExitStack() as patches:
+    with Collection.at(path, None).now() as now:
         plans = [planned(now, Query(**each)) for each in chain(*kinds.values())]
-        for kind, name in SHARED.items():
-            patches.enter_context(patch.object(kind, name, shared(getattr(kind, name))))
         return now.view.apply(now.work(measure), np.arange(now.settings.next_id)).T
 
 

@@ -29,7 +29,7 @@ FITTED_ON = ("fashion", "people-emoji", "set-cards")
 QUERIES, TOP = 40, 10
 # Added to the logit of a text, since things in scenes are smaller than in the pictures that are fitted to.
 # It was chosen with the texts for validation.
-LENIENCE = 0.85
+LENIENCE = 1.2
 # The feature that says how widely a query's distances spread tells collections apart, so it is held back.
 SPREAD, CAUTION = 3, 0.02
 

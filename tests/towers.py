@@ -72,8 +72,8 @@ def joined_model(tower, toys):
     mixed = F.normalize(shares @ patch_shares(HALVES, 4).T @ halves, dim=2)
     torch.manual_seed(0)
     optimiser = torch.optim.Adam(model.tower.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=200)
-    for _ in range(200):
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=500)
+    for _ in range(500):
         optimiser.zero_grad()
         some = torch.randint(len(files), (36,))
         batch = torch.cat([pixels[some], pixels[len(files) :]])

@@ -154,3 +154,38 @@ def test_two_ranks_share_indexing_evaluation_an_uneven_epoch_and_mining(
     train(toys, output_dir=tmp_path / "alone", per_device_train_batch_size=2, **mining)
     mined = [weights(tmp_path / name) for name in ("mining", "alone")]
     torch.testing.assert_close(*mined, atol=1e-4, rtol=1e-3)
+
+
+def test_two_ranks_train_the_reader_as_one_does_with_twice_the_batch(toys, worded, tmp_path):
+    options = {
+        "max_steps": 3,
+        "warmup_steps": 0,
+        "aspects": "colour,size,side",
+        "traversal": "spread",
+    }
+    flags = [f"--{key}={each}" for key, each in options.items()]
+    on_two_ranks(
+        ROOT / "train.py",
+        toys,
+        toys,
+        "--reader",
+        "--model",
+        worded,
+        "--output_dir",
+        tmp_path / "two",
+        "--per_device_train_batch_size=2",
+        *flags,
+    )
+    train(
+        [toys, toys],
+        reader=True,
+        model=worded,
+        output_dir=tmp_path / "one",
+        per_device_train_batch_size=4,
+        **options,
+    )
+    one, two = (AspectCTMModel.from_pretrained(tmp_path / each) for each in ("one", "two"))
+    assert two.config.provenance["reader"]["processes"] == 2
+    gains = [each.reader_traversal.traversal.gain.item() for each in (one, two)]
+    assert gains[0] == pytest.approx(gains[1], abs=1e-3)
+    assert gains[0] != 1

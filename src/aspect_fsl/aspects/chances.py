@@ -72,8 +72,10 @@ class Scale:
             own = [-share, -(share + 0.02).log(), spread / (mean + 1e-9)]
         else:
             low = usual.topk(usual.shape[1] // 50 + 1, largest=False).values[:, -1:]
-            own = [-distances, (low - distances).clamp(max=0), spread]
-            own = [0 * each for each in own] if self.way == OTHER_TEXT else own
+            # A hit as close as the best fiftieth is as good as those, however many share its value.
+            place = ((mean - distances) / (mean - low + 1e-9)).clamp(max=1)
+            own = [each * (self.way != OTHER_TEXT) for each in (-distances, spread, low)]
+            own.insert(1, place)
         found = [(mean - distances) / spread, *own, torch.ones(())]
         return torch.stack(torch.broadcast_tensors(*found), dim=2)
 

@@ -18,7 +18,8 @@ from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.base import NotFound
 from aspect_fsl.stores.batch import CORRECTED, Batch, Cells, empty_column
 
-MOST_STEPS = 200
+# A step holds a saved aspect as it was before and after, and each of those takes a few MB.
+MOST_STEPS, MOST_BYTES = 200, 400_000_000
 
 
 class NameTaken(InputError):
@@ -86,9 +87,15 @@ class Steps:
 
     def _keep(self, before: Given, after: Given) -> dict[str, Any]:
         self._known[token := secrets.token_hex(8)] = before, after
-        if len(self._known) > MOST_STEPS:
+        while len(self._known) > MOST_STEPS or (
+            len(self._known) > 1 and self._bytes() > MOST_BYTES
+        ):
             self._known.popitem(last=False)
         return {"step": token, "name": after.name}
+
+    def _bytes(self) -> int:
+        sides = (side for step in self._known.values() for side in step)
+        return sum(len(each.content or b"") for each in sides if isinstance(each, SavedAspect))
 
     def _around(self, name: str, write: Callable[[], object]) -> dict[str, Any]:
         with self._index().collection.now() as now:

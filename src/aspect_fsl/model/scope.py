@@ -88,7 +88,7 @@ Limit = Scope | Familiar
 
 
 def strays(basis: Basis, sample: Parts, labelled: Parts) -> list[Limit]:
-    """What keeps them out. One in the sample is its own neighbour, so it must lie half as far again.
+    """What keeps them out. One that the sample has already must lie half as far again.
 
     A labelled picture is never one. A handful of pictures cannot say what is unlike them.
     """
@@ -100,10 +100,9 @@ def strays(basis: Basis, sample: Parts, labelled: Parts) -> list[Limit]:
     # Copies of a picture do not vouch for it.
     cosines = (products := anchors @ anchors.T).masked_fill(products > 1 - 1e-4, -1)
     gaps = 1 - cosines.topk(STRAY_NEIGHBOURS).values.mean(dim=1)
-    reach = max(
-        STRAY * float(gaps.quantile(MOST_OF_SAMPLE)), OF_USUAL * float(1 - products.mean()), 1e-3
-    )
-    found = replace(found, anchors=anchors.half(), reach=reach)
+    local, least = STRAY * float(gaps.quantile(MOST_OF_SAMPLE)), OF_USUAL * float(1 - products.mean())
+    kept = gaps <= max(1.5 * local, least)
+    found = replace(found, anchors=anchors[kept].half(), reach=max(local, least, 1e-3))
     lone = found.directions(labelled)[~found.holds(labelled)].repeat(STRAY_NEIGHBOURS, 1)
     return [replace(found, anchors=torch.cat([found.anchors, lone.half()]))]
 

@@ -100,7 +100,8 @@ def _of_whole(
 ) -> tuple[list[Aspect], list[scope.Limit]]:
     """How far a hit is from the query or from the likes, if it has any, and the scopes to stay within."""
     scopes = list(filter(None, [None if asked.told else said_scope(now, asked)]))
-    if asked.told or (asked.query is not None and not marked):
+    # Dislikes alone show no aspect. They only correct plain similarity.
+    if asked.told or (asked.query is not None and not asked.like):
         aspect, scopes = scope.unscoped(told(now, asked))
         if asked.query is not None or not marked:
             return [aspect], scopes

@@ -78,7 +78,9 @@ def train_reader(
     model = placed_model(named, device).to(args.device).eval()
     config, start = model.config, model.reader_traversal
     set_seed(args.seed)
-    changes = {"reader_traversal": traversal, "reader_module": module}
+    changes: dict[str, Any] = {"reader_traversal": traversal, "reader_module": module}
+    # A model that read examples by its mask alone goes on doing so.
+    changes |= {} if start else {"blend": [1.0, 0.0]}
     (new := deepcopy(config)).update(changes)
     first = reader_traversal(new).to(args.device)
     if pretrained and start and config.reader_traversal == traversal:

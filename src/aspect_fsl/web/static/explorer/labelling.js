@@ -9,6 +9,8 @@ import { joined } from "./state.js";
 import { now, write } from "./steps.js";
 
 const about = detail("");
+// The label of a picture that has no value.
+export const NO_VALUE = "does not apply";
 
 /** @type {(aspect: string, pictures: string[], value: string | null) => Promise<boolean>} */
 export async function label(aspect, pictures, value) {
@@ -52,11 +54,12 @@ function choices(aspect, values, other) {
     return label(aspect, now().selected, value);
   }
   const buttons = values.toSorted(new Intl.Collator().compare).map((value) => button(value, () => choose(value)));
+  const none = values.length > 0 && button("Does not apply", () => choose(NO_VALUE), { class: "quiet" });
   const remove = values.length > 0 && button("Remove my labels", () => choose(null), { class: "quiet soft" });
   return [
     h("div.line.small", {}, buttons),
     field(other, "Label", choose, { placeholder: other.toLowerCase() }),
-    h("div", {}, remove),
+    h("div.line", {}, none, remove),
   ];
 }
 

@@ -5,7 +5,7 @@ import { collection } from "./collection.js";
 import { asOptions, atCommas, button, empty, field, menu, warned } from "./controls.js";
 import { detail } from "./drawing.js";
 import { clearFilters } from "./filters.js";
-import { label, openMoving, sortable } from "./labelling.js";
+import { label, NO_VALUE, openMoving, sortable } from "./labelling.js";
 import { fetched, when } from "./loading.js";
 import { complain } from "./notices.js";
 import { deleteButton, save } from "./saving.js";
@@ -42,7 +42,7 @@ function strip(name, pictures, more) {
   const list = listOf(name, namesOf(pictures));
   const tiles = pictures.map(({ file_name, value, confidence, given, instead }, place) => {
     const sure = value ? `${Math.round(100 * confidence)}% sure` : NONE;
-    const caption = instead ? `Perhaps ${instead}?` : given ? `Labelled ${value}` : sure;
+    const caption = instead ? `Perhaps ${instead}?` : given ? `Labelled ${value || NO_VALUE}` : sure;
     return tile(list, place, file_name, {}, h("p.caption", {}, caption));
   });
   return h("div.strip", {}, tiles, more);
@@ -54,8 +54,8 @@ function pile(state, { value, count, pictures }) {
   const show = () => longer.set({ subject, most: { ...most, [value]: Math.min(MOST_SELECTED, 3 * pictures.length) } });
   const more =
     count > pictures.length && pictures.length < MOST_SELECTED && pictures.length >= PAGE && button("Show more", show);
-  const takes = value && collection.writable && !state.typed.length;
-  const drops = takes && dropping(DRAGGED, (data) => label(aspectOf(now()), JSON.parse(data.getData(DRAGGED)), value));
+  const takes = collection.writable && !state.typed.length;
+  const drops = takes && dropping(DRAGGED, (data) => label(aspectOf(now()), JSON.parse(data.getData(DRAGGED)), value || NO_VALUE));
   const all = button(`Select these ${pictures.length}`, () => selectAll(listOf(title, namesOf(pictures))), {
     key: "all",
     class: "quiet soft",

@@ -10,6 +10,7 @@ import sys
 import tables_of_answers
 import tables_of_photos
 import tables_of_search
+import tables_of_specialists
 import tables_of_speed
 import tables_of_the_readme
 import tables_of_training
@@ -17,6 +18,7 @@ from tabulating import ROOT
 
 TABLES = vars(tables_of_answers) | vars(tables_of_photos) | vars(tables_of_search)
 TABLES |= vars(tables_of_speed) | vars(tables_of_the_readme) | vars(tables_of_training)
+TABLES |= vars(tables_of_specialists)
 
 
 def rendered(text):

@@ -42,7 +42,7 @@ def means(scores):
     )
 
 
-def _cells(scores):
+def lead_cells(scores):
     chance, stock, rival, name, ours, margin = means(scores)
     return [
         cell(chance),
@@ -56,11 +56,11 @@ def _cells(scores):
 def photos():
     groups = {"six photo aspects": PHOTOS, "all eight, with fashion": (*PHOTOS, "fashion")}
     rows = [
-        [f"{group}: {title}", *_cells(scores_of(way, names))]
+        [f"{group}: {title}", *lead_cells(scores_of(way, names))]
         for group, names in groups.items()
         for way, title in WAYS.items()
     ]
-    rows.insert(len(WAYS), ["six photo aspects: text", *_cells(scores_of("text", PHOTOS))])
+    rows.insert(len(WAYS), ["six photo aspects: text", *lead_cells(scores_of("text", PHOTOS))])
     return table(["MAP", *HEADER], rows, "photos", "text_and_boxes")
 
 
@@ -75,11 +75,12 @@ def photos_by_aspect():
 
 
 def parts():
-    rows = [[f"`coco`, by {way}", *_cells(scores_of(way, ["coco"]))] for way in ("text", "box")]
+    rows = [[f"`coco`, by {way}", *lead_cells(scores_of(way, ["coco"]))] for way in ("text", "box")]
     titles = {"whole": "of the whole photo", "box": "of a box", "focus": "of a focus"}
     pairs = saved("pairs")["figures"]["ways"]
     rows += [
-        [f"pairs, by the colour {title}", *_cells([pairs[way]])] for way, title in titles.items()
+        [f"pairs, by the colour {title}", *lead_cells([pairs[way]])]
+        for way, title in titles.items()
     ]
     return table(["MAP", *HEADER], rows, "text_and_boxes", "pairs")
 
@@ -117,37 +118,36 @@ def scopes():
 
 def finding_speed():
     found = saved("finding")["figures"]
-    ours, gate = (found["reading"][key] for key in ("ours", "gate"))
     rows = [
         [
             f"{title} search by four examples among 1,000 pictures, ms",
-            *(f"{e[key]:.0f}" for e in (ours, gate)),
+            f"{found['reading'][key]:.0f}",
         ]
         for title, key in {"the first": "first_ms", "a later": "next_ms"}.items()
     ]
     large = found["large"]
-    rows.append(["`describe` on 100,000 pictures, s", cell(large.pop("describe_seconds")), ""])
+    rows.append(["`describe` on 100,000 pictures, s", cell(large.pop("describe_seconds"))])
     rows += [
-        [f"a search by {way} among those, ms; recall at 10", f"{time:.0f}; {recall:.2f}", ""]
+        [f"a search by {way} among those, ms; recall at 10", f"{time:.0f}; {recall:.2f}"]
         for way, (time, recall) in large.items()
     ]
-    return table(["", "ours", "with the gate alone"], rows, "finding")
+    return table(["", "ours"], rows, "finding")
 
 
 def left_out():
-    def ours(found, way):
-        return 100 * mean(each[way]["methods"]["ours"]["map"] for each in found.values())
-
-    rows = []
-    for name, found in saved("left_out")["figures"]["collections"].items():
-        for way in ("examples", "groups", "marks"):
-            chance, stock, rival, *_ = means([each[way] for each in found["shipped"].values()])
-            figures = (
-                chance,
-                stock,
-                rival,
-                *(ours(found[key], way) for key in ("left_out", "shipped")),
-            )
-            rows.append([f"{name}: {WAYS[way]}", *map(cell, figures)])
-    header = ["MAP", *HEADER[:3], "trained without it", "shipped"]
+    found = saved("left_out")["figures"]["collections"]
+    grids = [name for name in found if name.startswith("grid-")]
+    others = ["fashion", "people-emoji", "set-cards"]
+    groups = {"twelve specialists": sorted(found.keys() - {*grids, *others})}
+    groups |= {name: [name] for name in others} | {"drawn grids": grids}
+    rows = [
+        [f"{title}: {way}"]
+        + [
+            cell(mean(found[name][way][key] for name in names), 100)
+            for key in ("chance", "plain", "left_out", "trained")
+        ]
+        for title, names in groups.items()
+        for way in ("examples", "groups", "marks")
+    ]
+    header = ["MAP", "chance", "our plain similarity", "trained without it", "shipped"]
     return table(header, rows, "left_out")

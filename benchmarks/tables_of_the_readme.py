@@ -4,6 +4,7 @@ from statistics import mean
 
 from tables_of_answers import BOTH_WAYS
 from tables_of_photos import PHOTOS, means, scores_of
+from tables_of_specialists import RIVAL, SHOTS, aspects_of, label_means, specialist_groups
 from tables_of_speed import CPUS, install_cells
 from tabulating import saved, table
 
@@ -69,6 +70,24 @@ def headline():
         for title, chance, *figures in (*_searches(), _change(), _discovery(), _copies())
     ]
     return table(["", "chance", "stock SigLIP", "strongest simple method", "aspect-fsl"], rows)
+
+
+def taught():
+    every, unseen = specialist_groups().values()
+    groups = {
+        f"{len(every)} specialist aspects": every,
+        f"the {len(unseen)} of them that nothing was trained or tuned on": unseen,
+        "6 aspects of ordinary photos": aspects_of("photos", PHOTOS.__contains__),
+    }
+    rows = []
+    for title, aspects in groups.items():
+        row = [title, f"{label_means(aspects, '1', 'ours')['chance']:.0f}"]
+        for shots in SHOTS:
+            both = [label_means(aspects, shots, method)["accuracy"] for method in (RIVAL, "ours")]
+            row += [f"**{each:.0f}**" if each == max(both) else f"{each:.0f}" for each in both]
+        rows.append(row)
+    header = [f"one label: {RIVAL}", "aspect-fsl", f"five: {RIVAL}", "aspect-fsl"]
+    return table(["pictures labelled right, in %", "chance", *header], rows)
 
 
 def costs():

@@ -307,6 +307,19 @@ def test_version_3_keeps_saved_changes(tmp_path):
         assert {hit["file_name"] for hit in hits} == {"red-blue.png", "green-blue.png"}
 
 
+def test_version_4_keeps_its_reader_and_what_it_was_taught(tmp_path):
+    copy = shutil.copytree(STORED.with_name("v4"), tmp_path / "copy")
+    expected, index = json.loads((copy / "expected.json").read_text()), Index(copy / "index")
+    assert index.model.config.reader_traversal == "evidence"
+    for aspect, hits in expected["hits"].items():
+        assert_same_hits(index, expected["query"], aspect, hits)
+    index.add("stray.png", copy / "stray.png")
+    for aspect, rows in expected["labels"].items():
+        assert index.label(aspect).to_dict("records") == [
+            row | {"confidence": pytest.approx(row["confidence"], abs=0.02)} for row in rows
+        ]
+
+
 def test_version_3_of_a_feed_keeps_its_names_thumbnails_and_tags(tmp_path, monkeypatch):
     copy = shutil.copytree(STORED.with_name("v3-feed"), tmp_path / "copy")
     expected = json.loads((copy / "expected.json").read_text())

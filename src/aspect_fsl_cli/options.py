@@ -48,7 +48,8 @@ Where = Annotated[
     ),
 ]
 Classifier = Annotated[
-    str | None, Option(help="prototypes (the default), knn, mahalanobis or matching.")
+    str | None,
+    Option(help="prototypes, knn, mahalanobis or matching; or reader, classify's usual default."),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the run in --output-dir.")]
 Answers = Annotated[str | None, Option(help="A study's file, or a CSV of query,chosen,rejected.")]

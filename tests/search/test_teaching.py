@@ -183,6 +183,13 @@ def test_one_right_mark_keeps_the_good_hits_and_their_scores(every, asked, mark)
     assert np.mean([e["score"] for e in after]) > np.mean([e["score"] for e in before]) - 0.1
 
 
+def test_a_dislike_alone_corrects_plain_similarity_and_shows_no_aspect(every):
+    plain = [hit["file_name"] for hit in every.search(QUERY, top_k=len(every))]
+    for place in (30, 90, 179):
+        found = every.search(QUERY, dislike=[plain[place]], top_k=5)
+        assert {hit["file_name"] for hit in found} == set(plain[:5])
+
+
 def test_classify_learns_the_aspect_from_its_support_and_refuses_a_stray(folder, worded, tmp_path):
     without(folder, "green")
     for name, size in (labels := few(folder, 1, 8)).items():

@@ -1,4 +1,4 @@
-"""Training that starts from a model with words and a gate."""
+"""Training that starts from a model with words and a reader."""
 
 import pytest
 import torch

@@ -232,6 +232,16 @@ def test_many_pictures_move_between_piles_at_once(app, spoken, fits):
         assert (spoken.aspects()["side"]["source"], selected(app)) == ("built-in", moved)
 
 
+def test_a_picture_can_be_said_to_have_no_value(app, spoken):
+    app.follow("Piles")
+    app.choose("Sort by", "side")
+    app.tick(moved := names(app.region("left"))[0])
+    app.press("Move to…", "Does not apply")
+    expect(app.region("Labelled")).to_contain_text("does not apply")
+    given = spoken.label("side").query("given")
+    assert (given.file_name.tolist(), given.value.tolist()) == ([moved], [""])
+
+
 def test_after_a_move_by_keyboard_the_focus_is_back_in_the_pile(app):
     app.follow("Piles")
     app.choose("Sort by", "side")

@@ -34,8 +34,9 @@ class Saved:
     """
     Attributes:
         definition: Its `values`, or its `labels` with all `values`, what it `applies_to`, and the
-            built-in aspect that it `corrects`, with the rest of that list as `unused`. Or a `search`, whose pictures are its `examples`. Version 2 saved examples with no search. For
-            another encoder it is made again from this.
+            built-in aspect that it `corrects`, with the rest of that list as `unused`. Or a
+            `search`, whose pictures are its `examples`. An index of version 2 saved examples with no
+            search. For another encoder it is made again from this.
         encoder: The identity of the one whose embeddings the tensors fit.
         quality: With labels, the scores on held-out pictures.
         head: If it has values. It holds its own blocks, so no later sample changes it.

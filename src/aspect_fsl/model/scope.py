@@ -100,7 +100,10 @@ def strays(basis: Basis, sample: Parts, labelled: Parts) -> list[Limit]:
     # Copies of a picture do not vouch for it.
     cosines = (products := anchors @ anchors.T).masked_fill(products > 1 - 1e-4, -1)
     gaps = 1 - cosines.topk(STRAY_NEIGHBOURS).values.mean(dim=1)
-    local, least = STRAY * float(gaps.quantile(MOST_OF_SAMPLE)), OF_USUAL * float(1 - products.mean())
+    local, least = (
+        STRAY * float(gaps.quantile(MOST_OF_SAMPLE)),
+        OF_USUAL * float(1 - products.mean()),
+    )
     kept = gaps <= max(1.5 * local, least)
     found = replace(found, anchors=anchors[kept].half(), reach=max(local, least, 1e-3))
     lone = found.directions(labelled)[~found.holds(labelled)].repeat(STRAY_NEIGHBOURS, 1)

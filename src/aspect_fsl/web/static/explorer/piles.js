@@ -55,7 +55,8 @@ function pile(state, { value, count, pictures }) {
   const more =
     count > pictures.length && pictures.length < MOST_SELECTED && pictures.length >= PAGE && button("Show more", show);
   const takes = collection.writable && !state.typed.length;
-  const drops = takes && dropping(DRAGGED, (data) => label(aspectOf(now()), JSON.parse(data.getData(DRAGGED)), value || NO_VALUE));
+  const drops =
+    takes && dropping(DRAGGED, (data) => label(aspectOf(now()), JSON.parse(data.getData(DRAGGED)), value || NO_VALUE));
   const all = button(`Select these ${pictures.length}`, () => selectAll(listOf(title, namesOf(pictures))), {
     key: "all",
     class: "quiet soft",

@@ -73,9 +73,12 @@ def specialists_by_aspect():
         return cell([label_means([own], shots, method)["accuracy"] for method in ("ours", RIVAL)])
 
     rows = [
-        [f"{name} {column}{' (unseen)' * (name in TEST_ONLY)}"]
-        + [cell(label_means([own], "1", "ours")["chance"]), *(accuracies(own, e) for e in SHOTS)]
-        + [cell(own["strays"]["others"], 100)]
+        [
+            f"{name} {column}{' (unseen)' * (name in TEST_ONLY)}",
+            cell(label_means([own], "1", "ours")["chance"]),
+            *(accuracies(own, shots) for shots in SHOTS),
+            cell(own["strays"]["others"], 100),
+        ]
         for name, columns in saved("specialists")["figures"]["collections"].items()
         for column, own in columns.items()
     ]

@@ -65,7 +65,16 @@ def workplace(hub, random_backbone, worded, toys, tmp_path, monkeypatch):
     pd.DataFrame(columns).to_csv("shop/styles.csv", index=False)
 
 
-def test_the_readme_and_the_search_page_run(workplace, trained, command, capsys):
+@pytest.fixture
+def labelled(workplace, toys):
+    """The pictures that a page labels are in the folder."""
+    Path("photos").unlink()
+    shutil.copytree(toys / "images", "photos")
+    for colour in ("red", "green", "blue"):
+        shutil.copy(f"{colour}.png", "photos")
+
+
+def test_the_readme_and_the_search_page_run(labelled, trained, command, capsys):
     shutil.copytree(trained, "runs/cards")
     run_page("README.md", command)
     assert Path("hits.png").exists()
@@ -81,7 +90,7 @@ def test_the_page_on_the_whole_collection_runs(workplace, command):
     assert len(list(Path("moodboard").iterdir())) == len(list(Path("hits").iterdir())) == 10
 
 
-def test_the_page_on_aspects_runs(workplace, command):
+def test_the_page_on_aspects_runs(labelled, command):
     run_page("docs/aspects.md", command)
     Path("mine.toml").write_text(blocks("docs/aspects.md", "toml")[0])
     command(*shlex.split(blocks("docs/aspects.md", "text")[0])[1:])

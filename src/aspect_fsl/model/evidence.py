@@ -33,6 +33,8 @@ SCALE = 6.0
 BARE_SCALE, LEAST_SPREAD = 6.0, 1e-3
 # Where the blocks that examples suggest disagree, the looks get DOUBT (1 - agreement) ** DOUBT_POWER.
 DOUBT, DOUBT_POWER = 16.0, 6
+# Real examples differ in layout and grain by chance, so such a block as a whole counts only so much.
+WORDLESS = 0.3
 # How sharply the sample's pictures lean to a group, while the groups move towards its clusters.
 LEANING, ROUNDS, MOST_LEANING = 4.0, 2, 512
 
@@ -154,12 +156,9 @@ class Evidence:
             between = whole * torch.cat(self.spreads, dim=1) + along / 3  # type: ignore[arg-type]
             scale = BARE_SCALE / between.sum(dim=1, keepdim=True).expand_as(whole)
         else:
-            totals = weights.whole + along
-            doubt = 1 - (totals @ code.agreement * totals).sum(dim=1, keepdim=True)
-            looks = F.pad(
-                DOUBT * doubt**DOUBT_POWER * (self.way == Way.EXAMPLES), (0, len(code.blocks) - 1)
-            )
-            whole, totals = whole + looks / code.usual, totals + looks
+            if self.way == Way.EXAMPLES:
+                whole = _doubted(weights, code) / code.usual
+            totals = whole * code.usual + along
             scale = SCALE * (
                 totals >= totals.topk(min(KEPT_BLOCKS, len(code.blocks))).values[:, -1:]
             )
@@ -177,6 +176,15 @@ class Evidence:
             if (w + a).any()
         )
         return Aspect(tuple((1.0, each) for each in terms))
+
+
+def _doubted(weights: Weights, code: Code) -> Tensor:
+    """The blocks' whole weights for examples, which are the weakest evidence."""
+    totals = weights.whole + weights.along
+    doubt = 1 - (totals @ code.agreement * totals).sum(dim=1, keepdim=True)
+    trust = [1 if each.source in ("looks", "words") else WORDLESS for each in code.blocks]
+    looks = F.pad(DOUBT * doubt**DOUBT_POWER, (0, len(code.blocks) - 1))
+    return weights.whole * totals.new_tensor(trust) + looks
 
 
 def shots_of(members: Tensor) -> Tensor:

@@ -42,7 +42,7 @@ from aspect_fsl.training.reader.objective import LOSSES, Loss, ReaderObjective
 from aspect_fsl.training.reader.report import reader_table, search_scores
 from aspect_fsl.training.settings import Settings
 
-SCHEDULE = {"max_steps": 1000, "learning_rate": 6e-3, "per_device_train_batch_size": 8}
+SCHEDULE = {"max_steps": 1000, "learning_rate": 3e-3, "per_device_train_batch_size": 8}
 # Each draw takes about 1 MB. A longer run meets them again.
 MOST_DRAWS = 3000
 

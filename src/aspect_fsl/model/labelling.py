@@ -7,9 +7,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .aspect import Aspect, Parts
-from .fits import NO_VALUE, Fit, Fits, Sorting, Worded
+from .fits import NO_VALUE, Fit, Fits, Sorting
 from .scope import Familiar, Limit, all_hold, strays
 from .teaching import Head, from_labels
+from .worded import Worded
 
 # Of the labelled pictures, for a guess at what the aspect applies to to stand.
 LEAST_INSIDE = 0.9

@@ -31,15 +31,18 @@ def test_few_labels_examples_and_groups_beat_the_simple_methods(published, tmp_p
     write_grid(folder := tmp_path / "tokens", "tokens")
     command("index", folder, "--output", index := tmp_path / "index", "--no-regions")
     asked = "--table", folder.with_suffix(".csv"), "--queries", 20, "--json"
-    report = command("evaluate", index, *asked, "--by", "few-labels,examples,groups")
-    aspects = json.loads(report)["aspects"].values()
+    report = json.loads(command("evaluate", index, *asked, "--by", "few-labels,examples,groups"))
 
     for way in ("examples", "groups"):
-        methods = [(each[way]["methods"], each[way]["strongest"]) for each in aspects]
+        methods = [
+            (each[way]["methods"], each[way]["strongest"]) for each in report["columns"].values()
+        ]
         assert mean(own["ours"]["map"] - own[rival]["map"] for own, rival in methods) > 0.05
     for shots, lead in (("1", 0), ("5", 0.05)):
         ours, rival = (
-            pd.DataFrame(each["few-labels"][shots]["methods"][method] for each in aspects).mean()
+            pd.DataFrame(
+                each[shots]["methods"][method] for each in report["few_labels"].values()
+            ).mean()
             for method in ("ours", "logistic regression")
         )
         assert ours.accuracy > rival.accuracy + lead

@@ -308,9 +308,9 @@ class RegisteredTraversal(nn.Module):
         shots = F.pad(codes, (0, 0, 0, MOST_BLOCKS - count))[
             tasks[:, None, None], shots_of(members)
         ]
-        if shots.shape[1] == 1:
-            # Likes alone differ from the collection's mean.
-            shots, present = torch.cat([shots, 0 * shots], dim=1), present.repeat(1, 2)
+        # One more member is the collection's mean. Likes alone differ from that.
+        shots = torch.cat([shots, 0 * shots[:, :1]], dim=1)
+        present = torch.cat([present, present.sum(dim=1, keepdim=True) == 1], dim=1)
         mask = self.traversal(shots[..., None], present)
         shares = F.normalize(mask.square().mean(dim=(2, 3))[:, :count] + 1e-6, p=1)
         return Weights(shares / 2, shares / 2, shares)

@@ -1,5 +1,6 @@
 """The explorer's real service in a thread, and what a user does on its page."""
 
+import re
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -89,7 +90,7 @@ class Explorer:
         self.press(*(f"{word} like {shown[place]}" for place in places))
 
     def chip(self, aspect, choice):
-        self.page.locator(".chip", has_text=aspect).click()
+        self.page.locator(".chip", has_text=re.compile(f"^{aspect}")).click()
         self.press(choice)
 
     def drag(self, left, top, right, bottom):

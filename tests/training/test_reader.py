@@ -86,6 +86,12 @@ def test_a_registered_traversal_takes_its_place(collections, worded, tmp_path, m
         aspect_fsl.Index(tmp_path / "index").search(QUERY)
 
 
+def test_a_traversal_over_pairs_trains_where_all_marks_are_likes(collections, worded, tmp_path):
+    options = {"traversal": "spread", "max_steps": 4, "disable_tqdm": True}
+    model = aspect_fsl.train(collections, reader=True, model=worded, output_dir=tmp_path, **options)
+    assert all(each.isfinite().all() for each in model.reader_traversal.parameters())
+
+
 def test_a_model_that_was_trained_on_pictures_gains_one_with_no_encoding(
     collections, trained, tmp_path, encoded
 ):

@@ -50,7 +50,7 @@ def test_from_a_bare_folder_to_a_part_in_another_colour_and_its_files(
     expect(page.locator("#progress")).to_be_empty()
     app.open(query, row=None)
     app.drag(0.01, 0.01, 0.5, 0.99)
-    expect(page.locator(".chip", has_text="colour")).to_have_text("colour red")
+    expect(page.get_by_role("button", name="colour red", exact=True)).to_be_visible()
     app.chip("colour", "green")
     expect(app.heading).to_have_text("This part, but green in colour")
     hits = app.found()

@@ -7,6 +7,8 @@ import pytest
 from explorers import QUERY, Explorer, check_ranking
 from playwright.sync_api import expect
 
+from aspect_fsl.model.fits import LOOKS
+
 EXAMPLES = [f"{colour}-small-right-0-0.png" for colour in ("red", "green", "blue")]
 
 
@@ -133,7 +135,7 @@ def test_replacing_and_deleting_are_asked_for_and_can_be_undone(app, spoken):
     new = spoken.search(QUERY, aspect="Größe")
     assert new != old
     app.page.get_by_text("Mix aspects").click()
-    expect(app.page.get_by_role("slider")).to_have_count(3)
+    expect(app.page.get_by_role("slider", name="grösse")).to_have_count(1)
     app.follow("Overview")
     app.press("Delete “grösse”", "Delete")
     assert "grösse" not in spoken.aspects()
@@ -178,7 +180,7 @@ def test_typed_piles_are_saved_only_when_they_are_named(app, spoken):
         assert {each.split()[-1] for each in titles} == set(ends)
     app.enter("Your own piles", "rde, bleu")
     expect(app.page.locator("main .warning")).to_be_visible()
-    assert set(spoken.aspects()) == {"colour", "side", "look"}
+    assert set(spoken.aspects()) == {"colour", "side", *LOOKS}
     app.enter("Your own piles", "left, right")
     before = app.page.locator("main section").all_inner_texts()
     app.enter("Name for these piles", "wall")

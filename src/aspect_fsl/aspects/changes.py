@@ -14,6 +14,7 @@ from aspect_fsl.model.blocks import neighbour_mean, principal_axes
 from aspect_fsl.model.clusters import explained
 from aspect_fsl.model.fits import SYNONYM, Fit, Look
 from aspect_fsl.model.scope import Limit, all_hold, unscoped
+from aspect_fsl.model.worded import MOST_SUPPORT
 from aspect_fsl.model.words import Values
 
 # From some pictures to their shares of an aspect's values, (..., values).
@@ -52,7 +53,7 @@ class Wanted(Term):
 
 
 def by_words(words: Values, fit: Fit | None = None) -> Shares:
-    """With a fit, half of a picture's shares are those of its neighbours."""
+    """With a fit, up to half of a picture's shares are its neighbours', as far as it is borne out."""
 
     def own(parts: Parts) -> Tensor:
         return (words.logits(parts) / SOFTENING).softmax(dim=-1)
@@ -60,7 +61,7 @@ def by_words(words: Values, fit: Fit | None = None) -> Shares:
     if not (fit and fit.is_fitted):
         return own
     block = fit.block.term
-    anchors, of_anchors = block.points(fit.own), own(fit.own)
+    anchors, of_anchors = block.points(fit.own), own(fit.own) * (fit.support / MOST_SUPPORT)
 
     def shares(parts: Parts) -> Tensor:
         return F.normalize(

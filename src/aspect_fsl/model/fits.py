@@ -17,7 +17,7 @@ from .clusters import Clusters, k_means, means_of, merged
 from .scope import Limit
 from .teaching import Head, from_guesses
 from .vocabulary import Vocabulary
-from .worded import Worded, ramp
+from .worded import NO_SUPPORT, Worded, ramp
 from .words import Values
 
 # The label of a picture that has no value.
@@ -44,6 +44,8 @@ STANDS_OUT, LIKELY = 0.15, 0.22
 SYNONYM = 0.35
 # Of the first aspect's clarity, for another to take its name.
 AS_CLEAR = 0.7
+# The support with which an aspect takes a shared name from one that has none.
+BORNE_OUT = 0.5
 # From where a scope begins to count, to where it counts in full.
 TOGETHER, CLEAR_ANYWAY = (0.8, 0.9), (0.4, 0.6)
 
@@ -262,8 +264,13 @@ class Fits:
         return Code(blocks, sample.raw.device, torch.stack([e.term.points(sample) for e in blocks]))
 
     def best(self, names: list[str]) -> Fit:
-        """The one whose words are closest to the pictures, unless the first sorts them far more clearly."""
+        """The one whose words are closest to the pictures, unless another sorts them far more clearly."""
         first, *others = map(self.__getitem__, names)
         if others and first.is_fitted:
             others = [e for e in others if e.is_fitted and e.clarity >= AS_CLEAR * first.clarity]
-        return max([first, *others], key=lambda each: each.closeness) if others else first
+        if not others:
+            return first
+        every = sorted([first, *others], key=lambda each: each.closeness, reverse=True)
+        if every[0].support >= NO_SUPPORT:
+            return every[0]
+        return next((e for e in every if e.is_fitted and e.support >= BORNE_OUT), every[0])

@@ -26,7 +26,7 @@ MEANING = 0.6
 FEW, SURE = 3, 0.7
 # From where words begin to count, to where they count in full.
 CLARITY, STANDING, CLEARNESS = (0.03, 0.2), (0.05, 0.4), (0.4, 0.65)
-MOST_SUPPORT = 0.95
+NO_SUPPORT, MOST_SUPPORT = 0.1, 0.95
 
 
 def ramp(number: float, low: float, high: float) -> float:
@@ -164,7 +164,7 @@ class Worded:
         return replace(head, slip=1 - self.support)
 
     def warn_unless_divided(self, values: Sequence[str]) -> None:
-        if self.is_fitted and self.share > 0.5 and self.support < 0.1:
+        if self.is_fitted and self.share > 0.5 and self.support < NO_SUPPORT:
             shares = self.likely.mean(dim=0)
             commonest = values[self.kept[int(shares.argmax())]]
             cause = (

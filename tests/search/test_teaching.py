@@ -186,8 +186,8 @@ def test_one_right_mark_keeps_the_good_hits_and_their_scores(every, asked, mark)
 def test_a_dislike_alone_corrects_plain_similarity_and_shows_no_aspect(every):
     plain = [hit["file_name"] for hit in every.search(QUERY, top_k=len(every))]
     for place in (30, 90, 179):
-        found = every.search(QUERY, dislike=[plain[place]], top_k=5)
-        assert len({hit["file_name"] for hit in found} & set(plain[:5])) >= 4
+        found = every.search(QUERY, dislike=[plain[place]], top_k=10)
+        assert len({hit["file_name"] for hit in found} & set(plain[:10])) >= 8
 
 
 def test_classify_learns_the_aspect_from_its_support_and_refuses_a_stray(folder, worded, tmp_path):

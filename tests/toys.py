@@ -59,6 +59,6 @@ def pixels(*shape, size=32):
 
 
 def about(hits, rel=1e-5, abs=1e-9):
-    """The order of sums may differ between two copies of one model."""
+    """The order of sums may differ between two copies of one model, and with the number of threads."""
     close = partial(pytest.approx, rel=rel, abs=abs)
     return [hit | {key: close(hit[key]) for key in ("distance", "score")} for hit in hits]

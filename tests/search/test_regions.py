@@ -203,6 +203,6 @@ def test_the_service_takes_a_box_and_a_focus(paired, pairs, tmp_path):
         found = client.post("/search", data={"box": json.dumps(LEFT)}, files=upload).json()
         assert list(map(half_shown, found["hits"][:4])) == ["red-large-left-0-0"] * 4
         found = client.post("/search", json={"query": QUERY, "focus": "left"}).json()
-        assert found["hits"] == paired.search(QUERY, focus="left")
+        assert found["hits"] == about(paired.search(QUERY, focus="left"), abs=1e-5)
         refused = client.post("/search", json={"query": QUERY, "box": [0, 0, 2, 2]})
         assert (refused.status_code, "outside the picture" in refused.text) == (400, True)

@@ -222,7 +222,7 @@ def test_changes_and_pages_go_over_http(client, place, toys):
     upload = {"base64": base64.b64encode((toys / red).read_bytes()).decode()}
     for sent, value in (("red", "red"), (red, red), (upload, toys / red)):
         hits = client.post("/search", json=asked | {"change": {"hue": sent}}).json()["hits"]
-        assert hits == index.search(**asked, change={"hue": value})
+        assert hits == about(index.search(**asked, change={"hue": value}), abs=1e-5)
         assert {hit["row"]["colour"] for hit in hits} == {"red"}
     form = {
         "query": (None, QUERY),
@@ -238,7 +238,7 @@ def test_the_whole_collection_goes_over_http_in_pages(client, place):
     asked = {"aspect": "size", "top_k": 2, "where": {"side": "left"}}
     page = client.post("/neighbours", json=asked | {"offset": 7, "limit": 3}).json()
     rows = Index(place).neighbours(**asked)[7:10].to_dict("records")
-    assert (page["total"], page["neighbours"]) == (360, rows)
+    assert (page["total"], page["neighbours"]) == (360, [pytest.approx(e, abs=1e-5) for e in rows])
     assert client.get("/duplicates").json()["duplicates"] == []
     for name in ("a.png", "b.png"):
         client.put(f"/pictures/{name}", json={"picture": png((40, 40))}, headers=WRITE)

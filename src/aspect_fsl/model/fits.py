@@ -13,7 +13,8 @@ from . import scope
 from .aspect import Aspect, Parts
 from .basis import LOOK, Basis, Block, Code, Form
 from .blocks import Shifted
-from .clusters import Clusters, k_means, means_of, merged
+from .calibration import with_slips
+from .clusters import Clusters, as_members, k_means, means_of, merged
 from .scope import Limit
 from .teaching import Head, from_guesses
 from .vocabulary import Vocabulary
@@ -40,6 +41,8 @@ RAREST = 0.003
 OPEN_LIST = 40
 # With such a list, a cluster gets its word only if that stands out by this much and is this likely.
 STANDS_OUT, LIKELY = 0.15, 0.22
+# Clusters with a lower silhouette may each hold many values.
+UNCLEAR = 0.35
 # Two values whose centred cosine is higher say much the same.
 SYNONYM = 0.35
 # Of the first aspect's clarity, for another to take its name.
@@ -136,19 +139,21 @@ class Fit(Worded):
 
     @cached_property
     def named_clusters(self) -> tuple[list[str], Tensor]:
-        """Each cluster's likeliest word if that fits it, and each picture's shares of those values."""
-        members, values = self.clusters.members, self.words.entry.values
+        """The values, and each picture's shares of them. A cluster has its likeliest word if that fits.
+
+        Else it has no value. But an unclear cluster of things that the aspect is meant for has many, as
+        dogs of mixed breeds do, so each of its pictures keeps its own word, however unsure.
+        """
+        (members, clearness), values = self.clusters, self.words.entry.values
         likely, places = means_of(members, self.likely).max(dim=1)
-        fits = (means_of(members, self.standing[:, None])[:, 0] > STANDS_OUT) | (
-            len(values) < OPEN_LIST
-        )
-        fits &= (likely > LIKELY) & (not self.is_wordless)
-        each = zip(places.tolist(), fits.tolist(), strict=True)
-        names = [values[self.kept[place]] if ok else NO_VALUE for place, ok in each]
-        distinct = list(dict.fromkeys(names))
-        return distinct, members @ members.new_tensor(
-            [[e == own for e in distinct] for own in names]
-        )
+        standing = means_of(members, self.standing[:, None])[:, 0]
+        fits = ((standing > STANDS_OUT) | (len(values) < OPEN_LIST)) & (likely > LIKELY)
+        cluster, (own, words) = members.argmax(dim=1), self.likely.max(dim=1)
+        is_mixed = ~fits[cluster] & bool(self.scopes and clearness < UNCLEAR)
+        words = words.where(is_mixed, places.where(fits, -1)[cluster])
+        words = torch.full_like(words, -1) if self.is_wordless else words
+        names = [NO_VALUE if e < 0 else values[self.kept[e]] for e in words.unique().tolist()]
+        return names, with_slips(as_members(words), (is_mixed * (1 - own))[:, None])
 
     def merged_into(self, word: str) -> str | None:
         """The value that says much the same as a word of its list, and took the pictures that it fits."""
@@ -176,7 +181,7 @@ class Fit(Worded):
         if not self.is_fitted:
             return Sorting(self.words.entry.values, self.head.shares, self.scopes)
         values, guesses = self.named_clusters
-        head = replace(from_guesses(self.kernel, self.own, guesses), slip=1 - self.support)
+        head = replace(from_guesses(self.kernel, self.own, guesses), slip=1 - self.weight)
         head, values = self.opened(head, values)
         return Sorting(values, head.shares, self.scopes)
 

@@ -27,6 +27,8 @@ FEW, SURE = 3, 0.7
 # From where words begin to count, to where they count in full.
 CLARITY, STANDING, CLEARNESS = (0.03, 0.2), (0.05, 0.4), (0.4, 0.65)
 NO_SUPPORT, MOST_SUPPORT = 0.1, 0.95
+# With no support, words of this clarity still count a little. Any words give a best guess.
+SOME_CLARITY, A_LITTLE, GUESS = (0.1, 0.25), 0.15, 0.005
 
 
 def ramp(number: float, low: float, high: float) -> float:
@@ -118,7 +120,7 @@ class Worded:
 
     @cached_property
     def support(self) -> float:
-        """From 0 to 1, what the words count beside plain similarity.
+        """From 0 to 1, how far the pictures bear the words out.
 
         They must tell the pictures apart at all. Then either one word stands out for each picture, or
         they part the pictures into clear clusters.
@@ -128,6 +130,13 @@ class Worded:
         stands_out = ramp(float(self.standing.mean()), *STANDING)
         parts = ramp(self.clusters.clearness, *CLEARNESS)
         return MOST_SUPPORT * ramp(self.clarity, *CLARITY) * max(0.85 * stands_out, parts)
+
+    @property
+    def weight(self) -> float:
+        """What the words count beside plain similarity, and how sure a value of theirs can be."""
+        return max(
+            self.support, GUESS, self.is_fitted and A_LITTLE * ramp(self.clarity, *SOME_CLARITY)
+        )
 
     def _inside(self, term: Term) -> Term:
         return scope.Inside(term, self.scopes[0]) if self.share < 1 else term
@@ -149,9 +158,7 @@ class Worded:
     def kernel(self) -> Aspect:
         """The words and plain similarity as one block."""
         own = self.block.term if self.is_fitted else self._inside(self.as_words)
-        terms = (
-            Aspect.of(own, self.support) + self.basis.plain * ((1 - self.support) / PLAIN)
-        ).terms
+        terms = (Aspect.of(own, self.weight) + self.basis.plain * ((1 - self.weight) / PLAIN)).terms
         sample = self.basis.sample
         scales = [weight**0.5 * torch.ones_like(term.points(sample)[0]) for weight, term in terms]
         return Aspect.of(Projected.of([term for _, term in terms], sample, torch.cat(scales)))
@@ -161,7 +168,7 @@ class Worded:
         if not self.is_fitted:
             return Head.of_words(self.as_words)
         head = from_guesses(self.kernel, self.own, self.as_words)
-        return replace(head, slip=1 - self.support)
+        return replace(head, slip=1 - self.weight)
 
     def warn_unless_divided(self, values: Sequence[str]) -> None:
         if self.is_fitted and self.share > 0.5 and self.support < NO_SUPPORT:
@@ -171,7 +178,7 @@ class Worded:
                 f"nearly all read as {commonest!r}" if shares.max() > 0.8 else "none fits clearly"
             )
             warnings.warn(
-                f"The values do not divide the gallery's pictures ({cause}), so hits go by plain "
-                "similarity; try other words, labels or examples.",
+                f"The values do not divide the gallery's pictures ({cause}), so hits go mostly by "
+                "plain similarity; try other words, labels or examples.",
                 stacklevel=3,
             )

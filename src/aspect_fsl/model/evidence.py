@@ -19,7 +19,6 @@ from .basis import ABOUT_WORDS, SOURCES, Code, Form
 from .clusters import means_of
 from .errors import InputError
 from .traversals import traversal_named
-from .weight_free import CLOSE
 
 EVIDENCE = "evidence"
 STATISTICS, HIDDEN = 32 + ABOUT_WORDS, 48
@@ -31,6 +30,8 @@ BIAS_RATE = 3.0
 SCALE = 6.0
 # The same between the groups, where there is no sample. Groups closer than the least differ by rounding.
 BARE_SCALE, LEAST_SPREAD = 6.0, 1e-3
+# As a share of their spread. Two pictures that are nearer differ mostly by noise.
+NEAR = 0.15
 # Where the blocks that examples suggest disagree, the looks get DOUBT (1 - agreement) ** DOUBT_POWER.
 DOUBT, DOUBT_POWER = 16.0, 6
 # Real examples differ in layout and grain by chance, so such a block as a whole counts only so much.
@@ -76,17 +77,13 @@ class Evidence:
         self.code, self.points, self.members, self.way = code, points, members, way
         real = members.any(dim=1).to(members)[..., None]
         means = [means_of(members, each) for each in points]
-        centred = [(e - e.sum(1, True) / real.sum(1, True)) * real for e in means]
         self.spreads: list[Tensor | None] = [None] * len(points)
         if code.sample is None:
-            pairs = (real.sum(dim=1) - 1).clamp(min=1) / 2
-            sizes = [e.square().sum(dim=(1, 2))[:, None] / pairs + LEAST_SPREAD for e in centred]
-            self.directions = [
-                e.mT / size[..., None] for e, size in zip(centred, sizes, strict=True)
-            ]
-            self.spreads[:] = sizes
+            found = [_between_pairs(each, real) for each in means]
+            self.directions, self.spreads = map(list, zip(*found, strict=True))
             self._in_sample = [members.new_zeros(len(members), len(points))] * 4
         else:
+            centred = [(e - e.sum(1, True) / real.sum(1, True)) * real for e in means]
             self._lean(torch.stack(means if real.shape[1] == 1 else centred), real, code.sample)
 
     def _lean(self, centres: Tensor, real: Tensor, sample: Tensor) -> None:
@@ -178,6 +175,24 @@ class Evidence:
         return Aspect(tuple((1.0, each) for each in terms))
 
 
+def _between_pairs(means: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+    """The directions in which pairs of groups differ, and their spread.
+
+    A close pair counts more, since it differs in fewer other ways. The root of the pairs' Laplacian
+    gives the same distances with one direction for each group.
+    """
+    pairs = real * real.mT * (1 - torch.eye(real.shape[1], device=real.device))
+    gaps = _gaps(means) * pairs
+    gaps = (
+        gaps + LEAST_SPREAD + NEAR * gaps.sum((1, 2), True) / pairs.sum((1, 2), True).clamp(min=1)
+    )
+    shares = F.normalize(pairs / gaps, p=1, dim=(1, 2))
+    spread = (shares * gaps).sum((1, 2), True).clamp(min=LEAST_SPREAD)
+    links = shares / (gaps * spread)
+    root = torch.linalg.cholesky((torch.diag_embed(1.001 * links.sum(dim=2) + 1e-9) - links).cpu())
+    return (means - means[:, :1]).mT @ root.to(means) * 3**0.5, spread[:, 0]
+
+
 def _doubted(weights: Weights, code: Code) -> Tensor:
     """The blocks' whole weights for examples, which are the weakest evidence."""
     totals = weights.whole + weights.along
@@ -221,7 +236,7 @@ def both_distances(
     With no sample, along is a squared cosine: whether a pair differs in the way that the groups do.
     """
     whole, along = gaps.square().sum(dim=2), (gaps @ directions).square().sum(dim=2)
-    return whole, along if spread is None else along / (whole / spread + CLOSE)
+    return whole, along if spread is None else along / (whole / spread + NEAR)
 
 
 @dataclass(frozen=True, eq=False)

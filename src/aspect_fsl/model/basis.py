@@ -23,7 +23,7 @@ WHITENING = 0.25
 # The shares of the sources in the looks.
 LOOKS = {"meaning": 1.0, "texture": 0.25, "learned": 0.1}
 # The weight of plain similarity, and the share of it that is smoothed.
-PLAIN, SMOOTHED = 20.0, 0.75
+PLAIN, SMOOTHED = 20.0, 0.9
 # The numbers of clusters whose means are taken from a block.
 CLUSTERS = 3, 6, 12
 PAIRS, QUANTILES = 2048, 16

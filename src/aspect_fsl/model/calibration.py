@@ -5,7 +5,7 @@ from torch import Tensor
 
 GAINS, SLIPS = torch.logspace(-1, 0.6, 17), torch.linspace(-6, 3, 19).sigmoid()
 # The priors, from where the words say nothing of the labels to where they surely foretell them.
-GAIN, SLIP = (0.45, 0.9), (0.25, 0.02)
+GAIN, SLIP = (0.35, 0.9), (0.25, 0.02)
 # Their deviations, in the gain's logarithm and in the slip's logit.
 GAIN_DEVIATION, SLIP_DEVIATION = 0.5, 1.3
 # The log odds against words that foretell the labels, before any is seen.

@@ -12,7 +12,7 @@ from .basis import Basis, Code
 from .blocks import WIDTH, Features, joined, principal_axes
 from .calibration import calibration, with_slips
 from .clusters import as_members
-from .evidence import KEPT_BLOCKS, Evidence, Way
+from .evidence import Evidence, Way
 from .gaussian_process import NOISE, most_likely, posterior
 from .words import PRIOR_SHARE, Values, with_doubt
 
@@ -23,8 +23,9 @@ GAIN = 10.0
 INTERCEPT = 0.3
 # A label surprises if it was so many times less likely than chance, and then has this much noise.
 SURPRISE, SLIP_NOISE = 100.0, 10.0
-# So many labels decide the blocks' weights. With more, twice as many blocks are kept.
-MOST_WEIGHED = 256
+# So many labels decide the blocks' weights. More blocks are kept than for a search, since a few labels
+# leave the best in doubt, and a head's points are worked out only once.
+MOST_WEIGHED, HEAD_BLOCKS = 256, 8
 FOLDS = 5
 # As how many labels the block of an aspect counts that they correct.
 AS_LABELS = 20
@@ -180,7 +181,7 @@ def from_labels(
         weights, trust = most_likely(
             own @ own.mT + INTERCEPT**2, _targets(labels[rows]), said, prior
         )
-        kept = weights.topk(min(len(weights), KEPT_BLOCKS * (1 + (count > MOST_WEIGHED))))
+        kept = weights.topk(min(len(weights), HEAD_BLOCKS))
         shares = (kept.values * weights.sum() / kept.values.sum()).tolist()
         terms = (code.blocks[place].term for place in kept.indices.tolist())
         found = Aspect(tuple(zip(shares, terms, strict=True)))

@@ -17,7 +17,7 @@ from aspect_fsl.aspects.values import encoded_values
 from aspect_fsl.data.listing import some
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.fits import NO_VALUE, Fits
+from aspect_fsl.model.fits import NO_VALUE, Fits, proper
 from aspect_fsl.model.labelling import Start, taught
 from aspect_fsl.model.scope import Limit
 from aspect_fsl.model.spelling import fold
@@ -101,7 +101,7 @@ def verdicts(saved: Saved) -> dict[Key, Verdict]:
     values, judged = saved.definition["values"], saved.tensors["verdicts"].tolist()
     return {
         key: Verdict(
-            "; ".join(e for e in own if e != NO_VALUE),
+            "; ".join(proper(own)),
             share,
             values[int(place)] * (rival >= RIVAL and share <= OWN),
         )

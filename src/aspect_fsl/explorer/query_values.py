@@ -6,7 +6,7 @@ from typing import Any
 from aspect_fsl.data.cells import values_in
 from aspect_fsl.explorer.facets import facets
 from aspect_fsl.model.aspect import Parts
-from aspect_fsl.model.fits import NO_VALUE, Fit
+from aspect_fsl.model.fits import Fit, proper
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.scope import all_hold
 from aspect_fsl.regions import checked_box
@@ -36,7 +36,7 @@ def query_values(
         elif sorter := _own_sorter(now, taken):
             own, values = _read(sorter, parts, is_part=box is not None)
             own = (sorter.saved.labels.get(id) if sorter.saved and id is not None else None) or own
-            own = [each for each in own if each != NO_VALUE]
+            own = proper(own)
         else:
             continue
         if len(values) > 1 and (own or name in more):

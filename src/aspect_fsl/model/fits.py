@@ -1,7 +1,7 @@
 """The aspects that a collection has unasked: the vocabulary's, and groupings with no words."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -41,8 +41,8 @@ RAREST = 0.003
 OPEN_LIST = 40
 # With such a list, a cluster gets its word only if that stands out by this much and is this likely.
 STANDS_OUT, LIKELY = 0.15, 0.22
-# Clusters with a lower silhouette may each hold many values.
-UNCLEAR = 0.35
+# Among clusters of a lower silhouette, one holds many values unless its word is this likely.
+UNCLEAR, MOSTLY = 0.35, 0.5
 # Two values whose centred cosine is higher say much the same.
 SYNONYM = 0.35
 # Of the first aspect's clarity, for another to take its name.
@@ -51,6 +51,11 @@ AS_CLEAR = 0.7
 BORNE_OUT = 0.5
 # From where a scope begins to count, to where it counts in full.
 TOGETHER, CLEAR_ANYWAY = (0.8, 0.9), (0.4, 0.6)
+
+
+def proper(values: Iterable[str]) -> list[str]:
+    """Without the label for having none."""
+    return [each for each in values if each != NO_VALUE]
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,11 +154,11 @@ class Fit(Worded):
         standing = means_of(members, self.standing[:, None])[:, 0]
         fits = ((standing > STANDS_OUT) | (len(values) < OPEN_LIST)) & (likely > LIKELY)
         cluster, (own, words) = members.argmax(dim=1), self.likely.max(dim=1)
-        is_mixed = ~fits[cluster] & bool(self.scopes and clearness < UNCLEAR)
+        is_mixed = (likely < MOSTLY)[cluster] & bool(self.scopes and clearness < UNCLEAR)
         words = words.where(is_mixed, places.where(fits, -1)[cluster])
         words = torch.full_like(words, -1) if self.is_wordless else words
         names = [NO_VALUE if e < 0 else values[self.kept[e]] for e in words.unique().tolist()]
-        return names, with_slips(as_members(words), (is_mixed * (1 - own))[:, None])
+        return names, with_slips(as_members(words), (is_mixed * (1 - own / MOSTLY).relu())[:, None])
 
     def merged_into(self, word: str) -> str | None:
         """The value that says much the same as a word of its list, and took the pictures that it fits."""

@@ -15,7 +15,7 @@ from aspect_fsl.aspects.values import from_values
 from aspect_fsl.data.text import as_text
 from aspect_fsl.ingest.changes import named_picture
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.fits import NO_VALUE, Fit, Look, Sorting
+from aspect_fsl.model.fits import Fit, Look, Sorting, proper
 from aspect_fsl.model.labelling import Start
 from aspect_fsl.search import names, respects
 from aspect_fsl.search.names import IN_WORDS, Taken
@@ -40,12 +40,8 @@ class Sorter(NamedTuple):
 
     @property
     def values(self) -> list[str]:
-        own = (
-            self.origin.definition["values"]
-            if isinstance(self.origin, Saved)
-            else self.origin.values
-        )
-        return [each for each in own if each != NO_VALUE]
+        own = self.origin
+        return proper(own.definition["values"] if isinstance(own, Saved) else own.values)
 
 
 def sorter_of(now: Snapshot, part: Saved | Taken) -> Sorter | None:
@@ -167,7 +163,7 @@ def relabelled(
             f"All other labels of {aspect} are of pictures that are gone, and would be lost; label "
             "another picture first, or delete the aspect."
         )
-    words = [each for each in values if each != NO_VALUE]
+    words = proper(values)
     return None if start else from_values(now.fits, now.settings.encoder, words, applies_to), before
 
 

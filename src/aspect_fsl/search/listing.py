@@ -16,7 +16,7 @@ from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.clusters import means_of
 from aspect_fsl.model.discovery import discovered
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.fits import NO_VALUE, Fit, Look
+from aspect_fsl.model.fits import Fit, Look, proper
 from aspect_fsl.search import names
 from aspect_fsl.search.columns import Column
 from aspect_fsl.search.labels import sorter_of
@@ -60,7 +60,7 @@ def values_of(now: Snapshot, found: Taken) -> list[str]:
     if found.source == SAVED:
         saved = Saved.from_bytes(now.view.aspects[found.name], found.name)
         if len(saved.definition.get("search", {}).get("parts", ())) != 1:
-            return [each for each in saved.definition.get("values", []) if each != NO_VALUE]
+            return proper(saved.definition.get("values", []))
         # It is listed even if the index's present model cannot read it.
         with suppress(InputError):
             if sorter := sorter_of(now, names.saved_form(now, found) or found):

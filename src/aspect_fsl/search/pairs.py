@@ -9,11 +9,27 @@ from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.clusters import means_of
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.evidence import Evidence, Way, shots_of
+from aspect_fsl.model.evidence import Evidence, Way, Weights, shots_of
 from aspect_fsl.model.reading import readings_of
 from aspect_fsl.search import names
 from aspect_fsl.search.asking import Query, described
 from aspect_fsl.search.snapshot import Snapshot
+
+
+class Marked(NamedTuple):
+    """Likes and dislikes as evidence, with the weights that they give."""
+
+    evidence: Evidence
+    weights: Weights
+    embeddings: Tensor
+
+    @property
+    def liked(self) -> Tensor:
+        return self.evidence.members[0, :, 0] > 0
+
+    @property
+    def aspect(self) -> Aspect:
+        return self.evidence.aspect(self.weights)
 
 
 class Shown(NamedTuple):
@@ -27,13 +43,14 @@ class Shown(NamedTuple):
     def of(cls, way: Way, embeddings: Tensor, numbers: list[int]) -> "Shown":
         return cls(way, embeddings, torch.eye(max(numbers) + 1).to(embeddings)[numbers])
 
-    @property
-    def liked(self) -> Tensor:
-        return self.members[:, 0] > 0
-
     def evidence(self, now: Snapshot) -> Evidence:
         parts = now.reader.parts(self.embeddings)[None]
         return now.reader.evidence(parts, self.members[None], self.way, now.fits)
+
+    def weighed(self, now: Snapshot) -> Marked:
+        """Of marks."""
+        evidence = self.evidence(now)
+        return Marked(evidence, now.reader.weigh(evidence), self.embeddings)
 
     def aspect(self, now: Snapshot) -> Aspect:
         """Of examples or groups."""
@@ -91,6 +108,6 @@ def readings(now: Snapshot, asked: Query) -> list[str]:
         return list(
             filter(None, [reading.read_aspect(reader, means_of(shown.members, shown.embeddings))])
         )
-    inside = reader.parts(shown.embeddings[shown.liked | (not is_marks)])
+    inside = reader.parts(shown.embeddings[(shown.members[:, 0] > 0) | (not is_marks)])
     found = readings_of(reader, shown.evidence(now), now.fits, inside)
     return [e + names.SEEN * (names.taken(now, e).source != names.IN_WORDS) for e in found]

@@ -15,7 +15,7 @@ from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.marks import Corrected, FromLikes
 from aspect_fsl.regions import checked_box
 from aspect_fsl.search.asking import Query
-from aspect_fsl.search.pairs import Shown, marked_in
+from aspect_fsl.search.pairs import Marked, marked_in
 from aspect_fsl.search.parts import boxed_part, cropped, focused_part
 from aspect_fsl.search.respects import said_scope, told
 from aspect_fsl.search.snapshot import Embedded, Snapshot
@@ -56,7 +56,7 @@ def planned(now: Snapshot, asked: Query) -> Plan:
     marks = _embedded(now, asked.marks, in_parts or bool(asked.text))
     # The query counts as a like, unless it has what is to change.
     liked = [own] if own and not asked.changes else []
-    marked = marked_in(asked, now.embed([*marks, *liked])) if marks else None
+    marked = marked_in(asked, now.embed([*marks, *liked])).weighed(now) if marks else None
     scopes: list[scope.Limit]
     if picture is not None and in_parts:
         sought, aspects = _in_parts(now, asked, picture)
@@ -71,10 +71,10 @@ def planned(now: Snapshot, asked: Query) -> Plan:
     usual = now.regions.sample[0] if sought else sample
     aspect = aspects[0] if len(aspects) == 1 else Aspect.of(Mix.of(aspects, query, usual))
     if marked:
-        parts, evidence = now.parts([*marks, *liked], bool(sought))[None], marked.evidence(now)
+        parts = now.parts([*marks, *liked], bool(sought))[None]
         to_marks, to_sample = (aspect.distances(query, each)[0] for each in (parts, usual[None]))
         aspect = Aspect.of(
-            Corrected.of(aspect, to_marks, to_sample, evidence, reader.weigh(evidence))
+            Corrected.of(aspect, to_marks, to_sample, marked.evidence, marked.weights)
         )
     if scopes:
         aspect = scope.scoped(aspect, scopes, aspect.distances(query, usual[None]), has_query=False)
@@ -96,7 +96,7 @@ def _embedded(now: Snapshot, pictures: list[ImageSource], windows: bool) -> list
 
 
 def _of_whole(
-    now: Snapshot, asked: Query, marked: Shown | None
+    now: Snapshot, asked: Query, marked: Marked | None
 ) -> tuple[list[Aspect], list[scope.Limit]]:
     """How far a hit is from the query or from the likes, if it has any, and the scopes to stay within."""
     scopes = list(filter(None, [None if asked.told else said_scope(now, asked)]))
@@ -106,7 +106,7 @@ def _of_whole(
         if asked.query is not None or not marked:
             return [aspect], scopes
     elif marked and marked.liked.any():
-        aspect = (evidence := marked.evidence(now)).aspect(now.reader.weigh(evidence))
+        aspect = marked.aspect
     else:
         return [], scopes
     likes = now.reader.parts(marked.embeddings[marked.liked])

@@ -124,12 +124,11 @@ def _for_any_query(now: Snapshot, own: Query) -> Aspect:
     """Its marks count by the aspect that they show, and by the direction in which they lean."""
     if not own.marks:
         return told(now, own)
-    evidence = (marked := marks_of(now, own)).evidence(now)
-    weights = now.reader.weigh(evidence)
+    marked = marks_of(now, own).weighed(now)
     aspect, scopes = scope.unscoped(
-        told(now, own if own.told else replace(own, made=evidence.aspect(weights)))
+        told(now, own if own.told else replace(own, made=marked.aspect))
     )
-    lean = Leaning.of(evidence, weights, torch.where(marked.liked, LIKE, DISLIKE))
+    lean = Leaning.of(marked.evidence, marked.weights, torch.where(marked.liked, LIKE, DISLIKE))
     both = {"aspect": aspect, "lean": Aspect.of(lean)}
     mixed = reading.combined({"aspect": 1, "lean": LEANING}, both.__getitem__, now.basis)
     return _within(now, mixed, scopes)

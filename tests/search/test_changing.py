@@ -112,3 +112,9 @@ def test_a_saved_change_serves_any_query_and_outlasts_an_update(spoken, gallery,
     assert looks(again.search(QUERY, aspect="in red", top_k=4)) == {("red", "left")}
     hits = again.search("green-small-right-0-0.png", aspect="in red", top_k=4)
     assert looks(hits) == {("red", "right")}
+
+
+def test_a_typed_value_that_shares_its_pictures_with_others_can_be_the_new_one(spoken):
+    spoken.define("hue", values=["red", "a red one", "reddish", "green", "blue"])
+    hits = spoken.search(QUERY, aspect="side", change={"hue": "reddish"}, top_k=4)
+    assert looks(hits) == {("red", "left")}

@@ -21,6 +21,7 @@ from aspect_fsl.model.errors import InputError, check_names
 from aspect_fsl.model.fits import Fit
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.vocabulary import bare, stem
+from aspect_fsl.model.words import Values
 from aspect_fsl.search import labels, listing, names, respects
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.columns import Column
@@ -54,7 +55,7 @@ def _kept(now: Snapshot, asked: Query, every: list["_Changing"]) -> Aspect:
 
     def once(make: Callable[..., Any], *more: object) -> Any:
         return now.memory.get(
-            (make, key), made_from, lambda: make(now.basis, *more, [e.shares for e in learned])
+            (make, key), made_from, lambda: make(now.basis, *more, [e.sorted for e in learned])
         )
 
     looks = once(changes.other_looks)
@@ -125,7 +126,15 @@ class _Changing:
         # A cluster may hold several words, as blue and navy blue.
         if self.fit and not self.fit.is_wordless:
             return changes.by_words(self.fit.as_words, self.fit)
+        if self.sorter.saved and not self.sorter.saved.labels:
+            typed = encoded_values(self.now.reader, self.sorter.sorting.values)
+            return changes.by_words(Values.of(typed, self.now.basis.sample))
         return self.sorter.sorting.shares
+
+    @property
+    def sorted(self) -> Shares:
+        """What is taken out of all else. Words that fit no picture would tell of other things."""
+        return self.sorter.sorting.shares if self.sorter else self.shares
 
     @cached_property
     def _same(self) -> Chance:

@@ -10,7 +10,7 @@ GAIN, SLIP = (0.35, 0.9), (0.25, 0.02)
 GAIN_DEVIATION, SLIP_DEVIATION = 0.5, 1.3
 # The log odds against words that foretell the labels, before any is seen.
 SCEPTICISM = 1.5
-MOST_JUDGED = 2000
+MOST_JUDGED, ENOUGH_VALUES = 2000, 10
 
 
 def with_slips(shares: Tensor, slip: Tensor | float) -> Tensor:
@@ -32,7 +32,7 @@ def calibration(held_out: Tensor, labels: Tensor, judged: Tensor) -> tuple[float
     own = ((GAINS[:, None, None] * held_out[judged]).softmax(dim=2) * labels[judged]).sum(dim=2)
     likelihood = ((1 - SLIPS[:, None]) * own[:, None] + SLIPS[:, None] / values).log().sum(dim=2)
     # Labels of a few values say little of how well the others are told apart.
-    likelihood *= labels[judged].any(dim=0).float().mean() ** 2
+    likelihood *= min(1, int(labels[judged].any(dim=0).sum()) / min(values, ENOUGH_VALUES)) ** 2
     prior = ((GAINS / gain).log()[:, None] / GAIN_DEVIATION) ** 2
     prior = prior + ((SLIPS.logit() - slip.logit()) / SLIP_DEVIATION) ** 2
     posterior = (likelihood - prior / 2).flatten().softmax(dim=0).view_as(prior)

@@ -186,7 +186,7 @@ def _between_pairs(means: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
     gaps = (
         gaps + LEAST_SPREAD + NEAR * gaps.sum((1, 2), True) / pairs.sum((1, 2), True).clamp(min=1)
     )
-    shares = F.normalize(pairs / gaps, p=1, dim=(1, 2))
+    shares = F.normalize((pairs / gaps).flatten(1), p=1).view_as(gaps)
     spread = (shares * gaps).sum((1, 2), True).clamp(min=LEAST_SPREAD)
     links = shares / (gaps * spread)
     root = torch.linalg.cholesky((torch.diag_embed(1.001 * links.sum(dim=2) + 1e-9) - links).cpu())

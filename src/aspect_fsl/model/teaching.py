@@ -21,6 +21,10 @@ GUESS_NOISE, BALANCING, ROUNDS = 2.0, 0.5, 3
 # From a target of 1 to a logit.
 GAIN = 10.0
 INTERCEPT = 0.3
+# In logits. Words rule out a value that lies so far behind.
+BEHIND = 4.5
+# So many pictures stand in for the labels of a value that has none, with this much noise.
+BORROWED, BORROWED_NOISE = 3, 0.5
 # A label surprises if it was so many times less likely than chance, and then has this much noise.
 SURPRISE, SLIP_NOISE = 100.0, 10.0
 # So many labels decide the blocks' weights. More blocks are kept than for a search, since a few labels
@@ -86,10 +90,28 @@ def _targets(shares: Tensor) -> Tensor:
     return (shares - 1 / shares.shape[1]) * shares.shape[1] ** 0.5
 
 
+def _leading(logits: Tensor) -> Tensor:
+    """What words say, as targets would say it. How far behind an unlikely value lies is of no account."""
+    logits = logits.maximum(logits.amax(dim=1, keepdim=True) - BEHIND)
+    return logits - logits.mean(dim=1, keepdim=True)
+
+
 def _scaled(aspect: Aspect, points: Callable[[Term], Tensor]) -> Tensor:
     """Points whose products are the aspect's kernel, with a last number for the intercept."""
     each = [weight**0.5 * points(term) for weight, term in aspect.terms]
     return F.pad(torch.cat(each, dim=1), (0, 1), value=INTERCEPT)
+
+
+def _borrowed(labels: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The pictures that the words give to each value that has no label, and their shares.
+
+    Without them, the labelled values would take every picture.
+    """
+    shares, places = logits.softmax(dim=1).topk(min(BORROWED, len(logits)), dim=0)
+    values = torch.arange(count := labels.shape[1], device=labels.device).expand_as(places)
+    kept = (logits.argmax(dim=1)[places] == values) & (shares > 1.001 / count)
+    kept &= ~labels.any(dim=0) & labels.any()
+    return places[kept], F.one_hot(values[kept], count).to(labels)
 
 
 def _regressed(points: Tensor, labels: Tensor, logits: Tensor, guesses: Tensor | None) -> Tensor:
@@ -107,15 +129,18 @@ def _regressed(points: Tensor, labels: Tensor, logits: Tensor, guesses: Tensor |
     noises[:known] = (
         NOISE + SLIP_NOISE * surprise / (labels @ (surprise @ labels)).clamp(min=1) ** 4
     )
-    found = posterior(points[:known], 1 / noises[:known]) @ (
-        gain * _targets(labels) - logits[:known]
+    places, borrowed = _borrowed(labels, logits[known:])
+    said, first = _leading(logits), torch.cat([torch.arange(known).to(places), known + places])
+    precisions = F.pad(1 / noises[:known], (0, len(places)), value=1 / BORROWED_NOISE)
+    found = posterior(points[first], precisions) @ (
+        gain * _targets(torch.cat([labels, borrowed])) - said[first]
     )
     solved = posterior(points, 1 / noises)
     for _ in range(ROUNDS if guesses is None else 1):
         shares = (logits + points @ found)[known:].softmax(dim=1)
         shares = F.normalize(shares / (shares.mean(dim=0) + 1e-6) ** BALANCING, p=1)
         wanted = torch.cat([labels, shares if guesses is None else guesses])
-        found = solved @ (gain * _targets(wanted) - logits)
+        found = solved @ (gain * _targets(wanted) - said)
     return found
 
 
@@ -177,7 +202,7 @@ def from_labels(
         members = as_members(first[rows])[None]
         evidence = Evidence(code, list(own[:, None]), members, Way.LABELS)
         prior = basis.reader.weigh(evidence).kernel[0]
-        said = logits[rows] * values**0.5 / GAIN
+        said = _leading(logits[rows]) * values**0.5 / GAIN
         weights, trust = most_likely(
             own @ own.mT + INTERCEPT**2, _targets(labels[rows]), said, prior
         )

@@ -14,7 +14,7 @@ from aspect_fsl.training.reader.draws import CANDIDATES, Draw
 
 # What a query's distances are made to spread by, and a triplet's to sum to. Otherwise a block would
 # pay for its scale, and not for its errors.
-SHARPNESS, MATCH_SHARPNESS = 4.0, 20.0
+SHARPNESS, MATCH_SHARPNESS = 4.0, 8.0
 # What the losses of match and of labels count, beside a search's.
 MATCH_WEIGHT, LABELS_WEIGHT = 2.0, 0.3
 

@@ -6,9 +6,8 @@ from toys import QUICK
 
 from aspect_fsl import AspectCTMModel, train
 from aspect_fsl.data.sampling import sample_tasks
-from aspect_fsl.evaluation.scoring import Distances, calibration_error
+from aspect_fsl.evaluation.scoring import Distances, Projection, calibration_error
 from aspect_fsl.model.aspect import Parts
-from aspect_fsl.model.weight_free import Projection
 from aspect_fsl.training.calibration import fit_temperature
 
 

@@ -10,11 +10,32 @@ from torch.nn import functional as F
 
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.evaluation.aspect_accuracy.aspect_accuracy import judge, summarise
-from aspect_fsl.model.aspect import Aspect, Mask, Parts
+from aspect_fsl.model.aspect import Aspect, Mask, Parts, Term
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
-from aspect_fsl.model.weight_free import Projection
 
 VALUES_PER_BATCH = 2**19
+
+
+class Projection(Term):
+    """The untrained control: dot products of the raw part with the centred examples, in units of their spread.
+
+    Args:
+        examples: A backbone's features of the examples, (tasks, E, F).
+        present: Which examples are real and not padding, (tasks, E).
+    """
+
+    def __init__(self, examples: Tensor, present: Tensor) -> None:
+        real = present[..., None].to(examples.dtype)
+        count = real.sum(dim=1, keepdim=True).clamp(min=1)
+        self.centre = (examples * real).sum(dim=1, keepdim=True) / count
+        directions = (examples - self.centre) * real
+        variance = directions.square().sum(dim=(1, 2), keepdim=True) / count
+        # Examples that differ only by rounding show no direction at all.
+        shown = variance > 1e-8 * self.centre.square().sum(dim=2, keepdim=True)
+        self.directions = torch.where(shown, directions / (variance * count.sqrt() + 1e-30), 0)
+
+    def points(self, parts: Parts) -> Tensor:
+        return (parts.raw - self.centre) @ self.directions.mT
 
 
 @dataclass(frozen=True)

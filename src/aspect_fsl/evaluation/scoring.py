@@ -17,7 +17,7 @@ VALUES_PER_BATCH = 2**19
 
 
 class Projection(Term):
-    """The untrained control: dot products of the raw part with the centred examples, in units of their spread.
+    """The untrained control: dot products with the centred examples, in units of their spread.
 
     Args:
         examples: A backbone's features of the examples, (tasks, E, F).

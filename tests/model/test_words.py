@@ -81,3 +81,11 @@ def test_a_shared_name_goes_to_the_aspect_that_the_pictures_bear_out(reader):
     assert fits["horse breed"].closeness > fits["cat breed"].closeness
     assert fits["horse breed"].support < NO_SUPPORT
     assert fits.best(fits.vocabulary.called("breed")).name == "cat breed"
+
+
+def test_typed_values_that_mix_two_kinds_of_picture_count_little(reader):
+    kinds, words = torch.arange(150) % 3, reader.vocabulary().words["dog breed"].values
+    basis = reader.fit_basis(pictures(reader, "dog breed", kinds, 0.1)).basis
+    # One word fits two kinds, and another fits none.
+    vague = torch.stack([F.normalize(words[0] + words[1], dim=0), words[2], words[30]])
+    assert Worded(basis, vague, None).weight < 0.5 < Worded(basis, words[:3], None).weight

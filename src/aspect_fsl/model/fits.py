@@ -78,6 +78,8 @@ class Fit(Worded):
     """One aspect of the vocabulary. Its values are the clusters that its words find."""
 
     name: str
+    # No collection is expected to have all of its list.
+    coverage = 1.0
 
     def __init__(self, basis: Basis, vocabulary: Vocabulary, name: str) -> None:
         self.words, self.is_own = (words := vocabulary.words[name]), name in vocabulary.own

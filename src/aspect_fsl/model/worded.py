@@ -118,6 +118,11 @@ class Worded:
         )
         return merged(points, as_members((shares * kept).argmax(dim=1)), NEARLY_WITH_WORDS)
 
+    @property
+    def coverage(self) -> float:
+        """From 0 to 1, whether each value has a cluster. Fewer clusters may be clear, and yet mix values."""
+        return (self.clusters.members.shape[1] - 1) / max(1, len(self.vectors) - 1)
+
     @cached_property
     def support(self) -> float:
         """From 0 to 1, how far the pictures bear the words out.
@@ -128,7 +133,7 @@ class Worded:
         if not self.is_fitted:
             return MOST_SUPPORT
         stands_out = ramp(float(self.standing.mean()), *STANDING)
-        parts = ramp(self.clusters.clearness, *CLEARNESS)
+        parts = ramp(self.clusters.clearness, *CLEARNESS) * self.coverage**2
         return MOST_SUPPORT * ramp(self.clarity, *CLARITY) * max(0.85 * stands_out, parts)
 
     @property

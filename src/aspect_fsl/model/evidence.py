@@ -30,6 +30,8 @@ BIAS_RATE = 3.0
 SCALE = 6.0
 # The same between the groups, where there is no sample. Groups closer than the least differ by rounding.
 BARE_SCALE, LEAST_SPREAD = 6.0, 1e-3
+# With no sample the traversal has little to go by, so the broadest blocks always count, by this much.
+ALWAYS = {"meaning": 0.9, "texture": 0.3}
 # As a share of their spread. Two pictures that are nearer differ mostly by noise.
 NEAR = 0.15
 # Where the blocks that examples suggest disagree, the looks get DOUBT (1 - agreement) ** DOUBT_POWER.
@@ -150,6 +152,7 @@ class Evidence:
         """Of the heaviest blocks. Without a sample nothing is scanned, so all count."""
         whole, along, code = weights.whole / self.code.usual, weights.along, self.code
         if code.sample is None:
+            along = along + along.new_tensor([ALWAYS.get(each.source, 0) for each in code.blocks])
             between = whole * torch.cat(self.spreads, dim=1) + along / 3  # type: ignore[arg-type]
             scale = BARE_SCALE / between.sum(dim=1, keepdim=True).expand_as(whole)
         else:

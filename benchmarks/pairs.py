@@ -26,7 +26,7 @@ def measure(data, folder, output):
     halves = write_pairs(data, read_collection(data, "fashion", in_sample=True), folder)
     names, stock = list(halves.file_name.unique()), Stock(TOWER, REVISION)
     index, vectors = build_index(folder, output), stock.pictures([folder / each for each in names])
-    colours = index.aspects()["colour"]["values"]
+    colours = sorted({each.lower() for each in halves.colour})
 
     def ours(query, **asked):
         hits = index.search(query.file_name, aspect="colour", top_k=len(names), **asked)

@@ -185,15 +185,15 @@ def _between_pairs(means: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
     gives the same distances with one direction for each group.
     """
     pairs = real * real.mT * (1 - torch.eye(real.shape[1], device=real.device))
-    gaps = _gaps(means) * pairs
-    gaps = (
-        gaps + LEAST_SPREAD + NEAR * gaps.sum((1, 2), True) / pairs.sum((1, 2), True).clamp(min=1)
-    )
+    gaps = _gaps(means).float() * pairs
+    usual = gaps.sum((1, 2), True) / pairs.sum((1, 2), True).clamp(min=1)
+    gaps = gaps + LEAST_SPREAD + NEAR * usual
     shares = F.normalize((pairs / gaps).flatten(1), p=1).view_as(gaps)
     spread = (shares * gaps).sum((1, 2), True).clamp(min=LEAST_SPREAD)
     links = shares / (gaps * spread)
-    root = torch.linalg.cholesky((torch.diag_embed(1.001 * links.sum(dim=2) + 1e-9) - links).cpu())
-    return (means - means[:, :1]).mT @ root.to(means) * 3**0.5, spread[:, 0]
+    laplacian = torch.diag_embed(1.001 * links.sum(dim=2) + 1e-9) - links
+    root = torch.linalg.cholesky_ex(laplacian.cpu()).L.to(means)
+    return (means - means[:, :1]).mT @ root * 3**0.5, spread[:, 0].to(means)
 
 
 def _doubted(weights: Weights, code: Code) -> Tensor:

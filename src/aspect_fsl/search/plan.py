@@ -17,7 +17,7 @@ from aspect_fsl.regions import checked_box
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.pairs import Marked, marked_in
 from aspect_fsl.search.parts import boxed_part, cropped, focused_part
-from aspect_fsl.search.respects import named_fit, said_scope, told
+from aspect_fsl.search.respects import said_scope, told
 from aspect_fsl.search.snapshot import Embedded, Snapshot
 from aspect_fsl.stores.batch import WHOLE, WINDOWS
 
@@ -128,7 +128,8 @@ def _in_parts(now: Snapshot, asked: Query, picture: ImageSource) -> tuple[Sought
             "one, values or a column."
         )
     # What was fitted to whole pictures says less of a part than the words themselves do.
-    if (fit := named_fit(now, asked)) and not fit.is_wordless:
+    fit = now.fits[aspect.name] if aspect.name in now.fits.vocabulary.words else None
+    if fit and not fit.is_wordless:
         aspect = Aspect.of(fit.as_words)
     among = (AmongParts(each, part, sought, now.regions) for each in apart(aspect))
     return sought, list(map(Aspect.of, [sought, *among]))

@@ -109,18 +109,13 @@ def told(now: Snapshot, asked: Query) -> Aspect:
     return _within(now, scope.unscoped(aspect)[0], [said]) if said else aspect
 
 
-def named_fit(now: Snapshot, asked: Query) -> Fit | None:
-    """The vocabulary's aspect, if the search names just one."""
-    found = (name := sole(asked.aspect)) and names.taken(now, name)
-    fit = names.fit_of(now, found.name) if found and found.source == IN_WORDS else None
-    return fit if isinstance(fit, Fit) else None
-
-
 def said_scope(now: Snapshot, asked: Query) -> Limit | None:
     """The words of an aspect's values help to find it."""
     if asked.scope or not asked.applies_to:
         return asked.scope
-    words = fit.words if (fit := named_fit(now, asked)) and len(fit.words.names) else None
+    found = (name := sole(asked.aspect)) and names.taken(now, name)
+    fit = names.fit_of(now, found.name) if found and found.source == IN_WORDS else None
+    words = fit.words if isinstance(fit, Fit) and len(fit.words.names) else None
     vectors = words and words.values
     return scope.said(now.basis, now.fits.vocabulary, asked.applies_to, vectors, words)
 

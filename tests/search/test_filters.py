@@ -12,7 +12,6 @@ from shops import NAMES, Shop
 
 from aspect_fsl import Index, InputError
 from aspect_fsl.search import lookup
-from aspect_fsl.search.served import ServedIndex
 
 ID = 1790000000000000100
 # Each column with some conditions, and for each the pictures that pass or the words of its refusal.
@@ -266,14 +265,9 @@ def test_a_saved_search_keeps_its_typed_conditions(place):
     assert index.search(query, aspect="early") == index.search(query, aspect="colour", where=where)
 
 
-def test_what_is_seen_takes_not_and_is_prepared_in_steps_by_a_service(place, monkeypatch):
-    index = ServedIndex(place)
+def test_what_is_seen_takes_not_and_follows_a_new_picture(place):
+    index = Index(place)
     index.define("hue", values=["red", "green", "blue"])
-    index.prepare()
-    index._collection.patience = 0
-    monkeypatch.setattr("aspect_fsl.search.labels.SORTED_AT_ONCE", 100)
-    with pytest.raises(InputError, match="is being prepared"):
-        index.rows(where={"hue": "red"})
     assert index.rows(where={"hue": {"not": "red"}}) == index.rows(where={"colour": "green,blue"})
     index.add("images/red-small-left-0-0.png", index.folder / "images/blue-small-left-0-0.png")
     assert len(index.rows(where={"hue": "red"})) == 59

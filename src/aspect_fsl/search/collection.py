@@ -20,7 +20,6 @@ from aspect_fsl.stores.folder.store import Folder
 class Collection:
     def __init__(self, store: Store, device: str | None) -> None:
         self.store, self.memory, self.device = store, Memory(), device
-        self.patience: float | None = None
 
     @classmethod
     def at(cls, place: str | os.PathLike[str], device: str | None) -> "Collection":
@@ -33,7 +32,7 @@ class Collection:
     @contextmanager
     def now(self) -> Iterator[Snapshot]:
         with self.store.view() as view, torch.no_grad(), in_turn(self.device):
-            yield Snapshot(view, self.memory, self.device, self.patience)
+            yield Snapshot(view, self.memory, self.device)
 
     def change(self, make: Callable[[Snapshot], Batch]) -> None:
         """No other write comes between what `make` sees and what it gives."""

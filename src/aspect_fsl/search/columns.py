@@ -11,10 +11,8 @@ from aspect_fsl.data.headings import known_heading
 from aspect_fsl.data.quantities import DATE, MISSING, MISSING_WORDS, NUMBER, TEXT, Form, Habit
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.search.lookup import Entries, Lookup, quantities_of
-from aspect_fsl.search.patience import Patience
 from aspect_fsl.search.snapshot import Snapshot
 
-READ_AT_ONCE = 50_000
 TRUE = ("true", "t", "yes", "y", "1", "wahr", "ja", "vrai", "oui")
 FALSE = ("false", "f", "no", "n", "0", "falsch", "nein", "faux", "non")
 
@@ -37,13 +35,6 @@ class Column:
     def of(cls, now: Snapshot, name: str) -> "Column":
         heading = known_heading(now.settings.columns, name)
         return now.memory.get(("column", heading), now.view.version, lambda: cls(now, heading))
-
-    def prepare(self, patience: Patience) -> None:
-        """Read its cells now, which the first condition would do in one go."""
-        while (done := self._lookup.done) < len(self._used):
-            with patience.preparing(self.heading, is_new=True):
-                self._lookup.spellings(end := min(done + READ_AT_ONCE, len(self._used)))
-                self._lookup.quantities(end)
 
     def no_cells(self) -> np.ndarray:
         return np.zeros(len(self._used), bool)

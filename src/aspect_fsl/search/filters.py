@@ -12,7 +12,6 @@ from aspect_fsl.search import names
 from aspect_fsl.search.asking import Where
 from aspect_fsl.search.columns import Column
 from aspect_fsl.search.conditions import cells_with
-from aspect_fsl.search.patience import Patience
 from aspect_fsl.search.rows import shown_rows
 from aspect_fsl.search.seen import having
 from aspect_fsl.search.snapshot import Snapshot
@@ -53,24 +52,19 @@ def as_filter(now: Snapshot, where: Where | None) -> Filter:
         raise InputError(
             'Give where as a mapping from columns to values, such as {"gender": "Women"}.'
         )
-    found, patience = None, Patience(now.patience)
+    found = None
     for name, given in (where or {}).items():
         wanted, barred = Condition.given(name, given)
-        passing = _source(now, str(name), patience)
+        passing = _source(now, str(name))
         found = both(found, now.view.present() if wanted is None else passing(wanted, True))
         found = both(found, ~passing(barred, False) if barred else None)
     return found
 
 
-def _source(
-    now: Snapshot, name: str, patience: Patience
-) -> Callable[[list[Any], bool], np.ndarray]:
+def _source(now: Snapshot, name: str) -> Callable[[list[Any], bool], np.ndarray]:
     """It gives the pictures with some values: in a column, or else among those that an aspect sees."""
     if heading := names.column_named(now, name):
-        with patience.preparing(name):
-            column = Column.of(now, heading)
-        if patience.is_limited:
-            column.prepare(patience)
+        column = Column.of(now, heading)
         return lambda wanted, is_strict: column.pictures(cells_with(column, wanted, is_strict))
     found = names.known(now, name)
     # "color" beside a column "colour" could mean either.
@@ -80,7 +74,7 @@ def _source(
         if not aspects:
             known_heading(now.settings.columns, name)
         check_names([name], dict.fromkeys([*now.settings.columns, *aspects]), "column or aspect")
-    return lambda wanted, _: having(now, name, wanted, patience)
+    return lambda wanted, _: having(now, name, wanted)
 
 
 def page(now: Snapshot, where: Where | None, offset: int, limit: int | None) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
 
 from aspect_fsl.aspects.labels import from_labels, verdicts
 from aspect_fsl.aspects.saved import Labels, Saved
@@ -19,7 +18,6 @@ from aspect_fsl.model.fits import Fit, Look, Sorting, proper
 from aspect_fsl.model.labelling import Start
 from aspect_fsl.search import names, respects
 from aspect_fsl.search.names import IN_WORDS, Taken
-from aspect_fsl.search.patience import Patience
 from aspect_fsl.search.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -83,7 +81,6 @@ def sorted_by(
     now: Snapshot,
     taken: Taken,
     sorting: Sorting,
-    patience: Patience | None = None,
     among: np.ndarray | None = None,
 ) -> np.ndarray:
     """By id, a confidence and the place of the value. Given labels play no part.
@@ -94,7 +91,7 @@ def sorted_by(
         among: The only ids whose rows are needed.
     """
     view, known = now.view, now.memory.get(("sorted", taken), sorting, _Sorted)
-    hashes, patience = view.hashes(), patience or Patience(None)
+    hashes = view.hashes()
     ids = np.flatnonzero(view.present()) if among is None else np.sort(among)
     with known.lock:
         if (more := len(hashes) - len(known.hashes)) > 0:
@@ -105,8 +102,7 @@ def sorted_by(
         part = ids[start : start + SORTED_AT_ONCE]
         # Without the lock, so that a request for a few pictures does not wait for one for all.
         if len(part := part[known.hashes[part] != hashes[part]]):
-            with patience.preparing(taken.name, torch.get_num_threads(), is_new=True):
-                found = view.apply(now.work(sorting), part)
+            found = view.apply(now.work(sorting), part)
             with known.lock:
                 known.found[part], known.hashes[part] = found, hashes[part]
     with known.lock:

@@ -13,21 +13,19 @@ from aspect_fsl.model.fits import NO_VALUE, Fit
 from aspect_fsl.model.vocabulary import bare
 from aspect_fsl.search import labels
 from aspect_fsl.search.labels import Sorter
-from aspect_fsl.search.patience import Patience
 from aspect_fsl.search.snapshot import Snapshot
 
 
-def having(now: Snapshot, name: str, wanted: list[Any], patience: Patience) -> np.ndarray:
+def having(now: Snapshot, name: str, wanted: list[Any]) -> np.ndarray:
     """By id, the pictures that `label` gives one of these values. An empty one stands for no value."""
-    with patience.preparing(name):
-        taken, sorter = labels.source(now, name, guess=False)
+    taken, sorter = labels.source(now, name, guess=False)
     if any(isinstance(each, Mapping) for each in wanted):
         raise InputError(f"The aspect {name} takes no range; give one of its values, or a list.")
     meant = cache(partial(_meant, sorter, taken.name, cache(bare)))
     values = {value for each in wanted for value in meant(as_text(each))}
     values |= {NO_VALUE} if "" in values else set()
     is_wanted = np.array([each in values for each in (*sorter.sorting.values, "")])
-    passes = is_wanted[labels.sorted_by(now, taken, sorter.sorting, patience)[:, 1].astype(int)]
+    passes = is_wanted[labels.sorted_by(now, taken, sorter.sorting)[:, 1].astype(int)]
     for id, own in sorter.saved.labels.items() if sorter.saved else ():
         if isinstance(id, int) and own:
             passes[id] = not values.isdisjoint(own)

@@ -8,7 +8,6 @@ from typing import IO, Any, TypeVar
 
 from PIL import Image
 
-from aspect_fsl.data.quantities import DATE, NUMBER
 from aspect_fsl.ingest.changes import named_picture
 from aspect_fsl.ingest.thumbnails import thumbnail
 from aspect_fsl.model.errors import InputError
@@ -18,25 +17,18 @@ from aspect_fsl.search import listing, names
 from aspect_fsl.search.asking import Query, Where
 from aspect_fsl.search.changing import is_picture
 from aspect_fsl.search.collection import Collection
-from aspect_fsl.search.columns import Column
 from aspect_fsl.search.export import refuse_own_files
 from aspect_fsl.search.files_out import Wanted, write_archive
 from aspect_fsl.search.filters import page
 from aspect_fsl.search.index import Index
-from aspect_fsl.search.lookup import quantities_of
 from aspect_fsl.search.parts import focus_box
-from aspect_fsl.search.patience import Patience
 from aspect_fsl.search.query import search
 from aspect_fsl.search.rows import shown_rows
-from aspect_fsl.search.snapshot import Name, Snapshot
+from aspect_fsl.search.snapshot import Name
 from aspect_fsl.stores.batch import Picture
 
-# The rows that show which columns take a range.
-FIRST_ROWS = 200
 # A service is expected to encode so many.
 SERVED_PICTURES = 1000
-# The seconds of CPU after which a request stops preparing its filter.
-PATIENCE = 1.0
 Result = TypeVar("Result")
 
 
@@ -61,8 +53,6 @@ class ServedIndex(Index):
             some = [Name(each.name) for each in now.view.pictures(now.view.select(limit=1))]
             now.fits.code(now.basis.sample[:1])
             listing.clearest(now)
-            for heading in _taking_ranges(now):
-                Column.of(now, heading).prepare(Patience(None))
         trials = {"a new picture": Query(Image.new("RGB", (64, 64)))}
         trials |= {"words": Query(None, text="a picture")} if has_words else {}
         trials |= {f"the aspect {e}": Query(first, aspect=e) for first in some for e in saved}
@@ -71,7 +61,6 @@ class ServedIndex(Index):
                 search(self._collection, asked, by_user=False)
             except InputError as error:
                 warnings.warn(f"Searches by {what} will fail: {error}", stacklevel=2)
-        self._collection.patience = PATIENCE
 
     def from_model(self, name: str, make: Callable[[], Result]) -> Result:
         """It is made once for as long as the model stays the same."""
@@ -159,10 +148,3 @@ class ServedIndex(Index):
             found = names.told_of(now, name)
             values = listing.values_of(now, found)
             return {found.name: {"source": listing.source_of(now, found), "values": values}}
-
-
-def _taking_ranges(now: Snapshot) -> set[str]:
-    """The columns that begin with numbers or dates."""
-    rows = now.view.rows(now.view.select(limit=FIRST_ROWS))
-    kinds = ((key, quantities_of(cell)[0].form.kind) for row in rows for key, cell in row.items())
-    return {heading for heading, kind in kinds if kind in (NUMBER, DATE)}

@@ -52,15 +52,7 @@ class Embedded:
 
 
 class Snapshot:
-    """
-    Attributes:
-        patience: The seconds that a filter may spend on preparing, if that is limited.
-    """
-
-    def __init__(
-        self, view: View, memory: Memory, device: str | None, patience: float | None = None
-    ) -> None:
-        self.patience = patience
+    def __init__(self, view: View, memory: Memory, device: str | None) -> None:
         self.view, self.settings, self.memory, self._device = view, view.settings, memory, device
 
     @property

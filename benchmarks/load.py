@@ -24,9 +24,9 @@ import numpy as np
 from common import finish, rounded
 from large_index import large_index
 
+from aspect_fsl.search.derived import LEAST_ROWS
 from aspect_fsl.stores import store_at
 from aspect_fsl.stores.batch import Batch, Embeddings, Picture
-from aspect_fsl.stores.folder.derived import LEAST_ROWS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import Command

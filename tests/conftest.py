@@ -268,12 +268,16 @@ def place(request, built, worded, tmp_path):
 @pytest.fixture
 def large(monkeypatch):
     """Makes 180 pictures count as many, of which a search measures few."""
-    monkeypatch.setattr("aspect_fsl.stores.folder.view.FolderView.is_quick", lambda *_: False)
-    monkeypatch.setattr("aspect_fsl.stores.folder.derived.LEAST_ROWS", 100)
-    monkeypatch.setattr("aspect_fsl.stores.postgres.view.QUICK_ROWS", 0)
-    monkeypatch.setattr("aspect_fsl.stores.postgres.view.MOST_UNFILLED", 2)
-    for name, value in {"SPARE": 5, "SHORTLIST": 60, "ROUND": 10}.items():
-        monkeypatch.setattr(f"aspect_fsl.search.candidates.{name}", value)
+    settings = {
+        "snapshot.Snapshot.is_large": True,
+        "derived.LEAST_ROWS": 100,
+        "derived.SEGMENT": 128,
+        "derived.ROOM": 4,
+        "shortlist.KEPT_SPARE": 6,
+        **dict.fromkeys((f"compiling.{e}_SPARE" for e in ("TEXT", "FITTED", "PART")), 30),
+    }
+    for name, value in settings.items():
+        monkeypatch.setattr(f"aspect_fsl.search.{name}", value)
 
 
 @pytest.fixture

@@ -61,9 +61,10 @@ def nearest(distances: np.ndarray, top_k: int) -> np.ndarray:
 
 
 def largest(values: np.ndarray, count: int) -> np.ndarray:
-    """Their positions, in any order. A sample's threshold leaves few to look at."""
-    if len(values) <= count:
-        return np.arange(len(values))
-    sample = values[:: max(1, int((len(values) / count) ** 0.5))]
-    high = np.flatnonzero(values >= np.partition(sample, -count)[-count])
-    return high[np.argpartition(values[high], -count)[-count:]]
+    """Their positions, the largest first. A sample's threshold leaves few to look at."""
+    high = np.arange(len(values)) if len(values) <= count else None
+    if high is None:
+        sample = values[:: int((len(values) / count) ** 0.5)]
+        high = np.flatnonzero(values >= np.partition(sample, -count)[-count])
+        high = high[np.argpartition(values[high], -count)[-count:]]
+    return high[values[high].argsort()[::-1]]

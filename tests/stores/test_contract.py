@@ -1,5 +1,6 @@
 """What holds of an index in every store."""
 
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -184,8 +185,8 @@ def test_a_label_follows_its_cell_in_every_service(place):
     assert_same(first.search(QUERY, aspect="Code"), second.search(QUERY, aspect="Code"))
 
 
-def test_aspects_that_agree_on_a_few_pictures_share_no_vectors(place, large, monkeypatch):
-    monkeypatch.setattr("aspect_fsl.search.candidates.PROBED", 0)
+def test_aspects_that_agree_on_a_few_pictures_share_no_codes(place, large, monkeypatch):
+    monkeypatch.setattr("aspect_fsl.search.derived.Derived._agrees", lambda *_: True)
     index = Index(place)
     for name, values in [
         ("one", ["red", "blue"]),
@@ -240,10 +241,9 @@ def test_a_schema_that_is_not_ours_is_left_alone(postgres, built):
         Index(f"{postgres.url}#shop")
 
 
-def test_a_table_of_vectors_that_was_dropped_is_made_again(postgres, built, worded, large):
-    index = copy_index(str(built / "index"), f"{postgres.url}#dropped")
-    before = index.search(QUERY)
+def test_codes_that_were_deleted_are_derived_again(postgres, built, worded, large):
+    before = copy_index(str(built / "index"), url := f"{postgres.url}#dropped").search(QUERY)
     with psycopg.connect(postgres.url) as connection:
-        ((key,),) = connection.execute("SELECT key FROM dropped.spaces")
-        connection.execute(f"DROP TABLE dropped.vectors_{key}")
-    assert index.search(QUERY) == before
+        assert connection.execute("DELETE FROM dropped.embeddings WHERE region < 0").rowcount
+    shutil.rmtree(cache_folder() / "codes")
+    assert Index(url).search(QUERY) == before

@@ -125,12 +125,12 @@ def test_a_damaged_aspect_spoils_only_itself(path):
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, cut, zero])
-def test_derived_vectors_are_made_again(path, large, damage):
+def test_codes_are_made_again(path, large, damage):
     before = Index(path).search(QUERY, aspect="hue")
     (file,) = path.glob("derived-*")
     damage(file)
     assert Index(path).search(QUERY, aspect="hue") == before
-    assert np.load(file).any()
+    assert np.load(file)["codes"].any()
 
 
 def test_a_write_is_stored_only_if_it_says_so(path, monkeypatch):

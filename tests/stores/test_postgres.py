@@ -12,10 +12,12 @@ from pictures import disc
 from toys import COLOURS, about
 
 from aspect_fsl import Index, InputError, build_index
+from aspect_fsl.encoding.cache import cache_folder
 from aspect_fsl.search.build import copy_index
+from aspect_fsl.search.codes import Codes
 from aspect_fsl.stores import store_at
 from aspect_fsl.stores.base import Forbidden, Unavailable
-from aspect_fsl.stores.postgres import spaces
+from aspect_fsl.stores.postgres import store
 from aspect_fsl.stores.postgres.address import Address
 from aspect_fsl.stores.postgres.database import MOST_CONNECTIONS, Database
 from aspect_fsl.stores.postgres.mirrors import Mirror
@@ -47,10 +49,20 @@ def let_read(url):
     run(url, "GRANT SELECT ON ALL TABLES IN SCHEMA aspect_fsl TO reader")
 
 
-def tables_of_vectors(url):
-    return {
-        each for (each,) in run(url, "SELECT tablename FROM pg_tables WHERE tablename ~ '^vec'")
-    }
+def kept_codes(url):
+    return dict(
+        run(url, "SELECT encoder, count(*) FROM aspect_fsl.embeddings WHERE region < 0 GROUP BY 1")
+    )
+
+
+@pytest.fixture
+def worked_out(monkeypatch):
+    """How many pictures' codes are derived at a time."""
+    counts, work = [], Codes._work
+    monkeypatch.setattr(
+        Codes, "_work", lambda self, rows: counts.append(len(rows)) or work(self, rows)
+    )
+    return counts
 
 
 def assert_exact(index):
@@ -94,15 +106,15 @@ def test_a_replaced_collection_appears_at_once_and_whole(url, built, monkeypatch
     (writer := Index(url)).add("new.png", disc("red"))
     writer.define("hue", values=list(COLOURS))
     let_read(url)
-    reader, old_tables = Index(as_role(url, "reader")), tables_of_vectors(url)
-    written, go_on, fill = threading.Event(), threading.Event(), spaces.fill
+    reader = Index(as_role(url, "reader"))
+    written, go_on, fill = threading.Event(), threading.Event(), store._write_derived
 
     def pausing(*given):
         fill(*given)
         written.set()
         assert go_on.wait(60)
 
-    monkeypatch.setattr(spaces, "fill", pausing)
+    monkeypatch.setattr(store, "_write_derived", pausing)
     with ThreadPoolExecutor(1) as pool, store_at(url).view() as earlier:
         copying = pool.submit(copy_index, str(built / "index"), url, overwrite=True)
         assert written.wait(60)
@@ -114,10 +126,8 @@ def test_a_replaced_collection_appears_at_once_and_whole(url, built, monkeypatch
         copying.result()
         assert len(earlier.select()) == len(earlier.embeddings(earlier.select())) == 181
     assert (len(reader), "hue" in reader.aspects()) == (180, False)
-    assert len(tables_of_vectors(url) - old_tables) == 1
+    assert set(kept_codes(url).values()) == {180}
     assert_exact(reader)
-    writer.update(QUERY, {})
-    assert not tables_of_vectors(url) & old_tables
 
 
 def test_a_role_that_may_only_read_searches_through_pgbouncer(postgres, url, built, toys, program):
@@ -132,29 +142,18 @@ def test_a_role_that_may_only_read_searches_through_pgbouncer(postgres, url, bui
             )
             with ThreadPoolExecutor(3) as pool:
                 list(pool.map(assert_exact, readers))
-        assert len(tables_of_vectors(url)) == 1
         owner.define("hue", values=list(COLOURS))
         assert readers[0].search(QUERY, aspect="hue") == about(owner.search(QUERY, aspect="hue"))
-        for table in tables_of_vectors(url):
-            assert (
-                run(as_role(url, "reader"), f"SELECT count(*) FROM aspect_fsl.{table}")[0][0] >= 180
-            )
         with pytest.raises(Forbidden, match="permission denied"):
             readers[0].remove(QUERY)
         assert len(build_index(built / "shop", pooled)) == 184
 
 
-def test_pgvector_may_lie_in_another_schema_and_needs_a_superuser_once(
-    postgres, built, worded, large
-):
+def test_it_needs_no_extension_and_no_superuser(postgres, built, worded, large):
     url = new_database(postgres)
     run(url, "CREATE ROLE shop LOGIN", f"GRANT CREATE ON DATABASE {url.rpartition('/')[2]} TO shop")
-    with pytest.raises(InputError, match=r"only a superuser.*CREATE EXTENSION vector"):
-        copy_index(str(built / "index"), as_role(url, "shop"))
-    run(url, "CREATE SCHEMA extensions", "CREATE EXTENSION vector SCHEMA extensions")
-    run(url, "GRANT USAGE ON SCHEMA extensions TO shop")
     assert_exact(copy_index(str(built / "index"), as_role(url, "shop")))
-    assert len(tables_of_vectors(url)) == 3
+    assert run(url, "SELECT extname::text FROM pg_extension") == [("plpgsql",)]
 
 
 def test_a_database_in_sql_ascii_holds_any_text(postgres, built, worded, large):
@@ -164,15 +163,17 @@ def test_a_database_in_sql_ascii_holds_any_text(postgres, built, worded, large):
     assert_exact(index)
 
 
-def test_hnsw_is_built_without_shared_memory(url, postgres):
-    database = url.rpartition("/")[2]
-    for setting in ("min_parallel_table_scan_size = 0", "log_min_messages = debug1"):
-        run(url, f"ALTER DATABASE {database} SET {setting}")
-    with open(f"{postgres.folder}/log") as log:
-        log.read()
-        Index(url).search(QUERY, aspect="colour")
-        (line,) = (each for each in log if "building index" in each and "_v_idx" in each)
-    assert "serially" in line
+def test_a_service_fetches_codes_unless_they_differ_from_its_own(worked_out, url):
+    worked_out.clear()
+    before = Index(url).search(QUERY)
+    assert max(worked_out) < 10
+    run(
+        url,
+        "UPDATE aspect_fsl.embeddings SET embedding = substring(embedding FROM 9) || '12345678' WHERE region < 0",
+    )
+    shutil.rmtree(cache_folder() / "codes")
+    assert Index(url).search(QUERY) == before
+    assert max(worked_out) > 100
 
 
 def test_a_full_disk_and_a_timeout_are_named(url):
@@ -183,17 +184,10 @@ def test_a_full_disk_and_a_timeout_are_named(url):
         ask("SET LOCAL statement_timeout = 1; SELECT pg_sleep(1)")
 
 
-def test_old_tables_of_vectors_go(url):
-    index = Index(url)
-    for values in (["red", "blue"], ["left", "right"], ["red", "green"]):
-        index.define("mine", values=values)
-        assert len(tables_of_vectors(url)) == 2
-    index.forget("mine")
-    assert len(tables_of_vectors(url)) == 1
-    for cell in ("X2", "X3", "X4", "X5"):
-        index.update(QUERY, {"code": cell})
-        index.search(QUERY, aspect="Code")
-    assert len(tables_of_vectors(url)) == 1 + spaces.MOST_OF_AN_ASPECT
+def test_a_run_drops_an_older_release_s_tables_of_vectors(url, built):
+    run(url, f"CREATE TABLE aspect_fsl.vectors_{'a' * 24}_{'b' * 8} (id bigint)")
+    build_index(built / "shop", url, overwrite=True)
+    assert not run(url, "SELECT tablename FROM pg_tables WHERE tablename ~ '^vec'")
 
 
 def test_the_pool_has_a_bound(url):
@@ -219,12 +213,14 @@ def test_the_sample_follows_a_collection_that_grows(six, monkeypatch, usual):
         assert view.settings.sample != before
 
 
-def test_a_run_leaves_services_nothing_to_build_or_to_read_again(url, built, tmp_path, monkeypatch):
+def test_a_run_leaves_services_nothing_to_derive_or_to_read_again(
+    worked_out, url, built, tmp_path, monkeypatch
+):
     monkeypatch.setattr("aspect_fsl.ingest.run.SAMPLE", 10)
     shop = shutil.copytree(built / "shop", tmp_path / "shop")
     spare = sorted((shop / "images").glob("red-*"))
     assert_exact(service := Index(url))
-    tables, since, at = tables_of_vectors(url), [], Mirror.at
+    keys, since, at = set(kept_codes(url)), [], Mirror.at
 
     def noting(mirror, version, caught_up):
         return at(mirror, version, lambda *old: since.append(old[1]) or caught_up(*old))
@@ -235,14 +231,15 @@ def test_a_run_leaves_services_nothing_to_build_or_to_read_again(url, built, tmp
         build_index(shop, url, overwrite=True)
     monkeypatch.setattr(Mirror, "at", noting)
     assert_exact(service)
-    assert (len(service), tables_of_vectors(url)) == (177, tables)
+    assert (len(service), set(kept_codes(url))) == (177, keys)
     assert min(since) >= 0
 
     for each in spare[3:30]:
         each.unlink()
     with pytest.warns(UserWarning, match="27 pictures are gone"):
         build_index(shop, url)
-    assert (new := tables_of_vectors(url) - tables)
-    service.search(QUERY)
-    assert (len(service), tables_of_vectors(url) - tables) == (150, new)
+    assert keys.isdisjoint(kept_codes(url))
+    worked_out.clear()
+    service.search(QUERY, examples=[each["file_name"] for each in service.rows(limit=3)])
+    assert (len(service), max(worked_out) < 10) == (150, True)
     assert_exact(service)

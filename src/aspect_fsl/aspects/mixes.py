@@ -22,7 +22,7 @@ class Mix(Term):
     def of(cls, aspects: Sequence[Aspect], query: Parts, sample: Parts) -> "Mix":
         found = []
         for aspect in aspects:
-            usual = aspect.distances(query, sample[None])
+            usual = aspect.distances(query, sample)
             span = (usual.mean() - usual.min()).clamp(min=0.05 * usual.mean() + 1e-9)
             found.append((aspect, usual.mean(), span * len(aspects)))
         return cls(found)

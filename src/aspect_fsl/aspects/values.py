@@ -10,8 +10,9 @@ from aspect_fsl.encoding.cache import cached_vectors
 from aspect_fsl.model import reading
 from aspect_fsl.model.fits import Fits
 from aspect_fsl.model.reader import Reader
-from aspect_fsl.model.scope import strays
+from aspect_fsl.model.scope import Limit, strays
 from aspect_fsl.model.spelling import as_typed
+from aspect_fsl.model.worded import Worded
 from aspect_fsl.stores.settings import digest
 
 # In bytes, each of which may be a token. With a prompt they must stay within 64.
@@ -21,18 +22,19 @@ LONGEST_WORD = 54
 def from_values(
     fits: Fits, encoder: str, values: Sequence[str], applies_to: Sequence[str] = ()
 ) -> Saved:
-    values, sample = reading.checked_values(values), fits.basis.sample
-    worded = fits.typed(values, reading.encode_values(fits.basis.reader, values), applies_to)
+    worded = typed(fits, values := reading.checked_values(values), applies_to)
     worded.warn_unless_divided(values)
     definition = {"values": values} | ({"applies_to": list(applies_to)} if applies_to else {})
-    return Saved(
-        definition,
-        encoder,
-        {},
-        None,
-        worded.head,
-        [*worded.scopes, *strays(fits.basis, sample, sample[:0])],
-    )
+    return Saved(definition, encoder, {}, None, worded.head, scopes_of(worded))
+
+
+def typed(fits: Fits, values: list[str], applies_to: Sequence[str]) -> Worded:
+    return fits.typed(values, reading.encode_values(fits.basis.reader, values), applies_to)
+
+
+def scopes_of(worded: Worded) -> list[Limit]:
+    sample = worded.basis.sample
+    return [*worded.scopes, *strays(worded.basis, sample, sample[:0])]
 
 
 def encoded_values(reader: Reader, values: list[str]) -> Tensor:

@@ -86,7 +86,7 @@ def divided(now: Snapshot, name: str, ids: np.ndarray) -> Division:
         having = {each: column.having([each])[ids] for each in sorted(spelt.values())}
     else:
         taken, sorter = labels.source(now, name, guess=False)
-        typical, places = labels.sorted_by(now, taken, sorter.sorting, among=ids)[ids].T
+        typical, places = labels.sorted_by(now, taken, sorter, ids).T
         having = {}
         for place, value in enumerate(sorter.sorting.values):
             having[value] = having.get(value, False) | (places == place)

@@ -139,7 +139,7 @@ class Run:
             regions=encoder.regions,
             fetched=fetched,
         )
-        if old is not None and path is None:
+        if old is not None:
             settings = self._with_old_sample(
                 settings, old, _come_or_gone(known, changed) + others.new
             )
@@ -155,7 +155,7 @@ class Run:
         )
 
     def _with_old_sample(self, settings: Settings, old: View, changes: int) -> Settings:
-        """If it still serves. With a new one, every table of vectors is built again."""
+        """If it still serves. With a new one, all codes are derived again."""
         sample, unsampled = old.settings.sample, old.settings.unsampled + changes
         is_fair = len(old) > 4 * SAMPLE and unsampled <= MOST_UNSAMPLED * len(old)
         if is_fair and among(np.array(sample, np.int64), self.held).all():

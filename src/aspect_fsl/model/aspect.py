@@ -21,6 +21,7 @@ class Parts:
         meaning: The vision-language embedding, of length 1, (..., M), if the model has one.
         windows: The meanings of each picture's windows as an index packs them, if they were read.
         known: What `remembered` methods have made of these pictures, for as long as their owners last.
+        source: The pictures that these are a `view` of, and where in those they lie.
     """
 
     learned: Tensor
@@ -28,6 +29,7 @@ class Parts:
     meaning: Tensor = None  # type: ignore[assignment]
     windows: Any = None
     known: WeakKeyDictionary[Any, Tensor] = field(default_factory=WeakKeyDictionary, init=False)
+    source: "tuple[Parts, Any] | None" = None
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Parts":
         own = self.learned, self.raw, self.meaning, self.windows
@@ -35,6 +37,11 @@ class Parts:
 
     def __getitem__(self, key: Any) -> "Parts":
         return self.map(lambda part: part[key])
+
+    def view(self, key: Any) -> "Parts":
+        """As indexing, but what is `remembered` is worked out for all, and shared."""
+        own = self[key]
+        return Parts(own.learned, own.raw, own.meaning, own.windows, (self, key))
 
     def take(self, ids: Tensor) -> "Parts":
         """The rows (tasks, N), or the means of the rows (tasks, N, K). Padding, -1, gives row 0."""
@@ -46,8 +53,12 @@ def remembered(method: Callable[[Any, Parts], Tensor]) -> Callable[[Any, Parts],
 
     @wraps(method)
     def once(self: Any, parts: Parts) -> Tensor:
-        found = parts.known.get(self)
-        return parts.known.setdefault(self, method(self, parts)) if found is None else found
+        if (found := parts.known.get(self)) is not None:
+            return found
+        found = (
+            once(self, parts.source[0])[parts.source[1]] if parts.source else method(self, parts)
+        )
+        return parts.known.setdefault(self, found)
 
     return once
 
@@ -55,6 +66,10 @@ def remembered(method: Callable[[Any, Parts], Tensor]) -> Callable[[Any, Parts],
 def rows(table: Tensor, ids: Tensor) -> Tensor:
     # Unlike indexing, this has a backward pass that is fast and deterministic on a CPU.
     return F.embedding(ids.clamp(min=0), table.flatten(1)).view(*ids.shape, *table.shape[1:])
+
+
+def counts(weight: float | Tensor) -> bool:
+    return bool(weight.any() if isinstance(weight, Tensor) else weight)
 
 
 class Term:
@@ -137,14 +152,14 @@ class Aspect:
 
     def distances(self, query: Parts, candidates: Parts) -> Tensor:
         """From each task's query, (tasks, 1, ...), to its candidates, (tasks, N, ...): (tasks, N)."""
-        terms = [each for each in self.terms if torch.as_tensor(each[0]).any()] or self.terms
+        terms = [each for each in self.terms if counts(each[0])] or self.terms
         each = [weight * term.distances(query, candidates) for weight, term in terms]
         return sum(each[1:], each[0])
 
     def among(self, sample: Parts) -> Tensor:
         """Between some pairs of a sample's pictures, (pairs,)."""
-        some = sample[None, :256]
-        return self.distances(some, some.map(lambda each: each.roll(1, 1)))[0]
+        places = torch.arange(min(256, len(sample.raw)))
+        return self.distances(*(sample.view((None, e)) for e in (places, places.roll(1))))[0]
 
     def points(self, parts: Parts) -> Tensor:
         """Vectors whose squared distance is the aspect's, (tasks, N, F)."""

@@ -26,7 +26,7 @@ LOOKS = {"meaning": 1.0, "texture": 0.25, "learned": 0.1}
 PLAIN, SMOOTHED = 20.0, 0.9
 # The numbers of clusters whose means are taken from a block.
 CLUSTERS = 3, 6, 12
-PAIRS, QUANTILES = 2048, 16
+PAIRS, QUANTILES, MOST_CENTRED = 2048, 16, 512
 # A sample's statistics of a block of words: clarity, standing, closeness, share and alignment.
 ABOUT_WORDS = 5
 
@@ -79,6 +79,14 @@ class Code:
         self.quantiles = gaps.quantile(torch.linspace(0.1, 1, QUANTILES).to(gaps) ** 2, dim=1).T
         unit = F.normalize(gaps - gaps.mean(dim=1, keepdim=True))
         self.agreement = unit @ unit.T
+
+    @cached_property
+    def centred(self) -> tuple[Tensor, Tensor]:
+        """Some of the sample's points less their mean, (blocks, WIDTH, pictures), and their covariance."""
+        assert self.sample is not None
+        some = self.sample[:, :MOST_CENTRED]
+        some = (some - some.mean(dim=1, keepdim=True)).mT.contiguous()
+        return some, some @ some.mT / some.shape[2]
 
     def __call__(self, parts: Parts) -> list[Tensor]:
         return [each.term.points(parts) for each in self.blocks]

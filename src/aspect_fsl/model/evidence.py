@@ -39,7 +39,11 @@ DOUBT, DOUBT_POWER = 16.0, 6
 # Real examples differ in layout and grain by chance, so such a block as a whole counts only so much.
 WORDLESS = 0.3
 # How sharply the sample's pictures lean to a group, while the groups move towards its clusters.
-LEANING, ROUNDS, MOST_LEANING = 4.0, 2, 512
+LEANING, ROUNDS = 4.0, 2
+FAR_AWAY = 1e30
+
+# Of each block. Those of a sample are equally long, and may be stacked.
+Points = list[Tensor] | Tensor
 
 
 class Way(IntEnum):
@@ -75,78 +79,82 @@ class Evidence:
         spreads: With no sample, their mean squared distance in each block, (tasks, 1).
     """
 
-    def __init__(self, code: Code, points: list[Tensor], members: Tensor, way: Way) -> None:
+    def __init__(self, code: Code, points: Points, members: Tensor, way: Way) -> None:
         self.code, self.points, self.members, self.way = code, points, members, way
         real = members.any(dim=1).to(members)[..., None]
-        means = [means_of(members, each) for each in points]
         self.spreads: list[Tensor | None] = [None] * len(points)
+        self.directions: Points
         if code.sample is None:
-            found = [_between_pairs(each, real) for each in means]
+            found = [_between_pairs(means_of(members, each), real) for each in points]
             self.directions, self.spreads = map(list, zip(*found, strict=True))
-            self._in_sample = [members.new_zeros(len(members), len(points))] * 4
+            self._in_sample = members.new_zeros(len(members), len(points), 4)
+            self._gaps = torch.stack(list(map(_gaps, points)), dim=1)
         else:
-            centred = [(e - e.sum(1, True) / real.sum(1, True)) * real for e in means]
-            self._lean(torch.stack(means if real.shape[1] == 1 else centred), real, code.sample)
+            stacked = points if isinstance(points, Tensor) else torch.stack(points)
+            means = means_of(members, stacked)
+            if real.shape[1] > 1:
+                means = (means - means.sum(2, True) / real.sum(1, True)) * real
+            self._lean(means, real)
+            self._gaps = _gaps(stacked).transpose(0, 1)
 
-    def _lean(self, centres: Tensor, real: Tensor, sample: Tensor) -> None:
+    def _lean(self, centres: Tensor, real: Tensor) -> None:
         """Each group moves to the pictures that lean to it, so what it has by chance averages out."""
-        sample, count = sample[:, :MOST_LEANING], real.sum(dim=1)
-        sample = sample - sample.mean(dim=1, keepdim=True)
+        (sample, covariances), count = self.code.centred, real.sum(dim=1)
         moves, shown = self.way != Way.MARKS, F.normalize(centres, dim=3)
 
         def product(each: Tensor, matrices: Tensor) -> Tensor:
-            return (each.flatten(1, 2) @ matrices).unflatten(1, each.shape[1:3])
+            return torch.bmm(each.flatten(1, 2), matrices).view(*each.shape[:3], -1)
 
+        def variance(each: Tensor) -> Tensor:
+            return (product(each, covariances) * each).sum(dim=(2, 3)).relu()
+
+        absent = None if real.all() else 1e4 * (real - 1)
         for _ in range(ROUNDS if moves else 1):
-            leanings = product(centres, sample.mT)
-            size = (leanings.square().mean(dim=3).sum(2, True) / count).sqrt()[..., None]
-            shares = (leanings * (LEANING / (size + 1e-6)) - 1e4 * (1 - real)).softmax(dim=2)
+            size = (variance(centres) / count.T).sqrt()[..., None, None]
+            leanings = product(centres * (LEANING / (size + 1e-6)), sample)
+            shares = (leanings if absent is None else leanings + absent).softmax(dim=2)
+            sizes = shares.sum(dim=3, keepdim=True)
             if moves:
-                centres = product(shares, sample) / (shares.sum(dim=3, keepdim=True) + 1)
+                centres = product(shares, sample.mT) / (sizes + 1)
                 centres = (centres - centres.sum(2, True) / count[..., None]) * real
-        usual = 2 * product(centres, sample.mT).square().mean(dim=3).sum(dim=2) + 1e-6
-        self._in_sample = [
-            (torch.special.entr(shares.mean(dim=3)).sum(dim=2) / (count.T + 1).log()).T,
-            shares.amax(dim=2).mean(dim=2).T,
-            (usual / (centres.square().sum(dim=(2, 3)) + 1e-6)).log().T + 2,
-            ((F.normalize(centres, dim=3) * shown).sum(dim=(2, 3)) / count.T).T,
+        usual = 2 * variance(centres) + 1e-6
+        found = [
+            torch.special.entr(sizes / shares.shape[3]).sum(dim=(2, 3)) / (count.T + 1).log(),
+            shares.amax(dim=2).mean(dim=2),
+            (usual / (centres.square().sum(dim=(2, 3)) + 1e-6)).log() + 2,
+            (F.normalize(centres, dim=3) * shown).sum(dim=(2, 3)) / count.T,
         ]
-        self.directions = list(centres.mT / usual.sqrt()[..., None, None])
+        self._in_sample = torch.stack(found, dim=2).transpose(0, 1)
+        self.directions = centres.mT / usual.sqrt()[..., None, None]
 
     @cached_property
     def statistics(self) -> Tensor:
         """(tasks, blocks, STATISTICS)."""
         code, members = self.code, self.members
-        gaps = torch.stack([_gaps(each) for each in self.points], dim=1) / code.usual[:, None, None]
+        gaps = self.__dict__.pop("_gaps") / code.usual[:, None, None]
         real, liked = members.sum(dim=2), members[..., :1] if self.way == Way.MARKS else members
         same = liked @ liked.mT * (1 - torch.eye(real.shape[1], device=real.device))
         different = real[:, None] * real[..., None] - members @ members.mT
-        (near, *agreeing), (far, *differing) = (
-            _summary(gaps, e[:, None]) for e in (same, different)
-        )
-        both = (same.any(dim=2) & different.any(dim=2))[:, None]
+        pairs = torch.stack([same, different])[:, :, None]
+        has, counts = pairs.any(dim=4), pairs.sum(dim=(3, 4))[..., None]
+        (near, far), sizes = _summary(gaps, pairs, has)
+        both = has.all(dim=0)
         leads = ((far - near) / (far + near + 1e-3)).nan_to_num() * both
+        leads = torch.stack([leads, (8 * leads).tanh()], dim=2).sum(dim=3)
+        logs = (sizes + 0.01).log()
+        ranks = (10 * (logs[..., None] - (code.quantiles[:, None] + 0.01).log())).sigmoid()
+        sizes = torch.stack([logs, 2 * ranks.mean(dim=4) - 1], dim=4).flatten(3) * (counts > 0)
+        (agreeing, differing), counts = sizes, counts.log1p() / 3
         columns = [
-            (each.sum(2) / both.sum(2).clamp(min=1)) * 2 for each in (leads, (8 * leads).tanh())
+            leads * (2 / both.sum(dim=2, keepdim=True).clamp(min=1)),
+            *(counts[0], agreeing, counts[1], differing),
+            self._in_sample,
+            code.quantiles[:, [2, 6, 12]],
+            code.agreement[0, :, None],
+            code.about,
+            gaps.new_tensor([self.way == way for way in Way]),
         ]
-        for pairs, sizes in ((same, agreeing), (different, differing)):
-            count = pairs.sum(dim=(1, 2))[:, None]
-            columns.append(count.log1p() / 3)
-            for size in sizes:
-                rank = (
-                    10 * (size[..., None] + 0.01).log() - 10 * (code.quantiles + 0.01).log()
-                ).sigmoid()
-                columns += [
-                    (count > 0) * e for e in ((size + 0.01).log(), 2 * rank.mean(dim=2) - 1)
-                ]
-        columns += [
-            *self._in_sample,
-            *code.quantiles.T[[2, 6, 12]],
-            code.agreement[0],
-            *code.about.T,
-        ]
-        columns += [gaps.new_tensor(self.way == way) for way in Way]
-        return torch.stack(torch.broadcast_tensors(*columns), dim=2)
+        return torch.cat([each.expand(*gaps.shape[:2], -1) for each in columns], dim=2)
 
     def aspect(self, weights: Weights) -> Aspect:
         """Of the heaviest blocks. Without a sample nothing is scanned, so all count."""
@@ -162,18 +170,10 @@ class Evidence:
             scale = SCALE * (
                 totals >= totals.topk(min(KEPT_BLOCKS, len(code.blocks))).values[:, -1:]
             )
-        every = zip(
-            code.blocks,
-            (scale * whole).T,
-            (scale * along).T,
-            self.directions,
-            self.spreads,
-            strict=True,
-        )
+        whole, along = (scale * whole).T[..., None], (scale * along).T[..., None]
         terms = (
-            Stretched(e.term, w[:, None], a[:, None], turn, spread)
-            for e, w, a, turn, spread in every
-            if (w + a).any()
+            Stretched(code.blocks[e].term, whole[e], along[e], self.directions[e], self.spreads[e])
+            for e in (whole + along).any(dim=1).flatten().nonzero()[:, 0].tolist()
         )
         return Aspect(tuple((1.0, each) for each in terms))
 
@@ -213,22 +213,21 @@ def shots_of(members: Tensor) -> Tensor:
 
 
 def _gaps(points: Tensor) -> Tensor:
-    points = points - points[:, :1]
-    squares = (products := points @ points.mT).diagonal(dim1=1, dim2=2)
-    return (squares[:, None] + squares[..., None] - 2 * products).relu()
+    points = points - points[..., :1, :]
+    squares = (products := points @ points.mT).diagonal(dim1=-2, dim2=-1)
+    return (squares[..., None, :] + squares[..., None] - 2 * products).relu()
 
 
-def _summary(gaps: Tensor, pairs: Tensor) -> list[Tensor]:
+def _summary(gaps: Tensor, pairs: Tensor, has: Tensor) -> tuple[Tensor, Tensor]:
     """Each picture's least distance among some pairs; and the mean, least, greatest and mean least."""
-    has = pairs.any(dim=3)
-    nearest = gaps.masked_fill(pairs == 0, torch.inf).amin(dim=3).masked_fill(~has, 0)
-    return [
-        nearest,
-        (gaps * pairs).sum(dim=(2, 3)) / pairs.sum(dim=(2, 3)).clamp(min=1),
-        nearest.masked_fill(~has, 9).amin(dim=2),
-        (gaps * pairs).amax(dim=(2, 3)),
-        nearest.sum(dim=2) / has.sum(dim=2).clamp(min=1),
+    nearest, own = (gaps + FAR_AWAY * (1 - pairs)).amin(dim=4) * has, (gaps * pairs).flatten(3)
+    found = [
+        own.sum(dim=3) / pairs.sum(dim=(3, 4)).clamp(min=1),
+        nearest.masked_fill(~has, 9).amin(dim=3),
+        own.amax(dim=3),
+        nearest.sum(dim=3) / has.sum(dim=3).clamp(min=1),
     ]
+    return nearest, torch.stack(found, dim=3)
 
 
 def both_distances(

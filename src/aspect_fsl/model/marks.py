@@ -29,7 +29,7 @@ class FromLikes(Term):
     @classmethod
     def of(cls, aspect: Aspect, likes: Parts) -> "FromLikes":
         exact = all(term.has_exact_points for _, term in aspect.terms)
-        return cls(aspect, likes, aspect.points(likes[None])[0].mean(dim=0) if exact else None)
+        return cls(aspect, likes, aspect.points(likes.view(None))[0].mean(dim=0) if exact else None)
 
     def distances(self, query: Parts, candidates: Parts) -> Tensor:
         if self.centre is not None:

@@ -177,14 +177,16 @@ class Reader(nn.Module):
 
         The rest of a meaning is much of it, and tells of such things as a photo's light and grain.
         """
-        general = [
-            each.values.cpu().double() for each in self._words().values() if each.entry.general
-        ]
-        if not general:
+        return self.along_words(WORDS_POWER, only_general=True)
+
+    def along_words(self, power: float, only_general: bool = False) -> Tensor:
+        """That power of the covariance of the vocabulary's words, (M, M)."""
+        every = (e for e in self._words().values() if e.entry.general or not only_general)
+        if not (values := [each.values.cpu().double() for each in every]):
             return torch.eye(self.layout.meaning)
-        words = F.normalize(torch.cat([each - each.mean(dim=0) for each in general]))
+        words = F.normalize(torch.cat([each - each.mean(dim=0) for each in values]))
         squares, axes = torch.linalg.eigh(words.T @ words)
-        scales = (squares / (squares.mean() + 1e-9) + WORDS_FLOOR) ** WORDS_POWER
+        scales = (squares / (squares.mean() + 1e-9) + WORDS_FLOOR) ** power
         return (axes * scales @ axes.T).float()
 
     def bare_code(self, has_raw: bool) -> Code:
@@ -228,31 +230,45 @@ class Reader(nn.Module):
         code = fits.code if fits and is_known else self.bare_code(bool(shown.raw.shape[-1]))
         return Evidence(code, code(shown), members, way)
 
-    def read(self, embeddings: Tensor, examples: Tensor, fits: Fits | None = None) -> Aspect:
+    def read(
+        self,
+        embeddings: Tensor,
+        examples: Tensor,
+        fits: Fits | None = None,
+        code: Tensor | None = None,
+    ) -> Aspect:
         """The aspect that each task's examples show. A task with none gets plain similarity.
 
         Args:
             examples: Rows of `embeddings`, (tasks, E) or (tasks, E, K), in which -1 is padding.
             fits: The collection that will be searched, if that is known.
+            code: The embeddings' points in its blocks, (blocks, rows, WIDTH), if those are known.
         """
         parts, shots = self.layout.split(embeddings), torch.atleast_3d(examples)
         present = shots[..., 0] >= 0
         if not (read := present.any(dim=1)).any():
             return self.plain(fits)
+        if code is not None and not self.config.blend[0]:
+            return self._from_blocks(embeddings, shots, Aspect(()), fits, code)
         found = self.traversal(rows(parts.learned, shots[read]), present[read])
         if found.ndim != 4:
             raise InputError(f"A mask must be (tasks, C, H, W), not {tuple(found.shape)}.")
         mask = embeddings.new_ones(len(shots), *found.shape[1:])
         mask[read] = found.to(mask.dtype)
         if self.reads_blocks:
-            return self._from_blocks(embeddings, shots, self.masked(mask), fits)
+            return self._from_blocks(embeddings, shots, self.masked(mask), fits, code)
         if not (weight := self.config.alignment_weight):
             return self.masked(mask)
         along = AlongExamples(parts.take(examples).raw, present, self.layout.raw_distance)
         return self.masked(mask) + Aspect.of(along, weight)
 
     def _from_blocks(
-        self, embeddings: Tensor, shots: Tensor, masked: Aspect, fits: Fits | None
+        self,
+        embeddings: Tensor,
+        shots: Tensor,
+        masked: Aspect,
+        fits: Fits | None,
+        code: Tensor | None,
     ) -> Aspect:
         ids, (_, groups, each) = shots.flatten(1), shots.shape
         shown = rows(embeddings, ids).flatten(2)
@@ -265,7 +281,10 @@ class Reader(nn.Module):
         members = torch.eye(groups, device=ids.device).repeat_interleave(each, dim=0)
         members = members * ((ids >= 0) & ~is_repeat | ~differ)[..., None]
         way = Way.EXAMPLES if each == 1 else Way.GROUPS
-        evidence = self.evidence(self.parts(embeddings).take(ids), members, way, fits)
+        if fits and code is not None:
+            evidence = Evidence(fits.code, code[:, ids.clamp(min=0)], members, way)
+        else:
+            evidence = self.evidence(self.parts(embeddings).take(ids), members, way, fits)
         aspect = self._blended(masked, evidence.aspect(self.weigh(evidence)))
         return aspect if differ.all() else aspect * differ + self.plain(fits) * ~differ
 

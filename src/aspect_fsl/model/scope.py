@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -33,8 +34,17 @@ OF_USUAL = 0.6
 STRAY_WIDTH = 32
 
 
+class Limit:
+    def beyond(self, parts: Parts) -> Tensor:
+        """Of length 1 for a picture outside, and else zero, (..., F)."""
+        raise NotImplementedError
+
+    def holds(self, parts: Parts) -> Tensor:
+        return ~self.beyond(parts).any(dim=-1)
+
+
 @dataclass(frozen=True, eq=False)
-class Scope:
+class Scope(Limit):
     """It holds where a picture's best cosines with `things` and with `values` sum to over `least`."""
 
     things: Tensor
@@ -47,15 +57,12 @@ class Scope:
         )
 
     @remembered
-    def holds(self, parts: Parts) -> Tensor:
-        return self.scores(parts) > self.least
-
     def beyond(self, parts: Parts) -> Tensor:
-        return (~self.holds(parts))[..., None].to(parts.meaning)
+        return (self.scores(parts) <= self.least)[..., None].to(parts.meaning)
 
 
 @dataclass(frozen=True, eq=False)
-class Familiar:
+class Familiar(Limit):
     """It holds for all but strays: pictures that are unlike all that an aspect was made from.
 
     Attributes:
@@ -69,22 +76,20 @@ class Familiar:
     anchors: Tensor
     reach: float
 
-    def directions(self, parts: Parts) -> Tensor:
-        own = self.features.points(parts)
-        return F.normalize(own if self.turn is None else own @ self.turn.float(), dim=-1)
+    @cached_property
+    def _in_full(self) -> tuple[Tensor | None, Tensor]:
+        return None if self.turn is None else self.turn.float(), self.anchors.float()
 
-    def holds(self, parts: Parts) -> Tensor:
-        return ~self.beyond(parts).any(dim=-1)
+    def directions(self, parts: Parts) -> Tensor:
+        own, turn = self.features.points(parts), self._in_full[0]
+        return F.normalize(own if turn is None else own @ turn, dim=-1)
 
     @remembered
     def beyond(self, parts: Parts) -> Tensor:
         """Each stray lies its own way, so that one as a query still finds the pictures that fit it."""
-        own, anchors = self.directions(parts), self.anchors.float()
+        own, anchors = self.directions(parts), self._in_full[1]
         is_stray = 1 - (own @ anchors.T).topk(STRAY_NEIGHBOURS).values.mean(-1, True) > self.reach
         return F.normalize((own - anchors.mean(dim=0))[..., -STRAY_WIDTH:], dim=-1) * is_stray
-
-
-Limit = Scope | Familiar
 
 
 def strays(basis: Basis, sample: Parts, labelled: Parts) -> list[Limit]:
@@ -131,6 +136,7 @@ class Inside(Term):
     term: Term
     scope: Scope
 
+    @remembered
     def points(self, parts: Parts) -> Tensor:
         return self.term.points(parts) * self.scope.holds(parts)[..., None]
 

@@ -16,10 +16,10 @@ from aspect_fsl.ingest.fetching.addresses import as_source
 from aspect_fsl.ingest.folder import ingest_folder
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
-from aspect_fsl.search.candidates import usual_spaces
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.index import Index, index_over
 from aspect_fsl.search.own_words import add_entries
+from aspect_fsl.search.query import prepare, usual_codes
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores import is_url, store_at
 from aspect_fsl.stores.base import View
@@ -96,8 +96,8 @@ def build_in_stages(
 
     @torch.no_grad()
     def spaces(view: View) -> Iterator[Space]:
-        """Services would wait for them, and one whose role may only read cannot make them."""
-        yield from usual_spaces(Snapshot(view, collection.memory, build.device))
+        """Each service would have to derive them."""
+        yield from _spaces(Snapshot(view, collection.memory, build.device))
 
     if build.ray or not isinstance(build.source, Path) or build.source.is_file():
         from aspect_fsl.ingest.fetching.run import ingest_fetched
@@ -113,6 +113,12 @@ def build_in_stages(
             add_entries(collection, vocabulary)
             vocabulary = None
         yield collection
+    if collection.store.path and is_main_process():
+        prepare(collection)
+
+
+def _spaces(now: Snapshot) -> Iterator[Space]:
+    return (each.rows.space for each in usual_codes(now))
 
 
 def copy_index(path: str, url: str, overwrite: bool = False) -> Index:
@@ -128,7 +134,7 @@ def copy_index(path: str, url: str, overwrite: bool = False) -> Index:
                     f"{old.title} exists; name another after #, or index into it. --overwrite replaces "
                     "it, with all that was added or saved there."
                 )
-            return replace(copied(source.view), spaces=lambda _: usual_spaces(source))
+            return replace(copied(source.view), spaces=lambda _: _spaces(source))
 
         store_at(url, replacing=overwrite).append(everything)
     return Index(url)

@@ -1,15 +1,17 @@
 """Something of every picture at once, without holding all their embeddings or rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from aspect_fsl.aspects.scan import Measure
+from aspect_fsl.model.interrupts import interruption_point
+from aspect_fsl.search.codes import Codes
 from aspect_fsl.search.snapshot import Snapshot
 
-CHUNK = 2**13
+CHUNK, MEASURED = 2**13, 2**9
 # A smaller collection stays mapped, so that searches beside the pass do not slow down.
 MOST_HELD = 50_000
 
@@ -23,11 +25,19 @@ def let_go(now: Snapshot) -> None:
         now.view.let_go()
 
 
-def points_of(now: Snapshot, ids: np.ndarray, points: Measure) -> Tensor:
+def points_of(
+    now: Snapshot, ids: np.ndarray, points: Measure, kept: Sequence[Codes] = ()
+) -> Tensor:
     found = torch.empty(len(ids), points(now.basis.sample[None, :1]).shape[2])
-    for rows, some in zip(found.split(CHUNK), chunks(ids), strict=False):
-        rows.copy_(torch.from_numpy(now.view.apply(now.work(points), some)))
-        if len(ids) > CHUNK:
+    kept = [each for each in kept if each.has_points]
+    for start in range(0, len(ids), MEASURED):
+        interruption_point()
+        parts = now.stored_parts(some := ids[start : start + MEASURED], False)
+        for each in kept:
+            each.rows.update(now.view)
+            each.recall(now, parts, some)
+        found[start : start + MEASURED] = points(parts)[0]
+        if start and not start % CHUNK:
             let_go(now)
     return found
 

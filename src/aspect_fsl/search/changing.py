@@ -121,6 +121,9 @@ class _Changing:
 
     @cached_property
     def shares(self) -> Shares:
+        return self.now.memory.get(("shares", self.found), (self.now.fits, self.part), self._shares)
+
+    def _shares(self) -> Shares:
         if not self.sorter:
             return changes.leading_axes(respects.aspect_of(self.now, self.part), self.now.basis)
         # A cluster may hold several words, as blue and navy blue.

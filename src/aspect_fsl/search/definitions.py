@@ -50,7 +50,7 @@ def defined(
     # For their checks, while the pictures have names.
     shown_in(now, asked)
     if asked.marks:
-        marked_in(asked, now.embed(asked.marks))
+        marked_in(now, asked, asked.marks)
     if asked.changes:
         first = Name(now.view.pictures(now.view.select()[:1])[0].name)
         changed(now, replace(asked, query=first if asked.query is None else asked.query))

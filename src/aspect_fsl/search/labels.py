@@ -1,7 +1,6 @@
 """A value of an aspect for every picture, and a label that the user corrects."""
 
 import os
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,13 +16,13 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.fits import Fit, Look, Sorting, proper
 from aspect_fsl.model.labelling import Start
 from aspect_fsl.search import names, respects
+from aspect_fsl.search.codes import derived
+from aspect_fsl.search.derived import Derived
 from aspect_fsl.search.names import IN_WORDS, Taken
 from aspect_fsl.search.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
-
-SORTED_AT_ONCE = 4096
 
 
 class Sorter(NamedTuple):
@@ -69,44 +68,23 @@ def source(now: Snapshot, name: str, guess: bool = True) -> tuple[Taken, Sorter]
     return found, sorter
 
 
-class _Sorted:
-    """What a sorting has made of each picture so far, by id, and of which content."""
-
-    def __init__(self) -> None:
-        self.lock, self.hashes = threading.Lock(), np.zeros(0, np.int64)
-        self.found = np.zeros((0, 2), np.float32)
-
-
 def sorted_by(
-    now: Snapshot,
-    taken: Taken,
-    sorting: Sorting,
-    among: np.ndarray | None = None,
+    now: Snapshot, taken: Taken, sorter: Sorter, among: np.ndarray | None = None
 ) -> np.ndarray:
-    """By id, a confidence and the place of the value. Given labels play no part.
+    """For some ids, or else by id, a confidence and the place of the value. Given labels play no part."""
+    row, measure = np.dtype([("sorted", "<f4", (1, 2))]), now.work(sorter.sorting)
 
-    Only pictures that are new since the last time are read.
+    def make() -> Derived:
+        key = respects.made_from(now, taken, sorter.saved)
+        return derived(now, ("sorted", taken), key, row, lambda rows: measure(rows).view(row)[:, 0])
 
-    Args:
-        among: The only ids whose rows are needed.
-    """
-    view, known = now.view, now.memory.get(("sorted", taken), sorting, _Sorted)
-    hashes = view.hashes()
-    ids = np.flatnonzero(view.present()) if among is None else np.sort(among)
-    with known.lock:
-        if (more := len(hashes) - len(known.hashes)) > 0:
-            known.hashes = np.append(known.hashes, ~hashes[-more:])
-            known.found = np.concatenate([known.found, np.zeros((more, 2), np.float32)])
-        ids = ids[known.hashes[ids] != hashes[ids]]
-    for start in range(0, len(ids), SORTED_AT_ONCE):
-        part = ids[start : start + SORTED_AT_ONCE]
-        # Without the lock, so that a request for a few pictures does not wait for one for all.
-        if len(part := part[known.hashes[part] != hashes[part]]):
-            found = view.apply(now.work(sorting), part)
-            with known.lock:
-                known.found[part], known.hashes[part] = found, hashes[part]
-    with known.lock:
-        return known.found[: len(hashes)].copy()
+    rows = now.memory.get(("sorted", taken), sorter.sorting, make)
+    rows.update(now.view, None if among is None or len(among) == len(now.view) else among)
+    return (
+        rows.column("sorted", 0, len(now.view.hashes()))
+        if among is None
+        else rows.take("sorted", among)[0]
+    )
 
 
 def label(now: Snapshot, name: str) -> "pd.DataFrame":
@@ -117,7 +95,7 @@ def table_of(now: Snapshot, taken: Taken, sorter: Sorter, ids: np.ndarray) -> "p
     import pandas as pd
 
     values = [*sorter.sorting.values, ""]
-    found = sorted_by(now, taken, sorter.sorting, among=ids)[ids]
+    found = sorted_by(now, taken, sorter, ids)
     given = verdicts(sorter.saved) if sorter.saved else {}
     rows = [
         (each.name, own.value, own.confidence, True, own.instead)

@@ -19,7 +19,7 @@ from aspect_fsl.search.asking import Query
 from aspect_fsl.search.duplicates import every_set
 from aspect_fsl.search.filters import as_filter
 from aspect_fsl.search.one_per import repeated_column
-from aspect_fsl.search.respects import recalled, told
+from aspect_fsl.search.respects import named_codes, recalled, told
 from aspect_fsl.search.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def _found(
     numbers = torch.from_numpy(_numbers(now, asked.one_per, ids, hashes))
     passing = torch.from_numpy(np.flatnonzero(np.isin(ids, now.view.select(where))))
     short = ShortVectors(aspect, now.basis.sample, LENGTH)
-    queries = bulk.points_of(now, ids, short)
+    queries = bulk.points_of(now, ids, short, named_codes(now))
     keys = Keys(numbers, numbers[passing], bool(asked.one_per))
     count, measure = (
         asked.top_k + SPARE * (not short.exact),

@@ -37,6 +37,7 @@ class Sieve:
         query = [asked.query] if left_out and asked.query is not None else []
         # A picture may have copies byte for byte, and none of them is a hit.
         self._marked, self._own = now.hashes(asked.marks), now.hashes(query)
+        self.marked_ids = [id for id in map(now.id_of, asked.marks) if id is not None]
         self._own_ids = {id for id in map(now.own_id, query) if id is not None}
         # What has been listed or barred, by id, and by cell.
         self._taken, self._cells = list[int](), set[Any]()

@@ -2,18 +2,20 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from aspect_fsl.model import reading
-from aspect_fsl.model.aspect import Aspect
+from aspect_fsl.model.aspect import Aspect, Parts
 from aspect_fsl.model.clusters import means_of
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.evidence import Evidence, Way, Weights, shots_of
 from aspect_fsl.model.reading import readings_of
 from aspect_fsl.search import names
 from aspect_fsl.search.asking import Query, described
-from aspect_fsl.search.snapshot import Snapshot
+from aspect_fsl.search.codes import decoded
+from aspect_fsl.search.snapshot import Pictures, Snapshot
 
 
 class Marked(NamedTuple):
@@ -21,7 +23,7 @@ class Marked(NamedTuple):
 
     evidence: Evidence
     weights: Weights
-    embeddings: Tensor
+    parts: Parts
 
     @property
     def liked(self) -> Tensor:
@@ -33,42 +35,58 @@ class Marked(NamedTuple):
 
 
 class Shown(NamedTuple):
-    """Embeddings, and whether each is in each group. Of marks, the first group is the likes."""
+    """Embeddings, and whether each is in each group. Of marks, the first group is the likes.
+
+    Attributes:
+        ids: If each has one.
+    """
 
     way: Way
     embeddings: Tensor
     members: Tensor
+    ids: np.ndarray | None
 
     @classmethod
-    def of(cls, way: Way, embeddings: Tensor, numbers: list[int]) -> "Shown":
-        return cls(way, embeddings, torch.eye(max(numbers) + 1).to(embeddings)[numbers])
+    def of(cls, now: Snapshot, way: Way, pictures: Pictures, numbers: list[int]) -> "Shown":
+        members = torch.eye(max(numbers) + 1, device=now.reader.device)[numbers]
+        return cls(way, now.embed(pictures), members, now.ids_of(pictures))
+
+    def parts(self, now: Snapshot) -> Parts:
+        parts = now.reader.parts(self.embeddings)[None]
+        return decoded(now, parts, self.ids) if now.is_large else parts
 
     def evidence(self, now: Snapshot) -> Evidence:
-        parts = now.reader.parts(self.embeddings)[None]
-        return now.reader.evidence(parts, self.members[None], self.way, now.fits)
+        return now.reader.evidence(self.parts(now), self.members[None], self.way, now.fits)
 
     def weighed(self, now: Snapshot) -> Marked:
         """Of marks."""
-        evidence = self.evidence(now)
-        return Marked(evidence, now.reader.weigh(evidence), self.embeddings)
+        parts = self.parts(now)
+        evidence = now.reader.evidence(parts, self.members[None], self.way, now.fits)
+        return Marked(evidence, now.reader.weigh(evidence), parts)
 
     def aspect(self, now: Snapshot) -> Aspect:
         """Of examples or groups."""
+        reader = now.reader
         if self.way == Way.EXAMPLES:
-            reading.check_shown(now.reader, self.embeddings)
-        return now.reader.read(self.embeddings, shots_of(self.members[None]), now.fits)
+            reading.check_shown(reader, self.embeddings)
+        code = (
+            torch.cat(now.fits.code(self.parts(now)))
+            if now.is_large and reader.reads_blocks
+            else None
+        )
+        return reader.read(self.embeddings, shots_of(self.members[None]), now.fits, code)
 
 
 def shown_in(now: Snapshot, asked: Query) -> Shown | None:
     """Its examples or its groups."""
     if asked.examples:
-        return Shown.of(Way.EXAMPLES, now.embed(asked.examples), list(range(len(asked.examples))))
+        return Shown.of(now, Way.EXAMPLES, asked.examples, list(range(len(asked.examples))))
     if not asked.groups:
         return None
     pictures = [each for group in asked.groups for each in group]
     numbers = [number for number, group in enumerate(asked.groups) for _ in group]
-    embeddings, seen = now.embed(pictures), dict[bytes, int]()
-    for place, row in enumerate(embeddings.cpu().numpy()):
+    shown, seen = Shown.of(now, Way.GROUPS, pictures, numbers), dict[bytes, int]()
+    for place, row in enumerate(shown.embeddings.cpu().numpy()):
         if (first := seen.setdefault(row.tobytes(), place)) != place:
             one, other = numbers[first] + 1, numbers[place] + 1
             name = described(pictures[place], f"Picture {place - numbers.index(other - 1) + 1}")
@@ -76,24 +94,25 @@ def shown_in(now: Snapshot, asked: Query) -> Shown | None:
                 f"twice in group {one}" if one == other else f"in group {other} and in group {one}"
             )
             raise InputError(f"{name} is {found}, or a copy of it is; give each picture once.")
-    return Shown.of(Way.GROUPS, embeddings, numbers)
+    return shown
 
 
-def marked_in(asked: Query, embeddings: Tensor) -> Shown:
-    """From the embeddings of its likes, of its dislikes, and of its query, which counts as a like."""
-    rows, likes = [each.tobytes() for each in embeddings.cpu().numpy()], len(asked.like)
+def marked_in(now: Snapshot, asked: Query, pictures: Pictures) -> Shown:
+    """From its likes, its dislikes, and its query, which counts as a like."""
+    numbers = [0] * len(asked.like) + [1] * len(asked.dislike) + [0]
+    shown = Shown.of(now, Way.MARKS, pictures, numbers[: len(pictures)])
+    rows, likes = [each.tobytes() for each in shown.embeddings.cpu().numpy()], len(asked.like)
     disliked = set(rows[likes : len(asked.marks)])
     for place, row in enumerate(rows[:likes], start=1):
         if row in disliked:
             name = described(asked.like[place - 1], "A picture")
             raise InputError(f"{name} is both liked and disliked (like {place}); keep one mark.")
-    numbers = [0] * likes + [1] * len(asked.dislike) + [0]
-    return Shown.of(Way.MARKS, embeddings, numbers[: len(rows)])
+    return shown
 
 
 def marks_of(now: Snapshot, asked: Query) -> Shown:
     query = [] if asked.query is None else [asked.query]
-    return marked_in(asked, now.embed([*asked.marks, *query]))
+    return marked_in(now, asked, [*asked.marks, *query])
 
 
 def readings(now: Snapshot, asked: Query) -> list[str]:

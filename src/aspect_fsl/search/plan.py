@@ -1,7 +1,9 @@
 """The one distance that a search's aspect, part, text and marks make together."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,10 +17,11 @@ from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.marks import Corrected, FromLikes
 from aspect_fsl.regions import checked_box
 from aspect_fsl.search.asking import Query
+from aspect_fsl.search.codes import Codes
 from aspect_fsl.search.pairs import Marked, marked_in
 from aspect_fsl.search.parts import boxed_part, cropped, focused_part
-from aspect_fsl.search.respects import said_scope, told
-from aspect_fsl.search.snapshot import Embedded, Snapshot
+from aspect_fsl.search.respects import named_codes, said_scope, told
+from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.batch import WHOLE, WINDOWS
 
 
@@ -28,14 +31,16 @@ class Plan(NamedTuple):
         query: Zeros if there is none, and the aspect then heeds none.
         sought: What it looks for among each picture's regions, if it reads those.
         words: The distance from its text alone.
-        likes: Pictures that hits are probably like, the query among them.
+        query_ids: The query's id, if it has one.
+        named: In a large collection, the codes of the aspects that it names.
     """
 
     aspect: Aspect
     query: Parts
     sought: Sought | None
     words: Aspect | None = None
-    likes: Parts | None = None
+    query_ids: np.ndarray | None = None
+    named: Sequence[Codes] = ()
 
     def distances(self, candidates: Parts) -> Tensor:
         return self.aspect.distances(self.query, candidates)
@@ -43,20 +48,20 @@ class Plan(NamedTuple):
 
 def planned(now: Snapshot, asked: Query) -> Plan:
     asked.check_subject()
-    reader, sample, picture = now.reader, now.basis.sample, asked.query
-    query, own, sought = sample[None, :1].map(torch.zeros_like), None, None
+    reader, picture, own, sought = now.reader, asked.query, None, None
     in_parts = picture is not None and asked.of_a_part and bool(asked.focus or now.settings.regions)
     # The query first, so that a mistyped one does not wait for a column to be fitted.
     if picture is not None and not in_parts:
         shown = picture if asked.box is None else cropped(now, picture, checked_box(asked.box))
         (own,) = _embedded(now, [shown], bool(asked.text and asked.marks))
-        query = now.parts([own])[None]
+    query = now.parts([own])[None] if own else now.sample[:, :1].map(torch.zeros_like)
+    ids = now.ids_of([own]) if own else None
     if own and not (asked.marks or asked.text):
-        return Plan(told(now, asked), query, None, likes=None if asked.changes else query[0])
+        return Plan(told(now, asked), query, None, None, ids, _named(now, query, ids))
     marks = _embedded(now, asked.marks, in_parts or bool(asked.text))
     # The query counts as a like, unless it has what is to change.
     liked = [own] if own and not asked.changes else []
-    marked = marked_in(asked, now.embed([*marks, *liked])).weighed(now) if marks else None
+    marked = marked_in(now, asked, [*marks, *liked]).weighed(now) if marks else None
     scopes: list[scope.Limit]
     if picture is not None and in_parts:
         sought, aspects = _in_parts(now, asked, picture)
@@ -68,31 +73,31 @@ def planned(now: Snapshot, asked: Query) -> Plan:
         sought = sought or words
     elif asked.text:
         aspects.append(Aspect.of(Text(reader.encode_words([asked.text])[0])))
-    usual = now.regions.sample[0] if sought else sample
+    usual, named = now.regions.sample if sought else now.sample, _named(now, query, ids)
     aspect = aspects[0] if len(aspects) == 1 else Aspect.of(Mix.of(aspects, query, usual))
     if marked:
-        parts = now.parts([*marks, *liked], bool(sought))[None]
-        to_marks, to_sample = (aspect.distances(query, each)[0] for each in (parts, usual[None]))
+        parts = now.parts([*marks, *liked], True)[None] if sought else marked.parts
+        start = parts.view(np.s_[:, -1:]) if liked else query
+        to_marks, to_sample = (aspect.distances(start, each)[0] for each in (parts, usual))
         aspect = Aspect.of(
             Corrected.of(aspect, to_marks, to_sample, marked.evidence, marked.weights)
         )
     if scopes:
-        aspect = scope.scoped(aspect, scopes, aspect.distances(query, usual[None]), has_query=False)
-    likes = [*marks[: len(asked.like)], *liked]
-    return Plan(
-        aspect,
-        query,
-        sought,
-        aspects[-1] if asked.text else None,
-        now.parts(likes) if likes else None,
-    )
+        aspect = scope.scoped(aspect, scopes, aspect.distances(query, usual), has_query=False)
+    return Plan(aspect, query, sought, aspects[-1] if asked.text else None, ids, named)
+
+
+def _named(now: Snapshot, query: Parts, ids: np.ndarray | None) -> list[Codes]:
+    found = named_codes(now)
+    for codes in found if ids is not None else ():
+        codes.rows.update(now.view, ids)
+        codes.recall(now, query, ids)
+    return found
 
 
 def _embedded(now: Snapshot, pictures: list[ImageSource], windows: bool) -> list:
     """So that a new picture is encoded once."""
-    regions = [WHOLE, WINDOWS] if windows and now.settings.regions else [WHOLE]
-    rows = zip(*now.rows(pictures, regions), strict=True) if pictures else ()
-    return [Embedded(dict(zip(regions, each, strict=True))) for each in rows]
+    return now.embedded(pictures, [WHOLE, WINDOWS] if windows and now.settings.regions else [WHOLE])
 
 
 def _of_whole(
@@ -109,7 +114,7 @@ def _of_whole(
         aspect = marked.aspect
     else:
         return [], scopes
-    likes = now.reader.parts(marked.embeddings[marked.liked])
+    likes = marked.parts.view((0, marked.liked))
     return [Aspect.of(FromLikes.of(aspect, likes))], scopes
 
 

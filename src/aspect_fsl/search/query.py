@@ -1,40 +1,52 @@
 """One search, from its plan to the hits."""
 
 import warnings
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from aspect_fsl.aspects.parts import BOXES
+from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.scope import Outside
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.changing import changed
+from aspect_fsl.search.codes import Codes, block_codes, meaning_codes
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.filters import as_filter
 from aspect_fsl.search.paging import page_of
 from aspect_fsl.search.plan import planned
-from aspect_fsl.search.respects import recalled
+from aspect_fsl.search.respects import codes_of, named, recalled
 from aspect_fsl.search.rows import shown_rows
-from aspect_fsl.search.snapshot import Name, Snapshot
-from aspect_fsl.stores.base import Stale, both
+from aspect_fsl.search.snapshot import Snapshot
+from aspect_fsl.stores.base import both
 
 
 def search(collection: Collection, asked: Query, by_user: bool = True) -> list[dict[str, Any]]:
-    while True:
-        with suppress(Stale), collection.now() as now:
-            now.advise()
-            return _hits(now, recalled(now, asked), by_user)
-
-
-def prepare(collection: Collection, *aspects: str | None) -> None:
-    """Have the store derive now what the first search in each aspect would wait for."""
     with collection.now() as now:
-        if now.view.is_quick():
-            return
-        first = Name(now.view.pictures(now.view.select(limit=1))[0].name)
-    for aspect in aspects:
-        search(collection, Query(first, aspect=aspect, top_k=1), by_user=False)
+        now.advise()
+        return _hits(now, recalled(now, asked), by_user)
+
+
+def usual_codes(now: Snapshot) -> Iterator[Codes]:
+    """Those that a large collection's searches need: with no name, and in each saved aspect."""
+    if now.is_large:
+        yield from block_codes(now)
+        yield from [meaning_codes(now)] if now.reader.config.knows_words else ()
+        for name in now.view.saved_names:
+            with suppress(InputError):
+                yield from filter(None, [codes_of(now, named(now, name))])
+
+
+def prepare(collection: Collection, aspect: str | None = None) -> None:
+    """Derive now what the first search in an aspect would wait for, or else any usual search."""
+    with collection.now() as now:
+        if now.is_large:
+            for codes in filter(
+                None, [codes_of(now, named(now, aspect))] if aspect else usual_codes(now)
+            ):
+                codes.rows.update(now.view)
 
 
 def _hits(now: Snapshot, asked: Query, by_user: bool) -> list[dict[str, Any]]:

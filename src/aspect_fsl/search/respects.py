@@ -1,7 +1,8 @@
 """The aspect that a search is told, whether by names, words or pictures, or by a saved search."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -9,24 +10,29 @@ from torch import Tensor
 
 from aspect_fsl.aspects.examples import examples_in
 from aspect_fsl.aspects.saved import Saved
-from aspect_fsl.aspects.values import from_values
+from aspect_fsl.aspects.values import scopes_of, typed
+from aspect_fsl.memory import Recent
 from aspect_fsl.model import reading, scope
-from aspect_fsl.model.aspect import Aspect
+from aspect_fsl.model.aspect import Aspect, counts
 from aspect_fsl.model.fits import Fit
 from aspect_fsl.model.marks import DISLIKE, LIKE, Leaning
 from aspect_fsl.model.scope import Limit
 from aspect_fsl.model.spelling import fold
+from aspect_fsl.model.worded import Worded
 from aspect_fsl.regions import WINDOW_BOXES
 from aspect_fsl.search import names
 from aspect_fsl.search.asking import Query
+from aspect_fsl.search.codes import NAMED_WIDTH, Codes, own_words
 from aspect_fsl.search.names import IN_WORDS, TRAINED, Taken
 from aspect_fsl.search.pairs import marks_of, shown_in
 from aspect_fsl.search.remaking import loaded
 from aspect_fsl.search.snapshot import Embedded, Snapshot
 from aspect_fsl.stores.batch import WHOLE, WINDOWS
+from aspect_fsl.stores.settings import digest
 
 # What saved marks count for another query, beside the aspect that they refined or show.
 LEANING = 0.3
+MOST_TYPED = 8
 BESIDE_THE_ASPECT = "like", "dislike", "text", "where", "box", "focus", "change", "differ"
 
 
@@ -41,11 +47,39 @@ class Named(NamedTuple):
 def named(now: Snapshot, name: str) -> Named:
     found = names.told_of(now, name)
     saved = names.saved_form(now, found)
-    return now.memory.get(
+    own = now.memory.get(
         ("aspect", found),
         (now.fits, saved),
         lambda: Named(aspect_of(now, saved or found), found, saved),
     )
+    now.named.append(own)
+    return own
+
+
+def made_from(now: Snapshot, found: Taken, saved: Saved | None) -> str:
+    """A digest of all that an aspect depends on, beside the model and the sample."""
+    stored = now.view.aspects[found.name] if found.source == names.SAVED else b""
+    return digest(stored or (saved and saved.to_bytes()), own_words(now))
+
+
+def codes_of(now: Snapshot, own: Named) -> Codes | None:
+    """An aspect of several terms has none of its own, since those are blocks."""
+
+    def make() -> Codes | None:
+        inner, scopes = scope.unscoped(own.aspect)
+        terms = [term for weight, term in inner.terms if counts(weight)]
+        if len(terms) > 1 or not terms[0].has_exact_points:
+            return None
+        key = made_from(now, own.found, own.saved)
+        return Codes(now, own.found, terms, NAMED_WIDTH, key, scopes, with_points=bool(own.saved))
+
+    return now.memory.get(("codes", own.found), (now.fits, own.saved), make)
+
+
+def named_codes(now: Snapshot) -> list[Codes]:
+    """In a large collection, those of the aspects that have been asked for."""
+    found = (codes_of(now, each) for each in now.named) if now.is_large else ()
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def aspect_of(now: Snapshot, part: Saved | Taken) -> Aspect:
@@ -96,9 +130,7 @@ def _within(now: Snapshot, aspect: Aspect, scopes: list[Limit]) -> Aspect:
 def told(now: Snapshot, asked: Query) -> Aspect:
     """With none it is plain similarity."""
     if asked.values is not None:
-        return aspect_of(
-            now, from_values(now.fits, now.settings.encoder, asked.values, asked.applies_to)
-        )
+        return _typed(now, reading.checked_values(asked.values), asked.applies_to)
     if asked.made or asked.aspect:
         aspect = asked.made or combined(now, asked.aspect or "")
     elif shown := shown_in(now, asked):
@@ -107,6 +139,19 @@ def told(now: Snapshot, asked: Query) -> Aspect:
         aspect = now.reader.plain(now.fits)
     said = said_scope(now, asked)
     return _within(now, scope.unscoped(aspect)[0], [said]) if said else aspect
+
+
+def _typed(now: Snapshot, values: list[str], applies_to: Sequence[str]) -> Aspect:
+    """The latest are kept, for their next pages and queries. Each search gives the warnings again."""
+
+    def make() -> tuple[Worded, Aspect]:
+        worded = typed(now.fits, values, applies_to)
+        return worded, now.reader.with_values(Aspect.of(worded.head), scopes_of(worded))
+
+    recent = now.memory.get("typed", now.fits, partial(Recent, MOST_TYPED))
+    worded, aspect = recent.get((tuple(values), tuple(applies_to)), make)
+    worded.warn_unless_divided(values)
+    return aspect
 
 
 def said_scope(now: Snapshot, asked: Query) -> Limit | None:

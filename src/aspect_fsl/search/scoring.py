@@ -14,11 +14,7 @@ from aspect_fsl.search.snapshot import Snapshot
 
 
 def scale_of(now: Snapshot, aspect: Aspect, query: Parts, windows: bool) -> Scale:
-    probes = (
-        now.regions.sample[:, :PROBES]
-        if windows
-        else now.once("probes", lambda: now.basis.sample[None, :PROBES])
-    )
+    probes = now.regions.sample[:, :PROBES] if windows else now.probes
     inner = unscoped(aspect)[0]
     # Marks move some pictures, and leave the scale as it is.
     inner = first.aspect if isinstance(first := inner.terms[0][1], Corrected) else inner

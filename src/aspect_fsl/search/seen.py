@@ -25,7 +25,7 @@ def having(now: Snapshot, name: str, wanted: list[Any]) -> np.ndarray:
     values = {value for each in wanted for value in meant(as_text(each))}
     values |= {NO_VALUE} if "" in values else set()
     is_wanted = np.array([each in values for each in (*sorter.sorting.values, "")])
-    passes = is_wanted[labels.sorted_by(now, taken, sorter.sorting)[:, 1].astype(int)]
+    passes = is_wanted[labels.sorted_by(now, taken, sorter)[:, 1].astype(int)]
     for id, own in sorter.saved.labels.items() if sorter.saved else ():
         if isinstance(id, int) and own:
             passes[id] = not values.isdisjoint(own)

@@ -22,7 +22,7 @@ from aspect_fsl.search.files_out import Wanted, write_archive
 from aspect_fsl.search.filters import page
 from aspect_fsl.search.index import Index
 from aspect_fsl.search.parts import focus_box
-from aspect_fsl.search.query import search
+from aspect_fsl.search.query import prepare, search
 from aspect_fsl.search.rows import shown_rows
 from aspect_fsl.search.snapshot import Name
 from aspect_fsl.stores.batch import Picture
@@ -53,6 +53,7 @@ class ServedIndex(Index):
             some = [Name(each.name) for each in now.view.pictures(now.view.select(limit=1))]
             now.fits.code(now.basis.sample[:1])
             listing.clearest(now)
+        prepare(self._collection)
         trials = {"a new picture": Query(Image.new("RGB", (64, 64)))}
         trials |= {"words": Query(None, text="a picture")} if has_words else {}
         trials |= {f"the aspect {e}": Query(first, aspect=e) for first in some for e in saved}

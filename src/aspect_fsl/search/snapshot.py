@@ -5,12 +5,13 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from aspect_fsl.aspects.chances import PROBES
 from aspect_fsl.aspects.examples import Example
 from aspect_fsl.aspects.parts import Regions
 from aspect_fsl.aspects.scan import Measure, as_tensor, scan
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
 Pictures = Sequence[ImageSource]
 Result = TypeVar("Result")
 MOST_UPLOADS = 16
+# The embeddings of so many pictures stay in memory, and a search measures all of them.
+MOST_HELD = 10_000
 
 
 class Name(str):
@@ -44,16 +47,27 @@ class Name(str):
 
 @dataclass(frozen=True, eq=False)
 class Embedded:
-    """A picture's rows by region. One of a saved search has its file's hash, and where it came from."""
+    """A picture's rows by region. One of a saved search has its file's hash, and where it came from.
+
+    Attributes:
+        id: If the rows have just been read from the store.
+    """
 
     rows: dict[int, np.ndarray]
     hash: int | None = None
     example: Example | None = None
+    id: int | None = None
 
 
 class Snapshot:
+    """
+    Attributes:
+        named: The aspects that have been asked for by name so far.
+    """
+
     def __init__(self, view: View, memory: Memory, device: str | None) -> None:
         self.view, self.settings, self.memory, self._device = view, view.settings, memory, device
+        self._ids, self.named = dict[tuple[bool, str], int | None](), list[Any]()
 
     @property
     def model(self) -> "AspectCTMModel":
@@ -86,6 +100,21 @@ class Snapshot:
         )
 
     @property
+    def sample(self) -> Parts:
+        """As one task's pictures."""
+        return self.once("sample", lambda: self.basis.sample.view(None))
+
+    @property
+    def probes(self) -> Parts:
+        return self.once("probes", lambda: self.basis.sample[None, :PROBES])
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a search scans codes. Embeddings in full precision are short, or from version 1."""
+        is_mapped_whole = self.view.path and not self.settings.half
+        return len(self.view) > MOST_HELD and not is_mapped_whole
+
+    @property
     def fits(self) -> Fits:
         content = self.view.aspects.get(VOCABULARY)
 
@@ -113,27 +142,45 @@ class Snapshot:
         if not (windows and len(ids)):
             return self.view.apply(self.work(measure), ids)
         chunks = np.array_split(ids, len(ids) // 512 + 1)
-        rows = (
-            (self.view.embeddings(each), self.view.embeddings(each, WINDOWS)) for each in chunks
+        return (
+            torch.cat([measure(self.stored_parts(each, True))[0] for each in chunks]).cpu().numpy()
         )
-        return torch.cat([measure(self._as_parts(*each)[None])[0] for each in rows]).cpu().numpy()
+
+    def stored_parts(self, ids: np.ndarray, windows: bool) -> Parts:
+        """As one task's pictures."""
+        regions = [WHOLE, WINDOWS] if windows else [WHOLE]
+        return self._as_parts(*(self.view.embeddings(ids, each) for each in regions))[None]
 
     def stored(self, ids: np.ndarray) -> Tensor:
         return as_tensor(self.reader, self.view.embeddings(ids))
 
-    def id_of(self, picture: ImageSource) -> int | None:
+    def id_of(self, picture: ImageSource | Embedded) -> int | None:
         """Of a picture that is given by its name in the index. A path that exists comes first."""
+        if isinstance(picture, Embedded):
+            return picture.id
+        if not isinstance(picture, str | os.PathLike):
+            return None
+        if (key := (isinstance(picture, Name), os.fspath(picture))) not in self._ids:
+            self._ids[key] = self._find(picture)
+        return self._ids[key]
+
+    def _find(self, picture: str | os.PathLike[str]) -> int | None:
         if isinstance(picture, Name):
             if (id := self.view.find(picture)) is None:
                 raise no_such_picture(picture)
             return id
-        if not isinstance(picture, str | os.PathLike) or os.path.exists(picture):
+        if os.path.exists(picture):
             return None
         if (id := self.view.find(Path(picture).as_posix())) is None:
             raise InputError(
                 f"Image {picture} does not exist, and is no file_name of the index; check the path."
             )
         return id
+
+    def ids_of(self, pictures: Pictures) -> np.ndarray | None:
+        """None unless each has one."""
+        ids = list(map(self.id_of, pictures))
+        return None if None in ids else np.array(ids, np.int64)
 
     def own_id(self, picture: ImageSource | Embedded) -> int | None:
         """As `id_of`, but also of a path into the folder, and of a saved search's picture."""
@@ -166,24 +213,21 @@ class Snapshot:
         return replace(parts, windows=torch.from_numpy(windows).to(self.reader.device))
 
     def rows(self, pictures: Pictures, regions: list[int]) -> list[np.ndarray]:
-        if any(isinstance(each, Embedded) for each in pictures):
-            each = [
-                [one.rows[region][None] for region in regions]
-                if isinstance(one, Embedded)
-                else self.rows([one], regions)
-                for one in pictures
-            ]
-            return list(map(np.concatenate, zip(*each, strict=True)))
-        ids = list(map(self.id_of, pictures))
-        new = [each for each, id in zip(pictures, ids, strict=True) if id is None]
-        old = np.array([id for id in ids if id is not None], int)
+        every = self.embedded(pictures, regions)
+        return [np.array([each.rows[region] for each in every]) for region in regions]
+
+    def embedded(self, pictures: Pictures, regions: list[int]) -> list[Any]:
+        """Each as `Embedded`. The new ones are encoded together, and the stored ones read together."""
+        rest = [(each, self.id_of(each)) for each in pictures if not isinstance(each, Embedded)]
+        new, old = [e for e, id in rest if id is None], [id for _, id in rest if id is not None]
         encoded = self.encode(new) if new else {}
-
-        def of_region(region: int) -> np.ndarray:
-            known, fresh = iter(self.view.embeddings(old, region)), iter(encoded.get(region, ()))
-            return np.stack([next(fresh if id is None else known) for id in ids])
-
-        return list(map(of_region, regions))
+        fresh = {region: iter(encoded.get(region, ())) for region in regions}
+        known = {e: iter(self.view.embeddings(np.array(old), e)) for e in regions if old}
+        made = (
+            Embedded({e: next((fresh if id is None else known)[e]) for e in regions}, id=id)
+            for _, id in rest
+        )
+        return [each if isinstance(each, Embedded) else next(made) for each in pictures]
 
     def encode(self, pictures: Pictures) -> dict[int, np.ndarray]:
         """The rows that the store would hold, by region."""
@@ -209,7 +253,7 @@ class Snapshot:
             if isinstance(picture, Embedded):
                 found |= set() if picture.hash is None else {picture.hash}
             elif (id := self.id_of(picture)) is not None:
-                found.add(self.view.pictures([id])[0].hash)
+                found.add(int(self.view.hashes()[id]))
             elif isinstance(source, bytes) or (
                 isinstance(source, str | os.PathLike) and os.path.exists(source)
             ):

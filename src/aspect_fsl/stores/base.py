@@ -56,10 +56,6 @@ class NotFound(InputError):
     pass
 
 
-class Stale(Exception):
-    """The store prepares something that only a newer view can see."""
-
-
 def no_such_picture(name: str) -> NotFound:
     if name.lower().startswith(("http://", "https://")):
         # It is not repeated, since it may be signed.
@@ -90,6 +86,7 @@ class View(ABC):
         version: It stays the same for as long as everything does.
         folders: Where the pictures may lie, the likeliest first.
         lost: What it lacks, in words.
+        path: Its own folder, if it has one.
     """
 
     title: str
@@ -98,6 +95,7 @@ class View(ABC):
     version: Hashable
     folders: list[Path]
     lost: Sequence[str] = ()
+    path: Path | None = None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -165,16 +163,9 @@ class View(ABC):
     @abstractmethod
     def _model_file(self, name: str) -> bytes: ...
 
-    @abstractmethod
-    def is_quick(self, where: Filter = None) -> bool:
-        """Whether to measure every picture that passes, and not only candidates."""
-
-    @abstractmethod
-    def nearest(self, space: Space, target: np.ndarray, where: Filter, count: int) -> np.ndarray:
-        """The ids of the best `count` that pass, and perhaps of some more, in any order."""
-
-    @abstractmethod
-    def vectors(self, space: Space, ids: np.ndarray) -> np.ndarray: ...
+    def derived(self, space: Space, ids: np.ndarray) -> np.ndarray | None:
+        """Their rows, if a shared store has been given all of them."""
+        return None
 
     def let_go(self) -> None:  # noqa: B027
         """Of the embeddings that it has read, during a pass over more than fit in memory."""

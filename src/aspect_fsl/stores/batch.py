@@ -23,6 +23,8 @@ Cells = Mapping[str, str]
 NO_CELLS: Cells = MappingProxyType({})
 # Among the given cells, after a heading: the table's cell that a label corrects. No heading has it.
 CORRECTED = "\n"
+# For so many new pictures, an array by id needs no copying.
+ROOM = 1024
 
 
 class File(NamedTuple):
@@ -102,6 +104,19 @@ def parts_of(count: int, size: int = 2048) -> Iterator[range]:
     return (range(start, min(start + size, count)) for start in range(0, count, size))
 
 
+def with_values(
+    old: np.ndarray | None, count: int, ids: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """An array of `count` with these values at these ids. The old one is never written to."""
+    if old is not None and len(old) == count and np.array_equal(old[ids], values):
+        return old
+    new = np.zeros(count + ROOM, values.dtype)[:count]
+    if old is not None:
+        new[: len(old)] = old
+    new[ids] = values
+    return new
+
+
 class Embeddings(NamedTuple):
     """Of one region of some pictures. They go by content, so that copies share them."""
 
@@ -111,23 +126,17 @@ class Embeddings(NamedTuple):
     region: int = WHOLE
 
 
-@dataclass(frozen=True)
-class Space:
-    """Vectors that a store derives from its embeddings and keeps, to find candidates fast.
+class Space(NamedTuple):
+    """Rows that are derived from embeddings, such as codes.
 
     Attributes:
         key: Letters and digits that change whenever `work` does.
-        aspect: The name of the one that it serves, if it serves only one.
+        row: The type of what `work` gives for each picture.
     """
 
     key: str
+    row: np.dtype
     work: Work
-    aspect: str
-
-    @property
-    def euclidean(self) -> bool:
-        """Whether the closest vectors are sought, and not the largest products."""
-        return bool(self.aspect)
 
 
 @dataclass(frozen=True)

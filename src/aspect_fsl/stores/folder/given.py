@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -74,12 +75,35 @@ class Changes:
 class Given:
     def __init__(self, file: Path) -> None:
         self.file = file
+        self._watching: tuple[tuple[int, ...], sqlite3.Connection] | None = None
+
+    def stamp(self) -> object:
+        """It changes with every write, and takes a tenth of the time of `changes`. One thread at a time."""
+        try:
+            found = self.file.stat()
+            file = os.getpid(), found.st_ino, found.st_size, found.st_mtime_ns
+            if not self._watching or self._watching[0] != file:
+                self.close()
+                self._watching = file, self._connect("ro", check_same_thread=False)
+            return file, self._watching[1].execute("PRAGMA data_version").fetchone()
+        except (OSError, sqlite3.Error):
+            return object()
+
+    def close(self) -> None:
+        if self._watching:
+            self._watching[1].close()
+            self._watching = None
+
+    __del__ = close
+
+    def _connect(self, mode: str, **options: Any) -> sqlite3.Connection:
+        address = f"{self.file.absolute().as_uri()}?mode={mode}"
+        return sqlite3.connect(address, timeout=60, uri=True, **options)
 
     @contextmanager
     def _transaction(self, mode: str = "rw") -> Iterator[sqlite3.Connection]:
-        address = f"{self.file.absolute().as_uri()}?mode={mode}"
         try:
-            with closing(sqlite3.connect(address, timeout=60, uri=True)) as connection, connection:
+            with closing(self._connect(mode)) as connection, connection:
                 # EXTRA syncs the folder too. Without spilling, readers wait only for the commit.
                 connection.executescript(
                     "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON; "

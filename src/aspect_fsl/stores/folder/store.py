@@ -47,6 +47,7 @@ class Folder(Store):
         self.path, self._given, self._lock = path, Given(path / GIVEN), threading.Lock()
         self._view: FolderView | None = None
         self._older: OlderIndex | None = None
+        self._stamp: object = None
         self._patience, self._fetched = PATIENCE, Fetched(path / FETCHED)
 
     def _manifest(self) -> dict[str, Any]:
@@ -66,8 +67,14 @@ class Folder(Store):
     @contextmanager
     def remains(self) -> Iterator[View | None]:
         with self._lock:
-            if self._given.file.exists():
-                self._view, self._older = self._caught_up(), None
+            if (
+                (stamp := self._given.stamp()) == self._stamp
+                and self._view is not None
+                and not self._view.lost
+            ):
+                pass
+            elif self._given.file.exists():
+                self._view, self._older, self._stamp = self._caught_up(), None, stamp
             elif (manifest := self._manifest()).get("format_version") == FORMAT_VERSION:
                 raise GivenIsLost(self._given.file, "it is gone")
             elif manifest:
@@ -173,6 +180,7 @@ class Folder(Store):
             )
 
     def _start_without_given(self) -> None:
+        self._given.close()
         aside = f"damaged-{uuid.uuid4().hex[:8]}-"
         for file in self.path.glob(f"{GIVEN}*"):
             file.rename(file.with_name(aside + file.name))

@@ -4,12 +4,10 @@ import os
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from aspect_fsl.ranking import largest
 from aspect_fsl.stores.base import Filter, Ids, View
 from aspect_fsl.stores.batch import (
     NO_CELLS,
@@ -18,27 +16,24 @@ from aspect_fsl.stores.batch import (
     Coded,
     Embeddings,
     Picture,
-    Space,
     Table,
     Work,
     empty_column,
     row_in,
+    with_values,
 )
-from aspect_fsl.stores.folder.derived import Derived, scores
 from aspect_fsl.stores.folder.embeddings import Mapped, gather
 from aspect_fsl.stores.folder.given import Changes
 
-QUICK_ROWS = 10_000
 # On opening, the checksums of so many rows are checked, or of some spread over a larger collection.
 ALL_CHECKED, SOME_CHECKED = 10_000, 256
 # With more changed pictures, the names are sorted anew.
 MOST_INSERTED = 100
-# For so many new pictures, the arrays need no copying.
-ROOM = 1024
 
 
 class FolderView(View):
     version: tuple[int, str]
+    path: Path
 
     def __init__(
         self,
@@ -62,7 +57,6 @@ class FolderView(View):
             for name, content in changes.aspects.items()
         }
         self._stated: Table = before._stated if isinstance(before, FolderView) else before
-        self._derived: dict[str, Derived] = {} if old is None else old._derived
         self._take_pictures(old, changes.pictures)
         self._take_cells(old, changes)
         self.lost = [*lost, *self._lost_embeddings()] if old is None else old.lost
@@ -78,7 +72,7 @@ class FolderView(View):
         self._places = self._fields["place"]
         # Later stamps lie beside the first, since copying a million objects would slow each write.
         self._stamps: tuple[np.ndarray, dict[int, str]] = (
-            (_with(None, count, ids, changed["stamp"]), {})
+            (with_values(None, count, ids, changed["stamp"]), {})
             if old is None
             else (old._stamps[0], old._stamps[1] | dict(changed[["id", "stamp"]].tolist()))
         )
@@ -111,7 +105,7 @@ class FolderView(View):
 
     def _lost_embeddings(self) -> list[str]:
         sample = self._whole.places(np.array(self.settings.sample, np.int64))
-        places = np.append(self._ordered_places, sample)
+        places = np.append(self._places[self._order], sample)
         step = 1 if len(self) <= ALL_CHECKED else len(self) // SOME_CHECKED
         sound = (places >= 0).all() and self._whole.sound(places[::step]).all()
         return [] if sound else ["some embeddings"]
@@ -120,10 +114,6 @@ class FolderView(View):
         """Whether these embeddings begin with its own, which they do unless their file was damaged."""
         own = self._whole.parts
         return bool(own and rows and rows.parts and rows.parts[0] is own[0])
-
-    @cached_property
-    def _ordered_places(self) -> np.ndarray:
-        return self._places[self._order]
 
     def __len__(self) -> int:
         return len(self._order)
@@ -195,24 +185,6 @@ class FolderView(View):
             return (self.path / self.settings.model.name / name).read_bytes()
         return b""
 
-    def is_quick(self, where: Filter = None) -> bool:
-        # Embeddings in full precision are short, or from version 1, whose hits stay as they are.
-        return not self.settings.half or self.count(where) <= QUICK_ROWS
-
-    def _vectors(self, space: Space) -> list[np.ndarray]:
-        stem = self.path / f"derived-{self.settings.encoder}-{space.key}"
-        return self._derived.setdefault(space.key, Derived(stem)).of(space, self._whole)
-
-    def nearest(self, space: Space, target: np.ndarray, where: Filter, count: int) -> np.ndarray:
-        found = np.concatenate([scores(space, each, target) for each in self._vectors(space)])
-        ids = self._order if where is None else np.flatnonzero(where)
-        return ids[
-            largest(found[self._ordered_places if where is None else self._places[ids]], count)
-        ]
-
-    def vectors(self, space: Space, ids: np.ndarray) -> np.ndarray:
-        return gather(self._vectors(space), self._places[ids])
-
     def scan(self, work: Work, where: Filter = None) -> tuple[np.ndarray, np.ndarray]:
         ids = self.select(where)
         if 2 * len(ids) < len(self._whole.hashes):
@@ -221,20 +193,9 @@ class FolderView(View):
         return ids, np.concatenate(list(map(work, self._whole.parts)))[self._places[ids]]
 
 
-def _with(old: np.ndarray | None, count: int, ids: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """An array of `count` with these values at these ids. The old one is never written to."""
-    if old is not None and len(old) == count and np.array_equal(old[ids], values):
-        return old
-    new = np.zeros(count + ROOM, values.dtype)[:count]
-    if old is not None:
-        new[: len(old)] = old
-    new[ids] = values
-    return new
-
-
 def _grown(old: np.ndarray | None, count: int, ids: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """As `_with`, which made the old one. New ids go into the room after it, which its view never reads."""
+    """As `with_values`, which made the old one. New ids go into the room after it, which no view reads."""
     if old is None or old.base is None or count > len(old.base) or (ids < len(old)).any():
-        return _with(old, count, ids, values)
+        return with_values(old, count, ids, values)
     old.base[ids] = values
     return old.base[:count]

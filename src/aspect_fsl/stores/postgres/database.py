@@ -7,6 +7,7 @@ import time
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,20 +29,29 @@ OWN_OPTIONS: dict[str, Any] = {"client_encoding": "utf8", "prepare_threshold": N
 logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
 
 
+def _composed(text: str, schema: str, /, **parts: sql.Composable) -> sql.Composed:
+    tables = {each: sql.Identifier(schema, each) for each in re.findall(r"{(\w+)}", text)}
+    return sql.SQL(text).format(**tables | parts)
+
+
+@lru_cache(maxsize=1024)
+def _rendered(text: str, schema: str) -> bytes:
+    return _composed(text, schema).as_bytes()
+
+
 class Session:
     """One transaction. In a statement, `{pictures}` is that table of the collection, with its name quoted."""
 
     def __init__(self, connection: psycopg.Connection, name: str) -> None:
         self.connection, self.name = connection, name
 
-    def statement(self, text: str, **parts: sql.Composable) -> sql.Composed:
-        tables = {each: sql.Identifier(self.name, each) for each in re.findall(r"{(\w+)}", text)}
-        return sql.SQL(text).format(**tables | parts)
+    def statement(self, text: str, **parts: sql.Composable) -> sql.Composed | bytes:
+        return _composed(text, self.name, **parts) if parts else _rendered(text, self.name)
 
     def __call__(self, text: str, *values: Any, **parts: sql.Composable) -> list[Any]:
         statement = self.statement(text, **parts)
         cursor = self.connection.execute(statement, values or None, binary=bool(values))
-        return cursor.fetchall() if cursor.description else []
+        return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 
     def numbers(self, text: str, *values: Any) -> np.ndarray:
         """A statement's one column of `bigint`, sorted. As rows, each would take twenty times the memory."""
@@ -139,6 +149,11 @@ class Database:
         if state.startswith(("40", "53", "58")):
             return Unavailable(f"{server} failed ({cause}); try again.")
         return InputError(f"{server} refused: {cause}.")
+
+
+def as_array(numbers: Iterable[int]) -> str:
+    """For `bigint[]`. psycopg takes longer over a list than the server over the statement."""
+    return f"{{{','.join(map(str, numbers))}}}"
 
 
 def as_ids(rows: list[Any]) -> np.ndarray:

@@ -4,17 +4,18 @@ import zlib
 from typing import Any
 
 import numpy as np
-from psycopg import errors, sql
+from psycopg import sql
 from psycopg.types.json import Json
 
 from aspect_fsl.model.errors import InputError, check_format_version
-from aspect_fsl.stores.base import Forbidden
 from aspect_fsl.stores.batch import ADDED, WHOLE
 from aspect_fsl.stores.postgres.database import Session
 from aspect_fsl.stores.settings import Settings, StoredModel, TableSettings
 
 FORMAT_VERSION = 3
 START = 2000
+# Among the embeddings, the region of a space's rows. Its key is their encoder.
+DERIVED = -1
 MARK = "an aspect-fsl collection"
 # `state.aspects` counts their changes. `changed` is the version at which a picture got its content.
 TABLES = """
@@ -57,6 +58,11 @@ ALTER TABLE {{spaces}} ADD space text, ADD aspect text;
 FETCHED = """
 CREATE TABLE IF NOT EXISTS {fetched} (name bytea, hash bigint, stamp text, place bigserial PRIMARY KEY)
 """
+OLD_VECTORS = """
+SELECT relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+WHERE nspname = %s AND relkind = 'r' AND relname ~ '^vectors_[0-9a-f]{{24}}(_[0-9a-f]{{8}})?$'
+AND pg_has_role(relowner, 'USAGE')
+"""
 OWN_TABLES = ("state", "model", "aspects", "pictures", "copies", "spaces", "regions", "embeddings")
 
 
@@ -70,7 +76,6 @@ def prepare(ask: Session, title: str, replacing: bool = False) -> None:
     """For writing: make the tables, or upgrade them. Writers take turns from here on."""
     ask("SELECT pg_advisory_xact_lock(hashtext('aspect-fsl'), hashtext(%s))", ask.name)
     if (mark := mark_of(ask)) is None:
-        _install_pgvector(ask, title)
         names = {"schema": sql.Identifier(ask.name), "mark": sql.Literal(MARK)}
         ask("CREATE SCHEMA {schema}; COMMENT ON SCHEMA {schema} IS {mark}", **names)
         return _create(ask)
@@ -89,15 +94,11 @@ def prepare(ask: Session, title: str, replacing: bool = False) -> None:
     return None
 
 
-def _install_pgvector(ask: Session, title: str) -> None:
-    try:
-        if not ask("SELECT 1 FROM pg_extension WHERE extname = 'vector'"):
-            ask("CREATE EXTENSION IF NOT EXISTS vector")
-    except errors.InsufficientPrivilege:
-        raise Forbidden(
-            f"The database of {title} lacks pgvector, and only a superuser may add it; have one run "
-            "CREATE EXTENSION vector there."
-        ) from None
+def drop_unused(ask: Session) -> None:
+    """The list of a run that has finished, and the tables of pgvector that older releases searched."""
+    ask("SET LOCAL lock_timeout = '2s'; DROP TABLE IF EXISTS {fetched}; DELETE FROM {spaces}")
+    for (name,) in ask(OLD_VECTORS, ask.name):
+        ask("DROP TABLE IF EXISTS {vectors}", vectors=ask.table(name))
 
 
 def _create(ask: Session) -> None:

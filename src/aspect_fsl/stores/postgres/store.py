@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
@@ -15,13 +14,11 @@ from aspect_fsl.memory import Memory
 from aspect_fsl.model.errors import InputError, check_format_version
 from aspect_fsl.stores.base import Forbidden, Store, Unavailable, View
 from aspect_fsl.stores.batch import ADDED, WHOLE, Batch, Embeddings, File, Rows, Space, parts_of
-from aspect_fsl.stores.postgres import schema, spaces
+from aspect_fsl.stores.postgres import schema
 from aspect_fsl.stores.postgres.database import Database, Session
-from aspect_fsl.stores.postgres.view import PostgresView, Unfilled
+from aspect_fsl.stores.postgres.view import PostgresView
 
 CHUNK = 2048
-# In seconds, after a table of vectors could not be filled.
-UNTIL_NEXT_TRY = 60
 # A database in SQL_ASCII cannot read escapes such as \u00e9.
 as_json = partial(Jsonb, dumps=partial(json.dumps, ensure_ascii=False))
 UPSERT = """
@@ -46,16 +43,15 @@ class Postgres(Store):
     def __init__(self, url: str, replacing: bool = False) -> None:
         self._database, self._memory, self._replacing = Database(url), Memory(), replacing
         self._title, self._found = self._database.title, False
-        self._unfillable: dict[str, float] = {}
 
-    def _view(self, ask: Session) -> View | None:
+    def _view(self, ask: Session, memory: Memory) -> View | None:
         ((written, *state),) = ask(
             "SELECT format_version, tableoid, version, pictures, aspects, settings::text FROM {state}"
         )
         check_format_version(written, schema.FORMAT_VERSION, f"The collection {self._title}")
         if state[-1] is None:
             return None
-        return PostgresView(ask, self._title, tuple(state), self._memory, self._unfillable)
+        return PostgresView(ask, self._title, tuple(state), memory)
 
     def _is_there(self) -> bool:
         """An older one is upgraded."""
@@ -82,12 +78,8 @@ class Postgres(Store):
         if not self._is_there():
             yield None
             return
-        try:
-            with self._database.session(writing=False) as ask:
-                yield self._view(ask)
-        except Unfilled as unfilled:
-            self._fill(*unfilled.args)
-            raise
+        with self._database.session(writing=False) as ask:
+            yield self._view(ask, self._memory)
 
     def nothing_here(self) -> InputError:
         return InputError(
@@ -142,7 +134,7 @@ class Postgres(Store):
 
     def append(self, make: Callable[[View | None], Batch]) -> None:
         with self._writing(self._replacing) as ask:
-            batch = make(view := self._view(ask))
+            batch = make(self._view(ask, self._memory))
             settings = batch.settings
             ((version,),) = ask(
                 "UPDATE {state} SET version = version + 1, aspects = aspects + %s, settings = %s "
@@ -150,12 +142,8 @@ class Postgres(Store):
                 int(bool(batch.aspects)),
                 Json(settings.to_json()),
             )
-            if view is not None and view.settings.epoch != settings.epoch:
-                spaces.retire(ask)
-            elif batch.aspects:
-                spaces.retire(ask, batch.aspects)
             if batch.whole:
-                stale = "WHERE encoder <> %s OR (region <> %s AND NOT %s)"
+                stale = "WHERE region >= 0 AND (encoder <> %s OR (region <> %s AND NOT %s))"
                 for held in ("{embeddings}", "{regions}"):
                     ask(f"DELETE FROM {held} {stale}", settings.encoder, WHOLE, settings.regions)
             for each in batch.embeddings:
@@ -167,30 +155,35 @@ class Postgres(Store):
             if batch.whole:
                 ask("ANALYZE {pictures}, {embeddings}, {copies}")
                 ask(DELETE_UNSHOWN)
-            if batch.spaces and (new := self._view(ask)) is not None and not new.is_quick():
-                for space in batch.spaces(new):
-                    spaces.fill(ask, new, space)
-        self._tidy(batch.whole)
+            # With a memory of its own, since the transaction may yet fail.
+            if batch.spaces and (new := self._view(ask, Memory())) is not None:
+                _write_derived(ask, new, batch.spaces(new))
+        if batch.whole:
+            self._end_run()
 
-    def _fill(self, space: Space, epoch: str) -> None:
-        """Writers wait meanwhile. If this role may not, or one is long at work, searches do without."""
-        try:
-            with self._database.session(writing=True) as ask:
-                ask("SET LOCAL lock_timeout = '2s'")
-                schema.prepare(ask, self._title)
-                if (view := self._view(ask)) is not None and view.settings.epoch == epoch:
-                    spaces.fill(ask, view, space)
-        except (Forbidden, Unavailable, OSError):
-            self._unfillable[space.key] = time.monotonic() + UNTIL_NEXT_TRY
-        else:
-            self._tidy()
-
-    def _tidy(self, ends_run: bool = False) -> None:
-        """What fails here, the next write tries again."""
+    def _end_run(self) -> None:
+        """What fails here, the next run tries again."""
         with suppress(InputError, OSError), self._database.session(writing=True) as ask:
-            spaces.drop_retired(ask)
-            if ends_run:
-                ask("DROP TABLE IF EXISTS {fetched}")
+            schema.drop_unused(ask)
+
+
+def _write_derived(ask: Session, view: View, spaces: Iterable[Space]) -> None:
+    """For the pictures that lack them. Those of other spaces go."""
+    keys, text = [], "SELECT hash FROM {embeddings} WHERE encoder = %s"
+    for space in spaces:
+        keys.append(space.key)
+        ids = np.flatnonzero(view.present() & ~np.isin(view.hashes(), ask.numbers(text, space.key)))
+        hashes, first = np.unique(view.hashes()[ids], return_index=True)
+        for start in range(0, len(hashes), CHUNK):
+            rows = view.apply(space.work, ids[first[start : start + CHUNK]])
+            own = zip(hashes[start : start + CHUNK].tolist(), rows, strict=True)
+            named = ((space.key, schema.DERIVED, hash, row.tobytes()) for hash, row in own)
+            ask.copy("{embeddings}", "text int4 int8 bytea", named)
+    ask(
+        "DELETE FROM {embeddings} WHERE region = %s AND encoder <> ALL(%s::text[])",
+        schema.DERIVED,
+        keys,
+    )
 
 
 def _write_embeddings(ask: Session, new: Embeddings, if_known: str) -> None:
@@ -229,8 +222,6 @@ def _write_pictures(ask: Session, batch: Batch, version: int) -> None:
         ]
         ask(UPSERT, version, version, *map(list, zip(*rows, strict=True)))
         ask("UPDATE {state} SET pictures = pictures + %s", len(new) - len(old))
-        if outdated:
-            spaces.forget(ask, outdated)
     if gone:
         ask(DELETE_UNUSED, list(gone), held=ask.table("copies"))
         # A file of the folder may return, and then needs no encoding.

@@ -2,42 +2,40 @@
 
 import json
 import os
-import time
-from collections.abc import Hashable, Iterator, Mapping
-from functools import cached_property, partial
+from collections.abc import Hashable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from psycopg import errors, sql
+from psycopg import sql
 
 from aspect_fsl.memory import Memory
-from aspect_fsl.stores.base import Filter, Ids, Stale, View
-from aspect_fsl.stores.batch import WHOLE, Coded, Embeddings, Picture, Space, Table, coded, parts_of
-from aspect_fsl.stores.postgres import spaces
-from aspect_fsl.stores.postgres.database import Session, as_ids
-from aspect_fsl.stores.postgres.mirrors import Mirror, OwnVectors
-from aspect_fsl.stores.postgres.schema import START
+from aspect_fsl.stores.base import Filter, Ids, View
+from aspect_fsl.stores.batch import (
+    WHOLE,
+    Coded,
+    Embeddings,
+    Picture,
+    Space,
+    Table,
+    coded,
+    parts_of,
+    with_values,
+)
+from aspect_fsl.stores.postgres.database import Session, as_array, as_ids
+from aspect_fsl.stores.postgres.mirrors import Mirror
+from aspect_fsl.stores.postgres.schema import DERIVED, START
 from aspect_fsl.stores.settings import Settings
 
-QUICK_ROWS = 1000
 # A filter that more pass goes to the server as bits, and not as ids.
 MOST_LISTED = 5000
-# With more pictures that a space lacks, it is brought up to date.
-MOST_UNFILLED = 128
-# How many rows HNSW finds before a filter applies, and the most that pgvector allows.
-FOUND, MOST_FOUND = 200, 1000
-
-
-class Unfilled(Stale):
-    """Of a space, and the epoch that it is of. It is filled once the view's transaction has ended."""
 
 
 class PostgresView(View):
     """
     Args:
         state: Its table's oid, the version, the number of pictures, the aspects' version, and the settings.
-        unfillable: For some spaces, until when their tables are not to be filled.
     """
 
     version: tuple[Hashable, int]
@@ -48,12 +46,10 @@ class PostgresView(View):
         title: str,
         state: tuple[int, int, int, int, str],
         memory: Memory,
-        unfillable: Mapping[str, float],
     ) -> None:
         self._ask, self.title, self._memory = ask, title, memory
+        self._latest: dict[int, Any] = {}
         table, version, self._count, aspects, settings = state
-        self._unfillable = unfillable
-        self._sources: dict[str, tuple[spaces.Held | None, OwnVectors | None]] = {}
         self.settings = memory.get(
             "settings", settings, lambda: Settings.from_json(json.loads(settings))
         )
@@ -89,9 +85,6 @@ class PostgresView(View):
         text = f"SELECT id FROM {{pictures}} WHERE {'present AND ' * (where is None)}{{passes}} "
         return as_ids(self._where(f"{text}ORDER BY start, id LIMIT %s::bigint", where, limit))
 
-    def is_quick(self, where: Filter = None) -> bool:
-        return self.count(where) <= QUICK_ROWS
-
     def _mirrored(self, name: object, caught_up: Any) -> Any:
         mirror: Mirror[Any] = self._memory.get(("mirror", name), self._lineage, Mirror)
         return mirror.at(self.version[1], caught_up)
@@ -101,13 +94,14 @@ class PostgresView(View):
         def caught_up(
             old: tuple[np.ndarray, np.ndarray] | None, since: int
         ) -> tuple[np.ndarray, ...]:
-            found = self._ask("SELECT id, present, hash FROM {pictures} WHERE touched > %s", since)
-            ids, *changed = np.array(found, np.int64).reshape(-1, 3).T
-            new = tuple(np.zeros(self.settings.next_id, kind) for kind in (bool, np.int64))
-            for own, before, values in zip(new, old or (ids[:0], ids[:0]), changed, strict=True):
-                own[: len(before)] = before
-                own[ids] = values
-            return new
+            text = "SELECT string_agg(int8send(id) || boolsend(present) || int8send(hash), '') "
+            ((found,),) = self._ask(f"{text}FROM {{pictures}} WHERE touched > %s", since)
+            rows = np.frombuffer(found or b"", ">i8,?,>i8")
+            ids, count = rows["f0"], self.settings.next_id
+            before = old or (None, None)
+            return with_values(before[0], count, ids, rows["f1"]), with_values(
+                before[1], count, ids, rows["f2"].astype("i8")
+            )
 
         return self._mirrored(None, caught_up)
 
@@ -127,15 +121,18 @@ class PostgresView(View):
 
         return self._mirrored(heading, caught_up)
 
-    def _by_id(self, text: str, ids: Ids, **parts: sql.Composable) -> dict[int, Any]:
-        found = self._ask(f"{text} WHERE id = ANY(%s::bigint[])", list(map(int, ids)), **parts)
-        return {id: rest for id, *rest in found}
+    def _by_id(self, ids: Ids) -> list[Any]:
+        """Whoever asks for some pictures mostly asks for their cells next."""
+        if any(id not in self._latest for id in ids):
+            text = "SELECT id, name, hash, stamp, present, given, cells FROM {pictures} "
+            found = self._ask(f"{text}WHERE id = ANY(%s::bigint[])", as_array(ids))
+            self._latest = {each[0]: each for each in found}
+        return [self._latest[id] for id in ids]
 
     def pictures(self, ids: Ids | None = None) -> list[Picture]:
         if ids is None:
             return [each for part in self.in_parts() for each in part]
-        found = self._by_id("SELECT id, name, hash, stamp, present, given FROM {pictures}", ids)
-        return [Picture(int(id), os.fsdecode(found[id][0]), *found[id][1:]) for id in ids]
+        return [Picture(id, os.fsdecode(name), *rest) for id, name, *rest, _ in self._by_id(ids)]
 
     def in_parts(self) -> Iterator[list[Picture]]:
         """Version 1 left gaps among the ids."""
@@ -145,8 +142,7 @@ class PostgresView(View):
             yield [Picture(id, os.fsdecode(name), *rest) for id, name, *rest in found]
 
     def rows(self, ids: Ids) -> list[dict[str, str]]:
-        found = self._by_id("SELECT id, cells FROM {pictures}", ids)
-        return [{heading: cell for heading, cell in found[id][0].items() if cell} for id in ids]
+        return [{key: cell for key, cell in e[-1].items() if cell} for e in self._by_id(ids)]
 
     def table(self) -> Table:
         found = self._ask(
@@ -170,15 +166,16 @@ class PostgresView(View):
         )
         return np.frombuffer(bytearray().join(contents), kind).reshape(-1, *shape)
 
+    def _contents(self, ids: np.ndarray, encoder: str, region: int) -> list[Any]:
+        text = "SELECT hash, embedding FROM {embeddings} WHERE hash = ANY(%s::bigint[]) AND region = %s "
+        hashes = self.hashes()[ids].tolist()
+        found = dict(self._ask(f"{text}AND encoder = %s", as_array(hashes), region, encoder))
+        return list(map(found.get, hashes))
+
     def embeddings(self, ids: np.ndarray, region: int = WHOLE) -> np.ndarray:
-        text = (
-            "SELECT id, (SELECT embedding FROM {embeddings} e WHERE e.hash = p.hash AND region = %s "
-            "AND encoder = %s) FROM {pictures} p WHERE id = ANY(%s::bigint[])"
-        )
-        found = dict(self._ask(text, region, self.settings.encoder, ids.tolist()))
-        if None in found.values():
+        if None in (found := self._contents(ids, self.settings.encoder, region)):
             raise self.damaged("some embeddings" if region == WHOLE else "some regions")
-        return self._rows([found[id] for id in ids], region)
+        return self._rows(found, region)
 
     def by_hash(self, hashes: np.ndarray, region: int = WHOLE) -> Embeddings:
         text = (
@@ -198,56 +195,6 @@ class PostgresView(View):
         found = self._ask("SELECT content FROM {model} WHERE file = %s", name)
         return found[0][0] if found else b""
 
-    def nearest(self, space: Space, target: np.ndarray, where: Filter, count: int) -> np.ndarray:
-        held, own = spaces.held(self._ask, space), None
-        since = held.filled_to if held else -1
-        new = spaces.newer_than(self._ask, since, MOST_UNFILLED + 1)
-        if not held or len(new) > MOST_UNFILLED:
-            if time.monotonic() > self._unfillable.get(space.key, -1):
-                raise Unfilled(space, self.settings.epoch)
-            made_from = self._lineage, space.key, held
-            own = self._memory.get(
-                ("own", space.aspect), made_from, lambda: OwnVectors(space, since)
-            )
-            own.catch_up(self, self.version[1], partial(spaces.newer_than, self._ask))
-            new = own.nearest(target, self.present() if where is None else where, count)
-        self._sources[space.key] = held, own
-        new = new if where is None else new[where[new]]
-        try:
-            return (
-                np.union1d(new, self._nearest_in(held, space, target, where, count))
-                if held
-                else new
-            )
-        except errors.UndefinedTable:
-            # A later write has retired it.
-            raise Stale from None
-
-    def _nearest_in(
-        self, held: spaces.Held, space: Space, target: np.ndarray, where: Filter, count: int
-    ) -> np.ndarray:
-        target = target if space.euclidean else target / (np.linalg.norm(target) + 1e-12)
-        measure = "v <-> %s::vector" if space.euclidean else "v <#> %s::halfvec"
-        text, table = "SELECT id FROM {vectors} WHERE {passes} ORDER BY ", held.table(self._ask)
-        values, found = (json.dumps(target.tolist()), count), []
-        if space.euclidean and count <= MOST_FOUND * self.count(where) / len(self):
-            breadth = max(FOUND, count) if where is None else MOST_FOUND
-            self._ask("SELECT set_config('hnsw.ef_search', %s, true)", str(breadth))
-            found = self._where(f"{text}{measure} LIMIT %s", where, *values, vectors=table)
-        if len(found) < count:
-            # Adding zero keeps the planner from HNSW, which filters after it searches.
-            found = self._where(f"{text}({measure}) + 0 LIMIT %s", where, *values, vectors=table)
-        return as_ids(found)
-
-    def vectors(self, space: Space, ids: np.ndarray) -> np.ndarray:
-        (held, own), found = self._sources.get(space.key, (None, None)), {}
-        if held:
-            text = "SELECT id, halfvec_send(v::halfvec) FROM {vectors}"
-            stored = self._by_id(text, ids, vectors=held.table(self._ask))
-            # Four bytes of header come first.
-            found = {id: np.frombuffer(each, ">f2", offset=4) for id, (each,) in stored.items()}
-        if own and len(some := ids[own.has(ids)]):
-            found = dict(zip(some.tolist(), own.of(some), strict=True)) | found
-        rest = np.setdiff1d(ids, list(found))
-        found |= zip(rest.tolist(), self.apply(space.work, rest), strict=True)
-        return np.array([found[id] for id in ids.tolist()], np.float16)
+    def derived(self, space: Space, ids: np.ndarray) -> np.ndarray | None:
+        found = self._contents(ids, space.key, DERIVED)
+        return None if None in found else np.frombuffer(b"".join(found), space.row)

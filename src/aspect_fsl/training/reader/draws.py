@@ -81,7 +81,8 @@ def draw(collections: Sequence[list[Gallery]], rng: np.random.Generator, with_po
     # They are kept, and what they were worked out from is let go.
     assert evidence.statistics is not None
     code.sample = None if is_known else code.sample
-    evidence.points, evidence.directions = evidence.points * with_points, []
+    vars(code).pop("centred", None)
+    evidence.points, evidence.directions = evidence.points if with_points else [], []
     return Draw(number, evidence, **tables)
 
 

@@ -1,0 +1,126 @@
+"""Points as a few bytes each, and the scan that scores all of those by one product."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numkong
+import numpy as np
+import torch
+from torch import Tensor
+
+from aspect_fsl.model.blocks import principal_axes
+
+LARGEST = 127
+# Half a code's squared length must fit its last two bytes, as LARGEST (high + LARGEST) + low.
+LONGEST = 252.0
+# Other pictures may lie so much farther out than the sample's.
+ROOM = 1.1
+# The kernel takes four queries for the price of one. So four codes pass as one, each against its own.
+AT_ONCE = 4
+# The whole numbers that weigh a scan's blocks sum to this, which keeps a score within 30 bits.
+TOTAL_WEIGHT = 1000
+
+
+class Probe(NamedTuple):
+    """A code c scores vector · c - curvature ‖c‖² / 2, which is minus its distance, up to a constant."""
+
+    vector: np.ndarray
+    curvature: float = 0.0
+
+    def plus(self, other: "Probe") -> "Probe":
+        return Probe(self.vector + other.vector, self.curvature + other.curvature)
+
+    def as_bytes(self) -> tuple[np.ndarray, float]:
+        """What to multiply a stored code by, and the score that 1 of that product stands for."""
+        unit = max(float(np.abs(self.vector).max()) / LARGEST, abs(self.curvature), 1e-30)
+        share = self.curvature / unit
+        found = np.concatenate([self.vector / unit, [-LARGEST * share, -share]])
+        return found.round().astype(np.int8), unit
+
+
+class Quantizer:
+    """A scalar quantizer for each of some blocks, fitted to their points, (blocks, pictures, F).
+
+    A code has a point's coordinates on the principal axes, turned so that all are of one size. Then
+    comes its distance from those axes, which sets a stray apart, and then the code's squared length.
+    """
+
+    def __init__(self, sample: Tensor, width: int) -> None:
+        self.centres = (sample := sample.cpu()).mean(dim=1, keepdim=True)
+        self.axes = torch.stack([_even_axes(each, width - 3) for each in sample - self.centres])
+        own = _coordinates(sample - self.centres, self.axes)
+        steps = (own.abs().amax(dim=(1, 2)) / LARGEST).maximum(own.norm(dim=2).amax(1) / LONGEST)
+        self.steps = (ROOM * steps).clamp(min=1e-6)[:, None, None]
+        self._back, self._steps = (
+            (self.axes * self.steps).mT.contiguous(),
+            self.steps.flatten().tolist(),
+        )
+
+    def encode(self, points: Tensor) -> np.ndarray:
+        own = (_coordinates(points.cpu() - self.centres, self.axes) / self.steps).clamp(
+            -LARGEST, LARGEST
+        )
+        own = (own * (LONGEST / own.norm(dim=2, keepdim=True)).clamp(max=1)).round()
+        half = own.square().sum(dim=2, keepdim=True) / 2
+        high = (half / LARGEST).round().clamp(max=2 * LARGEST)
+        low = (half - LARGEST * high).clamp(max=LARGEST)
+        return torch.cat([own, high - LARGEST, low], dim=2).to(torch.int8).numpy()
+
+    def decode(self, codes: np.ndarray) -> Tensor:
+        return torch.baddbmm(self.centres, torch.from_numpy(codes)[..., :-3].float(), self._back)
+
+    def centre_of(self, block: int, points: Tensor) -> np.ndarray:
+        """The mean of some points, (N, F), in the units of a code."""
+        own = _coordinates(points.cpu() - self.centres[block], self.axes[block])
+        return own.mean(dim=0).numpy() / self._steps[block]
+
+    def near(self, block: int, centre: np.ndarray, weight: float) -> Probe:
+        """For the squared distance from it."""
+        curvature = 2 * weight * self._steps[block] ** 2
+        return Probe(centre * curvature, curvature)
+
+    def along(self, block: int, direction: Tensor) -> Probe:
+        """For minus the product with a direction."""
+        return Probe(np.append((self._back[block] @ direction.cpu()).numpy(), 0))
+
+
+def _coordinates(centred: Tensor, axes: Tensor) -> Tensor:
+    along = centred @ axes
+    return torch.cat([along, (centred - along @ axes.mT).norm(dim=-1, keepdim=True)], dim=-1)
+
+
+def _even_axes(centred: Tensor, count: int) -> Tensor:
+    """They are turned by the pictures, so two machines agree even if their principal axes differ in sign."""
+    axes = principal_axes(centred, count)[0]
+    noise = torch.randn(len(centred), count, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(((centred @ axes).T @ noise).double(), full_matrices=False)
+    return axes @ (left @ right).float()
+
+
+def scan(probes: Sequence[Probe], blocks: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+    """Every picture's score, as int32.
+
+    Args:
+        blocks: For each probe its codes, in segments whose lengths are multiples of `AT_ONCE`.
+    """
+    vectors, units = zip(*(each.as_bytes() for each in probes), strict=True)
+    queries = [numkong.dots_pack(_diagonal(each)) for each in vectors]
+    weights = [round(TOTAL_WEIGHT * each / sum(units)) for each in units]
+    found = []
+    for segments in zip(*blocks, strict=True):
+        products = (
+            np.asarray(numkong.dots_packed(codes.reshape(len(codes) // AT_ONCE, -1), query))
+            for codes, query in zip(segments, queries, strict=True)
+        )
+        found.append((total := next(products)).ravel())
+        if len(probes) > 1:
+            summed = torch.from_numpy(total).mul_(weights[0])
+            for each, weight in zip(products, weights[1:], strict=True):
+                summed.add_(torch.from_numpy(each), alpha=weight)
+    return np.concatenate(found) if found[1:] else found[0]
+
+
+def _diagonal(vector: np.ndarray) -> np.ndarray:
+    found = np.zeros((AT_ONCE * AT_ONCE, len(vector)), np.int8)
+    found[:: AT_ONCE + 1] = vector
+    return found.reshape(AT_ONCE, -1)

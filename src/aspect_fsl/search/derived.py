@@ -1,0 +1,201 @@
+"""What is worked out once for each picture, and kept by id in mapped files that may be deleted."""
+
+import threading
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from aspect_fsl.model.interrupts import holding, interruption_point
+from aspect_fsl.storage import staged
+from aspect_fsl.stores.base import View
+from aspect_fsl.stores.batch import Space
+
+# The ids of one file, and those for which it makes room at a time.
+SEGMENT, ROOM = 2**17, 2**10
+# Fewer rows are not worth a file, or writing one again.
+LEAST_ROWS = 5000
+# An index keeps the files of so many spaces, the latest.
+MOST_SPACES = 32
+CHUNK, CHECKED = 2048, 4
+HASH = "hash"
+
+
+class Derived:
+    """A space's rows. Each field is (blocks, width), and a segment holds it as (blocks, ids, width).
+
+    A row has the hash of the content that it was made from, so a picture that changes gets a new one.
+
+    Args:
+        stem: How its files' paths begin, if it has any. Those of another key give way to its own.
+    """
+
+    def __init__(self, space: Space, stem: Path | None) -> None:
+        self.space, self._stem = space, stem
+        self._fields = {HASH: np.dtype((np.int64, (1, 1)))}
+        self._fields |= {name: space.row[name] for name in space.row.names or ()}
+        self._segments: list[dict[str, np.ndarray]] = []
+        self._unsaved: list[int] = []
+        self._current: tuple[object, object] = None, None
+        self._whole, self._writing = threading.Lock(), threading.Lock()
+
+    def segments(self, field: str, block: int, count: int) -> list[np.ndarray]:
+        """The rows of so many ids, (ids, width) each."""
+        pairs = zip(range(0, count, SEGMENT), self._segments, strict=False)
+        return [each[field][block, : count - start] for start, each in pairs]
+
+    def column(self, field: str, block: int, count: int) -> np.ndarray:
+        empty = np.zeros((0, self._fields[field].shape[1]), self._fields[field].base)
+        return np.concatenate([empty, *self.segments(field, block, count)])
+
+    def take(self, field: str, ids: np.ndarray) -> np.ndarray:
+        """(blocks, ids, width)."""
+        if len(self._segments) == 1:
+            return self._segments[0][field].take(ids, axis=1)
+        (blocks, width), (numbers, places) = self._fields[field].shape, np.divmod(ids, SEGMENT)
+        found = np.empty((blocks, len(ids), width), self._fields[field].base)
+        for number in set(numbers.tolist()):
+            own = numbers == number
+            found[:, own] = self._segments[number][field].take(places[own], axis=1)
+        return found
+
+    def update(self, view: View, among: np.ndarray | None = None) -> "Derived":
+        """Derive what it lacks of the pictures that are present, or only of some."""
+        hashes, present = view.hashes(), view.present()
+        if self._current[0] is hashes and self._current[1] is present:
+            return self
+        self._make_room(view)
+        # A few pictures do not wait for a pass over all.
+        if among is not None:
+            self._derive(view, among[self.take(HASH, among)[0, :, 0] != hashes[among]])
+            return self
+        with holding(self._whole):
+            for number, start in enumerate(range(0, len(hashes), SEGMENT)):
+                wanted, known = hashes[start : start + SEGMENT], self._segments[number][HASH]
+                ids = start + np.flatnonzero(known[0, : len(wanted), 0] != wanted)
+                self._derive(view, ids[present[ids]])
+                if self._stem and self._unsaved[number] >= LEAST_ROWS:
+                    self._save(self._stem, number)
+            self._current = hashes, present
+        return self
+
+    def _derive(self, view: View, ids: np.ndarray) -> None:
+        for start in range(0, len(ids), CHUNK):
+            interruption_point()
+            rows = self._made(view, some := ids[start : start + CHUNK])
+            numbers, places = np.divmod(some, SEGMENT)
+            with self._writing:
+                for number in set(numbers.tolist()):
+                    own, segment = numbers == number, self._segments[number]
+                    for name in rows.dtype.names or ():
+                        segment[name][:, places[own]] = rows[name][own].swapaxes(0, 1)
+                    segment[HASH][0, places[own], 0] = view.hashes()[some[own]]
+                    self._unsaved[number] += int(own.sum())
+                self._current = None, None
+            if len(ids) > LEAST_ROWS:
+                view.let_go()
+
+    def _made(self, view: View, ids: np.ndarray) -> np.ndarray:
+        if len(ids) > CHECKED and (rows := view.derived(self.space, ids)) is not None:
+            some = {name: rows[name][:CHECKED] for name in rows.dtype.names or ()}
+            if self._agrees(view, ids[:CHECKED], some):
+                return rows
+        return view.apply(self.space.work, ids)
+
+    def _agrees(self, view: View, ids: np.ndarray, found: dict[str, np.ndarray]) -> bool:
+        """Another machine or release may have fitted another basis. Rounding moves a few bytes."""
+        own = view.apply(self.space.work, ids)
+        return all(
+            np.isclose(found[name], own[name], atol=1).mean(axis=(0, 2)).min() > 0.7
+            if own[name].dtype == np.int8
+            else np.allclose(found[name], own[name], atol=1e-3)
+            for name in own.dtype.names or ()
+        )
+
+    def _layout(self, room: int) -> np.dtype:
+        return np.dtype(
+            [(k, e.base, (e.shape[0], room, e.shape[1])) for k, e in self._fields.items()]
+        )
+
+    def _make_room(self, view: View) -> None:
+        count = len(view.hashes())
+        with self._writing:
+            for number, start in enumerate(range(0, count, SEGMENT)):
+                if number == len(self._segments):
+                    self._unsaved.append(0)
+                    self._segments.append(self._read(view, number))
+                old, room = self._segments[number], min(SEGMENT, -((start - count) // ROOM) * ROOM)
+                if old[HASH].shape[1] < room:
+                    self._segments[number] = _fields_of(self._joined(old, room))
+
+    def _joined(self, segment: dict[str, np.ndarray], room: int) -> np.ndarray:
+        found = np.zeros(1, self._layout(room))
+        for name, each in segment.items():
+            found[name][0, :, : each.shape[1]] = each
+        return found
+
+    def _file(self, stem: Path, number: int, content: np.ndarray | None = None) -> Path:
+        checksum = "*" if content is None else f"{zlib.crc32(content.view(np.uint8).data):08x}"
+        return stem.with_name(f"{stem.name}-{self.space.key}-{number}-{checksum}.npy")
+
+    def _read(self, view: View, number: int) -> dict[str, np.ndarray]:
+        stem, start = self._stem, number * SEGMENT
+        for file in stem.parent.glob(self._file(stem, number).name) if stem else ():
+            with suppress(OSError, ValueError, EOFError):
+                room = (found := _fields_of(content := _mapped(file)))[HASH].shape[1]
+                if (
+                    stem
+                    and content.dtype == self._layout(room)
+                    and self._file(stem, number, content) == file
+                ):
+                    wanted = view.hashes()[start : start + room]
+                    is_same = found[HASH][0, : len(wanted), 0] == wanted
+                    places = np.flatnonzero(is_same & view.present()[start : start + room])[
+                        :CHECKED
+                    ]
+                    some = {name: each[:, places].swapaxes(0, 1) for name, each in found.items()}
+                    if len(places) and self._agrees(view, start + places, some):
+                        return found
+        return _fields_of(np.zeros(1, self._layout(0)))
+
+    def _save(self, stem: Path, number: int) -> None:
+        """An index that cannot be written to keeps them in memory."""
+        with self._writing, suppress(OSError):
+            self._unsaved[number], segment = 0, self._segments[number]
+            content = self._joined(segment, segment[HASH].shape[1])
+            for old in {
+                *_outdated(stem, self.space.key),
+                *stem.parent.glob(self._file(stem, number).name),
+            }:
+                with suppress(OSError):
+                    old.unlink()
+            if stem.parent.is_dir():
+                with staged(file := self._file(stem, number, content), durable=False) as new:
+                    np.save(new, content)
+                self._segments[number] = _fields_of(_mapped(file))
+
+
+def _mapped(file: Path) -> np.ndarray:
+    """Writing to it changes only this process's copy of a page."""
+    return np.asarray(np.load(file, mmap_mode="c"))
+
+
+def _fields_of(content: np.ndarray) -> dict[str, np.ndarray]:
+    if HASH not in (names := content.dtype.names or ()):
+        raise ValueError("These are no derived rows.")
+    return {name: content[name][0] for name in names}
+
+
+def _outdated(stem: Path, key: str) -> list[Path]:
+    """The files of this space under another key, and those of the oldest spaces."""
+    files = sorted(stem.parent.glob("derived-*"), key=lambda each: -each.stat().st_mtime)
+    stems = [each.name.rsplit("-", 3)[0] for each in files]
+    kept = list(dict.fromkeys([stem.name, *stems]))[:MOST_SPACES]
+    return [
+        file
+        for file, own in zip(files, stems, strict=True)
+        if own not in kept
+        or file.name.count("-") != 5
+        or (own == stem.name and key not in file.name)
+    ]

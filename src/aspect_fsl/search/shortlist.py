@@ -1,0 +1,132 @@
+"""The closest pictures of a search. One scan orders a large collection, and the first are then measured."""
+
+import numpy as np
+
+from aspect_fsl.model.aspect import Parts
+from aspect_fsl.model.interrupts import interruption_point
+from aspect_fsl.model.scope import unscoped
+from aspect_fsl.ranking import largest
+from aspect_fsl.search.compiling import Compiled
+from aspect_fsl.search.plan import Plan
+from aspect_fsl.search.snapshot import MOST_HELD, Snapshot
+from aspect_fsl.stores.base import Filter
+
+# Where the points are kept, measuring is nearly free. A shortlist stops growing at so many times its spare.
+KEPT_SPARE, MOST_SPARE, MOST_KEPT = 60, 3000, 100_000
+# The share of a shortlist that is not late, and by how much a shortlist grows.
+EARLY, GROWTH = 0.7, 3
+MEASURED_AT_ONCE = 256
+LOWEST = np.iinfo(np.int32).min
+HELD_AT_ONCE = 2048
+
+Measured = tuple[np.ndarray, np.ndarray]
+
+
+def all_measured(now: Snapshot, plan: Plan, where: Filter) -> Measured:
+    """The ids that pass, and their distances."""
+    view = now.view
+    if plan.sought:
+        return (ids := view.select(where)), now.measured(plan.distances, ids, True)
+    if not 0 < len(view) <= MOST_HELD:
+        return view.scan(now.work(plan.distances), where)
+    ids, held = _held(now)
+    passes = slice(None) if where is None else where[ids]
+    distances = np.concatenate([plan.distances(each)[0].cpu().numpy() for each in held])
+    return ids[passes], distances[passes]
+
+
+def _held(now: Snapshot) -> tuple[np.ndarray, list[Parts]]:
+    """They remember their blocks, which cost far more than a search in them."""
+
+    def read(ids: np.ndarray) -> list[Parts]:
+        chunks = np.array_split(ids, len(ids) // HELD_AT_ONCE + 1)
+        return [now.reader.parts(now.stored(each))[None] for each in chunks]
+
+    def of_version() -> tuple[np.ndarray, list[Parts]]:
+        ids = now.view.select()
+        made_from = now.settings.epoch, ids.tobytes(), now.view.hashes()[ids].tobytes()
+        return ids, now.memory.get("held", made_from, lambda: read(ids))
+
+    return now.memory.get("held now", now.view.version, of_version)
+
+
+class Shortlist:
+    """
+    Args:
+        left_out: The ids of some pictures that cannot be hits, and would come early.
+
+    Attributes:
+        plan: With a query whose blocks were worked out beside the candidates'.
+    """
+
+    def __init__(self, now: Snapshot, plan: Plan, left_out: list[int]) -> None:
+        self._now, self.plan, compiled = now, plan, Compiled(now, plan)
+        for each in plan.named:
+            each.rows.update(now.view)
+        self._scores, present = compiled.scores(), now.view.present()
+        self._scores[left_out] = LOWEST
+        if len(now.view) < len(present):
+            self._scores[np.flatnonzero(~present)] = LOWEST
+        terms = [term for _, term in unscoped(plan.aspect)[0].terms]
+        kept = {id(term) for each in plan.named if each.has_points for term in each.terms}
+        self._is_kept = kept.issuperset(map(id, terms)) and all(
+            any(scope in each.scopes for each in plan.named) for scope in unscoped(plan.aspect)[1]
+        )
+        self._spare = KEPT_SPARE if self._is_kept else compiled.spare
+        self._most = MOST_KEPT if self._is_kept else MOST_SPARE
+        self._ids, self._distances = np.zeros(0, np.int64), np.zeros(0, np.float32)
+
+    def closest(self, where: Filter, count: int) -> Measured:
+        """Some that pass, among which are probably the best `count`.
+
+        More are measured for as long as one of those came late, since others as good may lie beyond.
+        """
+        passing = None if where is None else np.flatnonzero(where)
+        scores = self._scores if passing is None else self._scores[passing]
+        length, own = 2 * count + self._spare, self.plan.query_ids
+        while True:
+            places = largest(scores, length)
+            places = places[scores[places] > LOWEST]
+            ids = places if passing is None else passing[places]
+            # Among many pictures with one code, the query itself could be lost.
+            if own is not None and (where is None or where[own[0]]):
+                ids = np.concatenate([own, ids[ids != own[0]]])
+            distances, early = self._measured(ids), int(EARLY * length)
+            if len(places) < length or length >= self._most:
+                break
+            if distances[early:].min() >= np.partition(distances[:early], count - 1)[count - 1]:
+                break
+            length *= GROWTH
+        order = ids.argsort()
+        return ids[order], distances[order]
+
+    def _measured(self, ids: np.ndarray) -> np.ndarray:
+        """None is measured twice."""
+        if not len(self._ids):
+            self._ids, self._distances = ids, self._measure(ids)
+            return self._distances
+        new = np.setdiff1d(ids, self._ids, assume_unique=True)
+        self._ids = np.append(self._ids, new)
+        self._distances = np.append(self._distances, self._measure(new))
+        order = self._ids.argsort()
+        return self._distances[order[np.searchsorted(self._ids, ids, sorter=order)]]
+
+    def _measure(self, ids: np.ndarray) -> np.ndarray:
+        found, most = [np.zeros(0, np.float32)], len(ids) if self._is_kept else MEASURED_AT_ONCE
+        for start in range(0, len(ids), most or 1):
+            interruption_point()
+            parts = self._parts(ids[start : start + most])
+            found.append(self.plan.distances(parts)[0].cpu().numpy())
+        return np.concatenate(found)
+
+    def _parts(self, ids: np.ndarray) -> Parts:
+        now, plan = self._now, self.plan
+        if self._is_kept:
+            parts = Parts(nothing := plan.query.raw.new_empty(1, len(ids), 0), nothing)
+        else:
+            parts = now.stored_parts(ids, bool(plan.sought))
+        for each in plan.named:
+            each.recall(now, parts, ids)
+        if not (self._is_kept or plan.query_ids is None) and ids[0] == plan.query_ids[0]:
+            self.plan = plan._replace(query=parts.view(np.s_[:, :1]))
+        return parts

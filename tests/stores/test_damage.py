@@ -8,7 +8,6 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pytest
 from pictures import disc
 from toys import COLOURS, small_model
@@ -127,10 +126,10 @@ def test_a_damaged_aspect_spoils_only_itself(path):
 @pytest.mark.parametrize("damage", [Path.unlink, cut, zero])
 def test_codes_are_made_again(path, large, damage):
     before = Index(path).search(QUERY, aspect="hue")
-    (file,) = path.glob("derived-*")
+    content = (file := next(path.glob("derived-*"))).read_bytes()
     damage(file)
     assert Index(path).search(QUERY, aspect="hue") == before
-    assert np.load(file)["codes"].any()
+    assert file.read_bytes() == content
 
 
 def test_a_write_is_stored_only_if_it_says_so(path, monkeypatch):

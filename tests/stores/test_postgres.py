@@ -169,7 +169,7 @@ def test_a_service_fetches_codes_unless_they_differ_from_its_own(worked_out, url
     assert max(worked_out) < 10
     run(
         url,
-        "UPDATE aspect_fsl.embeddings SET embedding = substring(embedding FROM 9) || '12345678' WHERE region < 0",
+        "UPDATE aspect_fsl.embeddings SET embedding = substr(embedding, 5) || '1234' WHERE region < 0",
     )
     shutil.rmtree(cache_folder() / "codes")
     assert Index(url).search(QUERY) == before

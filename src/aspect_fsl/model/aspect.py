@@ -33,7 +33,8 @@ class Parts:
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Parts":
         own = self.learned, self.raw, self.meaning, self.windows
-        return Parts(*(change(part) for part in own if part is not None))
+        found: list[Any] = [change(part) for part in own if part is not None]
+        return Parts(*found)
 
     def __getitem__(self, key: Any) -> "Parts":
         return self.map(lambda part: part[key])

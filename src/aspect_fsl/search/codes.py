@@ -106,11 +106,11 @@ class Codes:
                 own[OUTSIDE][:, place, 0] = ~scope.holds(parts)[0].cpu().numpy()
         return found
 
-    def of(self, now: Snapshot, parts: Parts, ids: np.ndarray | None) -> np.ndarray:
+    def of(self, parts: Parts, ids: np.ndarray | None) -> np.ndarray:
         """The codes of some pictures, which are looked up if all have an id, (blocks, N, width)."""
         if ids is None:
             return self.quantizer.encode(self._points(parts))
-        return self.rows.update(now.view, ids).take(CODES, ids)
+        return self.rows.take(CODES, ids)
 
     def centre_of(
         self, now: Snapshot, block: int, parts: Parts, ids: np.ndarray | None
@@ -195,6 +195,7 @@ def decoded(now: Snapshot, parts: Parts, ids: np.ndarray | None) -> Parts:
     """
     found = parts.map(lambda each: each)
     for codes in block_codes(now):
-        points = codes.quantizer.decode(codes.of(now, parts, ids)).to(parts.raw.device)
+        codes.rows.update(now.view)
+        points = codes.quantizer.decode(codes.of(parts, ids)).to(parts.raw.device)
         found.known.update(zip(codes.terms, points[:, None], strict=True))
     return found

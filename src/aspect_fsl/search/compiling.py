@@ -110,13 +110,15 @@ class Compiled:
             case Corrected():
                 self._add(term.aspect, weight, centre)
                 directions = weight * term.span * term.leaning.directions
-                for block, direction in zip(term.leaning.blocks, directions, strict=True):
-                    self._add_direction(*self._place_of(block), direction)
+                for own, direction in zip(term.leaning.blocks, directions, strict=True):
+                    if place := self._place_of(own):
+                        self._add_direction(*place, direction)
             case FromLikes():
                 self._add(term.aspect, weight, Centre(term.likes.view(None), None))
             case Stretched():
-                own = float(term.whole) + ALONG * float(term.along)
-                self._add_term(term.block, weight * own, centre)
+                self._add_term(
+                    term.block, weight * (float(term.whole) + ALONG * float(term.along)), centre
+                )
             case Text() | Sought() if isinstance(term, Text) or term.least == -math.inf:
                 self.spare = max(self.spare, TEXT_SPARE if isinstance(term, Text) else PART_SPARE)
                 codes = meaning_codes(self._now)
@@ -124,8 +126,8 @@ class Compiled:
                 self._add_direction(codes, 0, back @ term.direction.cpu() * (2 * weight))
             case _ if place := self._place_of(term):
                 codes, block = place
-                own = codes.centre_of(self._now, block, *centre)
-                self._add_probe(place, codes.quantizer.near(block, own, weight))
+                mean = codes.centre_of(self._now, block, *centre)
+                self._add_probe(place, codes.quantizer.near(block, mean, weight))
             case _ if centre.parts is self._plan.query:
                 self._rest.append((weight, term))
             case _:

@@ -20,6 +20,7 @@ LEAST_ROWS = 5000
 MOST_SPACES = 32
 CHUNK, CHECKED = 2048, 4
 HASH = "hash"
+Segment = dict[str, np.ndarray]
 
 
 class Derived:
@@ -35,7 +36,8 @@ class Derived:
         self.space, self._stem = space, stem
         self._fields = {HASH: np.dtype((np.int64, (1, 1)))}
         self._fields |= {name: space.row[name] for name in space.row.names or ()}
-        self._segments: list[dict[str, np.ndarray]] = []
+        self._row_bytes = sum(each.itemsize for each in self._fields.values())
+        self._segments: list[Segment] = []
         self._unsaved: list[int] = []
         self._current: tuple[object, object] = None, None
         self._whole, self._writing = threading.Lock(), threading.Lock()
@@ -113,10 +115,13 @@ class Derived:
             for name in own.dtype.names or ()
         )
 
-    def _layout(self, room: int) -> np.dtype:
-        return np.dtype(
-            [(k, e.base, (e.shape[0], room, e.shape[1])) for k, e in self._fields.items()]
-        )
+    def _segment(self, content: np.ndarray) -> Segment:
+        """Its fields lie one after the other in these bytes."""
+        found, room = {}, len(content) // self._row_bytes
+        for name, kind in self._fields.items():
+            own, content = np.split(content, [room * kind.itemsize])
+            found[name] = own.view(kind.base).reshape(kind.shape[0], room, kind.shape[1])
+        return found
 
     def _make_room(self, view: View) -> None:
         count = len(view.hashes())
@@ -127,64 +132,53 @@ class Derived:
                     self._segments.append(self._read(view, number))
                 old, room = self._segments[number], min(SEGMENT, -((start - count) // ROOM) * ROOM)
                 if old[HASH].shape[1] < room:
-                    self._segments[number] = _fields_of(self._joined(old, room))
+                    self._segments[number] = self._segment(self._joined(old, room))
 
-    def _joined(self, segment: dict[str, np.ndarray], room: int) -> np.ndarray:
-        found = np.zeros(1, self._layout(room))
+    def _joined(self, segment: Segment, room: int) -> np.ndarray:
+        found = self._segment(content := np.zeros(room * self._row_bytes, np.uint8))
         for name, each in segment.items():
-            found[name][0, :, : each.shape[1]] = each
-        return found
+            found[name][:, : each.shape[1]] = each
+        return content
 
-    def _file(self, stem: Path, number: int, content: np.ndarray | None = None) -> Path:
-        checksum = "*" if content is None else f"{zlib.crc32(content.view(np.uint8).data):08x}"
-        return stem.with_name(f"{stem.name}-{self.space.key}-{number}-{checksum}.npy")
+    def _name(self, number: int, content: np.ndarray | None = None) -> str:
+        """It ends in a checksum. With no content it is a pattern."""
+        checksum = "*" if content is None else f"{zlib.crc32(content.data):08x}"
+        return f"{self._stem and self._stem.name}-{self.space.key}-{number}-{checksum}.bin"
 
-    def _read(self, view: View, number: int) -> dict[str, np.ndarray]:
-        stem, start = self._stem, number * SEGMENT
-        for file in stem.parent.glob(self._file(stem, number).name) if stem else ():
-            with suppress(OSError, ValueError, EOFError):
-                room = (found := _fields_of(content := _mapped(file)))[HASH].shape[1]
-                if (
-                    stem
-                    and content.dtype == self._layout(room)
-                    and self._file(stem, number, content) == file
-                ):
-                    wanted = view.hashes()[start : start + room]
-                    is_same = found[HASH][0, : len(wanted), 0] == wanted
-                    places = np.flatnonzero(is_same & view.present()[start : start + room])[
+    def _read(self, view: View, number: int) -> Segment:
+        start = number * SEGMENT
+        for file in self._stem.parent.glob(self._name(number)) if self._stem else ():
+            with suppress(OSError, ValueError):
+                if self._name(number, content := _mapped(file)) == file.name:
+                    known = (found := self._segment(content))[HASH][0, :, 0]
+                    wanted = (view.hashes() * view.present())[start : start + len(known)]
+                    places = np.flatnonzero((known[: len(wanted)] == wanted) & (wanted != 0))[
                         :CHECKED
                     ]
                     some = {name: each[:, places].swapaxes(0, 1) for name, each in found.items()}
                     if len(places) and self._agrees(view, start + places, some):
                         return found
-        return _fields_of(np.zeros(1, self._layout(0)))
+        return self._segment(np.zeros(0, np.uint8))
 
     def _save(self, stem: Path, number: int) -> None:
         """An index that cannot be written to keeps them in memory."""
         with self._writing, suppress(OSError):
             self._unsaved[number], segment = 0, self._segments[number]
-            content = self._joined(segment, segment[HASH].shape[1])
-            for old in {
-                *_outdated(stem, self.space.key),
-                *stem.parent.glob(self._file(stem, number).name),
-            }:
+            for old in {*_outdated(stem, self.space.key), *stem.parent.glob(self._name(number))}:
                 with suppress(OSError):
                     old.unlink()
             if stem.parent.is_dir():
-                with staged(file := self._file(stem, number, content), durable=False) as new:
-                    np.save(new, content)
-                self._segments[number] = _fields_of(_mapped(file))
+                content = self._joined(segment, segment[HASH].shape[1])
+                with staged(
+                    file := stem.with_name(self._name(number, content)), durable=False
+                ) as new:
+                    content.tofile(new)
+                self._segments[number] = self._segment(_mapped(file))
 
 
 def _mapped(file: Path) -> np.ndarray:
     """Writing to it changes only this process's copy of a page."""
-    return np.asarray(np.load(file, mmap_mode="c"))
-
-
-def _fields_of(content: np.ndarray) -> dict[str, np.ndarray]:
-    if HASH not in (names := content.dtype.names or ()):
-        raise ValueError("These are no derived rows.")
-    return {name: content[name][0] for name in names}
+    return np.asarray(np.memmap(file, mode="c"))
 
 
 def _outdated(stem: Path, key: str) -> list[Path]:

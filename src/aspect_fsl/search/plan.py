@@ -89,9 +89,10 @@ def planned(now: Snapshot, asked: Query) -> Plan:
 
 def _named(now: Snapshot, query: Parts, ids: np.ndarray | None) -> list[Codes]:
     found = named_codes(now)
-    for codes in found if ids is not None else ():
-        codes.rows.update(now.view, ids)
-        codes.recall(now, query, ids)
+    for codes in found:
+        codes.rows.update(now.view)
+        if ids is not None:
+            codes.recall(now, query, ids)
     return found
 
 

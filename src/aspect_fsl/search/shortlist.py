@@ -61,8 +61,6 @@ class Shortlist:
 
     def __init__(self, now: Snapshot, plan: Plan, left_out: list[int]) -> None:
         self._now, self.plan, compiled = now, plan, Compiled(now, plan)
-        for each in plan.named:
-            each.rows.update(now.view)
         self._scores, present = compiled.scores(), now.view.present()
         self._scores[left_out] = LOWEST
         if len(now.view) < len(present):

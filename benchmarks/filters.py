@@ -90,7 +90,7 @@ def in_sql(url):
 
 
 def costliest(path, count):
-    """The most CPU that one request takes, of those that are sent until one is answered.
+    """The CPU that one request takes.
 
     There are as many columns as a request may name, of numbers or of lists, with a value for each row.
     """
@@ -100,6 +100,7 @@ def costliest(path, count):
     names = [f"n{each}" for each in range(MAX_COLUMNS - 2)] + ["t0", "t1"]
     with_columns(path, {name: numbers if name[0] == "n" else lists for name in names})
     conditions = {
+        "the first, which types every column": lambda name: "1.." if name[0] == "n" else "sale",
         "ranges": lambda name: [f"{e}..{count - e}" for e in listed] if name[0] == "n" else "sale",
         "values": lambda name: [f"{e}.0" if name[0] == "n" else f"TAG {e}" for e in listed],
         "ambiguous commas": lambda name: (
@@ -110,16 +111,10 @@ def costliest(path, count):
     found = {}
     with client_of(path, prepared=True) as client, warnings.catch_warnings(action="ignore"):
         for kind, condition in conditions.items():
-            body, spent, status = (
-                {"query": "0000000.jpg", "where": {e: condition(e) for e in names}},
-                [],
-                503,
-            )
-            while status == 503:
-                start = time.process_time()
-                status = client.post("/search", json=body).status_code
-                spent.append(time.process_time() - start)
-            found[kind] = {"seconds": max(spent), "requests": len(spent), "status": status}
+            body = {"query": "0000000.jpg", "where": {e: condition(e) for e in names}}
+            start = time.process_time()
+            status = client.post("/search", json=body).status_code
+            found[kind] = {"seconds": time.process_time() - start, "status": status}
             print(kind, found[kind], file=sys.stderr, flush=True)
     return found
 

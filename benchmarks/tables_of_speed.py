@@ -92,8 +92,8 @@ def filters():
 
 def costliest():
     found = saved("filters")["figures"]["costliest"]
-    rows = [[kind, f"{each['seconds']:.1f}", each["requests"] - 1] for kind, each in found.items()]
-    return table(["conditions", "most seconds of CPU", "answers of 503 before the hits"], rows)
+    rows = [[kind, f"{each['seconds']:.1f}"] for kind, each in found.items()]
+    return table(["conditions", "seconds of CPU"], rows)
 
 
 def feeds():

@@ -51,7 +51,11 @@ def test_the_architecture_names_each_file_of_search_aspects_ingest_and_stores():
         assert set(re.findall(r"^\| `(\S+)` \|", table, flags=re.MULTILINE)) == files
 
 
-def test_a_search_by_name_imports_nothing_that_encodes(built):
+@pytest.mark.parametrize(
+    ("flags", "needed"),
+    [([], "set()"), (["--where=side=left", "--where=price=..9"], "{'pyarrow'}")],
+)
+def test_a_search_by_name_imports_nothing_that_encodes(built, flags, needed):
     heavy = "{'transformers', 'timm', 'accelerate', 'pandas', 'pyarrow'} & set(sys.modules)"
     code = f"from aspect_fsl_cli.main import *; assert not run(app, sys.argv[1:]); print({heavy})"
     words = [
@@ -59,10 +63,10 @@ def test_a_search_by_name_imports_nothing_that_encodes(built):
         built / "index",
         "images/red-small-left-0-0.png",
         "--aspect=colour",
-        "--where=side=left",
+        *flags,
     ]
     assert subprocess.check_output([sys.executable, "-c", code, *words], text=True).endswith(
-        "set()\n"
+        f"{needed}\n"
     )
 
 

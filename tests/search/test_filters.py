@@ -11,7 +11,7 @@ from pictures import disc
 from shops import NAMES, Shop
 
 from aspect_fsl import Index, InputError
-from aspect_fsl.search import lookup
+from aspect_fsl.data import cell_typing
 
 ID = 1790000000000000100
 # Each column with some conditions, and for each the pictures that pass or the words of its refusal.
@@ -43,7 +43,12 @@ CASES = {
             ({"min": float("nan")}, "Cannot read the range"),
             ({"min": "2024-01-01"}, "has numbers"),
             ({"not": {"not": 10}}, "inside"),
-            ({"least": 1}, "Cannot read the range"),
+            (["12..13", "1..20", "2..3"], [0, 1, 2, 3, 4]),
+            ({}, "give a min, a max or both"),
+            *(
+                (each, 'Unknown operator \'gt\'.* "min", "max" and "not"')
+                for each in ({"gt": 5}, {"max": 20, "gt": 5}, {"not": {"gt": 5}}, [10, {"gt": 5}])
+            ),
         ],
     ),
     "long ids": (
@@ -171,6 +176,8 @@ CASES = {
             ("milk, whole", [3]),
             ("wait..what", [4]),
             ("Arlla", "did you mean"),
+            ("2024-01-01", "Unknown value of x '2024-01-01'"),
+            (["Arlla", "Alpro"], "did you mean"),
         ],
     ),
 }
@@ -178,7 +185,9 @@ CASES = {
 
 @pytest.mark.filterwarnings("ignore:Took")
 @pytest.mark.parametrize("case", CASES)
-def test_a_condition_gives_the_right_pictures_or_says_why_not(six, case):
+@pytest.mark.parametrize("fewest", [1, 7], ids=["by shape", "one by one"])
+def test_a_condition_gives_the_right_pictures_or_says_why_not(six, case, fewest, monkeypatch):
+    monkeypatch.setattr(cell_typing, "FEWEST_TOGETHER", fewest)
     cells, conditions = CASES[case]
     six.with_column(cells)
     for wanted, expected in conditions:
@@ -193,6 +202,31 @@ def test_a_value_that_leaves_nothing_out_is_pointed_out(six):
     six.with_column(["Arla", "Oatly"])
     with pytest.warns(UserWarning, match="did you mean Arla"):
         assert len(six.passing({"not": "Arlla"})) == 6
+
+
+@pytest.mark.parametrize(
+    ("wanted", "expected", "said"),
+    [
+        (["Kurtas", "Sandals"], [0, 2], "Unknown value of x 'Sandals'"),
+        ("Sandals,Kurtas", [0, 2], "Unknown value of x 'Sandals'"),
+        (["Sandals", None], [3, 4, 5], "Unknown value of x 'Sandals'"),
+        (["Sandals", "Shirts", "Caps"], [1], "'Sandals'.*No picture has Caps either"),
+    ],
+)
+def test_a_value_that_no_picture_has_is_only_pointed_out_beside_others(six, wanted, expected, said):
+    six.with_column(["Kurtas", "Shirts", "kurtas"])
+    with pytest.warns(UserWarning, match=said):
+        assert six.passing(wanted) == expected
+
+
+def test_a_cell_that_was_put_right_no_longer_stops_a_range(place):
+    index = Index(place)
+    name, count = index.rows(limit=1)[0]["file_name"], len(index.rows(where={"price": "-1.."}))
+    index.update(name, {"price": "on request"})
+    with pytest.raises(InputError, match="'on request', which is no clear number"):
+        index.rows(where={"price": "-1.."})
+    index.update(name, {"price": 5})
+    assert len(index.rows(where={"price": "-1.."})) == count
 
 
 def test_three_decimals_in_every_cell_are_fractions_where_commas_part_the_cells(six):
@@ -240,8 +274,8 @@ def test_what_is_written_keeps_its_type_and_only_that_is_read_again(place, monke
     index, other, read = Index(place), Index(place), []
     first, second = (each["file_name"] for each in index.rows(limit=2))
     assert len(other.rows(where={"price": "..2"})) == 2
-    original = lookup.quantities_of
-    monkeypatch.setattr(lookup, "quantities_of", lambda e: read.append(e) or original(e))
+    original = cell_typing.quantities_of
+    monkeypatch.setattr(cell_typing, "quantities_of", lambda e: read.append(e) or original(e))
     index.update(first, {"price": 1.125, "sizes": ["S", "M"], "since": date(2024, 1, 31)})
     index.add("new.png", disc("red"), {"price": 999})
     index.remove(second)

@@ -4,8 +4,6 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime
 
-import numpy as np
-
 from aspect_fsl.data.quantities import AS_DATE, DATE, Form, Quantity
 from aspect_fsl.model.spelling import fold
 
@@ -47,13 +45,6 @@ def as_date(value: str) -> list[Quantity]:
         for way, each in moments.items()
         for key, form in each
     ]
-
-
-def keys_of_dates(cells: list[str]) -> np.ndarray:
-    """Of many that are written like 2024-01-31 12:00:00, or with no time."""
-    since = np.array(cells, "datetime64[us]") - np.datetime64("0000-12-31")
-    days, rest = np.divmod(since.astype(np.int64), 86_400_000_000)
-    return days + 1j * rest
 
 
 def _orders(first: str, mark: str, second: str, third: str) -> dict[str, tuple[str, str, str]]:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from decimal import Decimal
 from functools import lru_cache
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from aspect_fsl.data.cells import BETWEEN, IS_NUMBER, IS_TEXT
@@ -56,6 +57,10 @@ WAYS = {
 }
 PLAINER, SHAPE = str.maketrans("\u2212\u2013\u2019", "--'"), bytes.maketrans(b"23456789", b"1" * 8)
 STATED = Form(NUMBER, stated=NUMBER)
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
 
 
 def key_of(number: Decimal) -> complex:

@@ -4,6 +4,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 TEXT, NUMBER, DATE, MISSING = "text", "number", "date", "missing"
+# The kind of a list's whole text, which a filter may name as it may each value.
+LIST = "list"
 # Among numbers or dates, these stand for an empty cell.
 MISSING_WORDS = {"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "\u2013", "\u2014"}
 # The two meanings of 1.200 or 1,200, and either meaning of 01/02/2024.

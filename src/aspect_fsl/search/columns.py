@@ -1,17 +1,21 @@
 """A column at one moment: its type, its values, and which pictures have which."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from aspect_fsl.aspects.saved import Labels
 from aspect_fsl.data.cells import marked_values, shown, values_in
 from aspect_fsl.data.headings import known_heading
-from aspect_fsl.data.quantities import DATE, MISSING, MISSING_WORDS, NUMBER, TEXT, Form, Habit
+from aspect_fsl.data.quantities import DATE, LIST, MISSING, MISSING_WORDS, NUMBER, TEXT, Form, Habit
+from aspect_fsl.data.text import as_text
 from aspect_fsl.model.spelling import fold
-from aspect_fsl.search.lookup import Entries, Lookup, quantities_of
 from aspect_fsl.search.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from aspect_fsl.data.typed_cells import TypedCells
 
 TRUE = ("true", "t", "yes", "y", "1", "wahr", "ja", "vrai", "oui")
 FALSE = ("false", "f", "no", "n", "0", "falsch", "nein", "faux", "non")
@@ -21,37 +25,55 @@ class Column:
     """Conditions are worked out on its distinct cells, and `pictures` turns those into a filter."""
 
     def __init__(self, now: Snapshot, heading: str) -> None:
-        table = now.settings.table
+        table, self._memory = now.settings.table, now.memory
         self.heading, self.multiple, self._mark = heading, heading in table.multiple, table.decimal
-        cells, self._codes = now.view.column(heading)
+        self._cells, self._codes = now.view.column(heading)
         self._present = now.view.present()
-        self._lookup = now.memory.get(
-            ("lookup", heading), (id(cells), self.multiple), lambda: Lookup(cells, self.multiple)
-        )
-        self._used = np.zeros(len(cells), bool)
-        self._used[self._codes[self._present[: len(self._codes)]]] = True
 
     @classmethod
     def of(cls, now: Snapshot, name: str) -> "Column":
-        heading = known_heading(now.settings.columns, name)
-        return now.memory.get(("column", heading), now.view.version, lambda: cls(now, heading))
+        """A write to another column leaves it as it is."""
+        new = cls(now, known_heading(now.settings.columns, name))
+        state = id(new._codes), id(new._cells), id(new._present), new.multiple, new._mark
+        return now.memory.get(("column", new.heading), state, lambda: new)
 
-    def no_cells(self) -> np.ndarray:
-        return np.zeros(len(self._used), bool)
+    @cached_property
+    def typed(self) -> "TypedCells":
+        """It also knows cells that no picture has any more, or yet."""
+        from aspect_fsl.data.typed_cells import Typist
 
-    def pictures(self, cells: np.ndarray) -> np.ndarray:
-        """By id, whether a picture is present and has one of these."""
+        cells, state = self._cells, (id(self._cells), self.multiple)
+        typist = self._memory.get(
+            ("typed", self.heading), state, lambda: Typist(cells, self.multiple)
+        )
+        return typist.caught_up()
+
+    def _marked(self, *places: np.ndarray) -> np.ndarray:
+        cells = np.zeros(len(self._cells), bool)
+        for each in places:
+            cells[each] = True
+        return cells
+
+    @cached_property
+    def _used(self) -> np.ndarray:
+        return self._marked(self._codes * self._present[: len(self._codes)])
+
+    @cached_property
+    def used(self) -> np.ndarray:
+        """For each typed cell, whether some picture has it."""
+        return np.append(self._used, np.zeros(max(0, self.typed.size - len(self._used)), bool))
+
+    def pictures(self, *places: np.ndarray) -> np.ndarray:
+        """By id, whether a picture is present and has one of these cells."""
+        cells = self._marked(*places)
         found = np.full(len(self._present), cells[0])
-        found[: len(self._codes)] = cells[self._codes]
+        cells.take(self._codes, out=found[: len(self._codes)], mode="clip")
         return found & self._present
-
-    def in_use(self, cells: np.ndarray) -> np.ndarray:
-        """Which of these places some picture has. The lookup also knows older and newer cells."""
-        return self._used.take(cells, mode="clip") & (cells < len(self._used))
 
     def some_values(self, most: int | None = None) -> list[str]:
         """Of so many cells."""
-        cells = (self._lookup.cells[each] for each in np.flatnonzero(self._used)[:most].tolist())
+        places = np.flatnonzero(self._used[1:])[:most] + 1
+        cells = map(self._cells.__getitem__, places.tolist())
         return list(dict.fromkeys(e for cell in cells for e in values_in(cell, self.multiple)))
 
     @cached_property
@@ -59,82 +81,48 @@ class Column:
         return self.some_values()
 
     def labels(self, now: Snapshot) -> Labels:
-        ids, cells = now.view.select(self.filled()), self._lookup.cells
+        ids = now.view.select(self._present & ~self.pictures(np.array([0])))
         pairs = zip(ids.tolist(), self._codes[ids].tolist(), strict=True)
-        return {id: values_in(cells[code], self.multiple) for id, code in pairs}
-
-    @cached_property
-    def spellings(self) -> Entries:
-        return self._lookup.spellings(len(self._used))
-
-    def spelt(self, text: str) -> np.ndarray:
-        """The places of the cells that have this value, in any case."""
-        key = hash(fold(text))
-        cells = self.spellings.cells[self.spellings.between(key, key)]
-        return cells[self.in_use(cells)]
+        return {
+            id: own for id, code in pairs if (own := values_in(self._cells[code], self.multiple))
+        }
 
     def having(self, values: Iterable[str]) -> np.ndarray:
-        """By id."""
-        cells = self.no_cells()
-        for each in values:
-            cells[self.spelt(each)] = True
-        return self.pictures(cells)
+        """By id, in any case."""
+        return self.pictures(self.typed.spelt(fold(as_text(each)) for each in values))
 
     def filled(self) -> np.ndarray:
         """By id."""
-        cells = self.no_cells()
-        cells[self.spellings.cells[self.in_use(self.spellings.cells)]] = True
-        return self.pictures(cells)
+        return self.pictures(*self.typed.of_form(lambda _: True, "cell"))
 
     def with_cells_of(self, ids: list[int]) -> np.ndarray:
         """By id, some of the pictures that share a filled cell with these."""
-        cells = self.no_cells()
-        cells[self._codes[[id for id in ids if id < len(self._codes)]]] = True
-        cells[0] = False
-        return self.pictures(cells)
+        places = self._codes[[id for id in ids if id < len(self._codes)]]
+        return self.pictures(places[places > 0])
+
+    def empty_cells(self) -> np.ndarray:
+        """Their places. Among numbers, dates or booleans, N/A is empty too."""
+        nothing = (LIST,) if self.kind == TEXT and not self.is_boolean else (LIST, MISSING)
+        filled = self.typed.of_form(lambda form: form.kind not in nothing, "cell")
+        return np.flatnonzero(~self._marked(*filled))
 
     @cached_property
     def is_boolean(self) -> bool:
-        count = sum(len(self.spelt(each)) for each in (*TRUE, *FALSE))
-        missing = sum(len(self.spelt(each)) for each in MISSING_WORDS)
-        return count > 0 and count + missing == np.count_nonzero(self.in_use(self.spellings.cells))
-
-    @cached_property
-    def _quantities(self) -> tuple[Entries, list[Form], np.ndarray]:
-        entries, forms = self._lookup.quantities(len(self._used))
-        return entries, forms, self.in_use(entries.cells)
-
-    @property
-    def quantities(self) -> Entries:
-        return self._quantities[0]
-
-    @property
-    def every_form(self) -> list[Form]:
-        """By the sort that its entries have."""
-        return self._quantities[1]
+        others = self.typed.spelt([*TRUE, *FALSE, *MISSING_WORDS], so=False)
+        return not self.used[others].any() and self.used[self.typed.spelt(TRUE + FALSE)].any()
 
     @cached_property
     def forms(self) -> list[Form]:
         """Those that are in use."""
-        entries, forms, used = self._quantities
-        return [forms[each] for each in np.flatnonzero(np.bincount(entries.sorts[used]))]
+        return [each for each in self.typed.forms_of(self.used) if each.kind != LIST]
 
-    def of_form(self, fits: Callable[[Form], bool]) -> np.ndarray:
-        """For each entry of `quantities`, whether it is in use and has such a form."""
-        entries, forms, used = self._quantities
-        return np.array(list(map(fits, forms)), bool)[entries.sorts] & used
+    def example(self, forms: list[Form]) -> str:
+        """The first value in use that has one of these."""
+        from aspect_fsl.data.cell_typing import quantities_of
 
-    def empty_cells(self) -> np.ndarray:
-        """Among numbers, dates or booleans, N/A is empty too."""
-        cells, is_text = ~self.no_cells(), self.kind == TEXT and not self.is_boolean
-        cells[self.quantities.cells[self.of_form(lambda e: is_text or e.kind != MISSING)]] = False
-        return cells
-
-    def example(self, fits: Callable[[Form], bool]) -> str:
-        """A value that has such a form."""
-        cell = self._lookup.cells[self.quantities.cells[self.of_form(fits)].min()]
-        values = marked_values(cell, self.multiple)
-        return shown(next(e for e in values if any(fits(form) for _, form in quantities_of(e))))
+        (places,) = self.typed.of_form(forms.__contains__, "cell")
+        values = marked_values(self._cells[places[self.used[places]].min()], self.multiple)
+        return shown(next(e for e in values if any(form in forms for _, form in quantities_of(e))))
 
     @cached_property
     def kind(self) -> str:
@@ -156,5 +144,6 @@ class Column:
         is_clear = all(habit.reads(each) or each.kind == MISSING for each in self.forms)
         if not (self.kind == NUMBER and is_clear and len(self.currencies) < 2):
             return None
-        keys = self.quantities.keys[self.of_form(habit.takes)].real
-        return float(keys[0]), float(keys[-1])
+        places, keys = self.typed.of_form(habit.takes, "cell", "major")
+        keys = keys[self.used[places]]
+        return float(keys.min()), float(keys.max())

@@ -13,6 +13,7 @@ from aspect_fsl.aspects.examples import Example, copies_of
 from aspect_fsl.aspects.labels import from_labels
 from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.aspects.values import from_values
+from aspect_fsl.data.numbers import is_number
 from aspect_fsl.data.text import as_text
 from aspect_fsl.encoding.packing import from_bytes
 from aspect_fsl.ingest.thumbnails import KEPT, as_jpeg
@@ -25,7 +26,6 @@ from aspect_fsl.search.changing import changed, is_picture
 from aspect_fsl.search.columns import Column
 from aspect_fsl.search.labels import labels_by_id
 from aspect_fsl.search.pairs import marked_in, shown_in
-from aspect_fsl.search.scales import is_number
 from aspect_fsl.search.snapshot import Embedded, Name, Snapshot
 from aspect_fsl.stores.batch import WHOLE, WINDOWS
 

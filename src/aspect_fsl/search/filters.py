@@ -17,7 +17,7 @@ from aspect_fsl.search.seen import having
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.base import Filter, both
 
-NOT = "not"
+NOT, OPERATORS = "not", ("min", "max", "not")
 
 
 class Condition(NamedTuple):
@@ -38,6 +38,12 @@ class Condition(NamedTuple):
                 wanted.append(each)
         if any(isinstance(each, Mapping) and NOT in each for each in barred):
             raise InputError(f'The condition on {name} has a "not" inside a "not"; leave both out.')
+        keys = (key for each in wanted + barred if isinstance(each, Mapping) for key in each)
+        if unknown := [str(key)[:40] for key in keys if key not in OPERATORS]:
+            raise InputError(
+                f'Unknown operator {unknown[0]!r} in the condition on {name}; choose from "min", "max" '
+                'and "not". Both ends of a range count.'
+            )
         return cls(wanted if wanted or not every else None, barred)
 
 
@@ -65,7 +71,7 @@ def _source(now: Snapshot, name: str) -> Callable[[list[Any], bool], np.ndarray]
     """It gives the pictures with some values: in a column, or else among those that an aspect sees."""
     if heading := names.column_named(now, name):
         column = Column.of(now, heading)
-        return lambda wanted, is_strict: column.pictures(cells_with(column, wanted, is_strict))
+        return lambda wanted, is_strict: column.pictures(*cells_with(column, wanted, is_strict))
     found = names.known(now, name)
     # "color" beside a column "colour" could mean either.
     is_meant = (found and found.source == names.SAVED) or fold(name).endswith(names.SEEN)

@@ -33,6 +33,10 @@ from servers import postgres
 
 COLLECTIONS = "fashion actions coco grocery pacs set-cards people-emoji omniglot-background".split()  # noqa: SIM905
 QUERIES, GAUSSIANS, RANK = 100, 16, 1000
+TEXTS = """a white t-shirt, brown boots, a floral top, a leather wallet, blue jeans, a baseball cap, a horse,
+someone drinking, a pizza, a train, a painting of a dog, red apples, a tub of yoghurt, three purple diamonds,
+a smiling nurse, a handwritten letter, children running, a bottle of perfume, a kitchen, a lighthouse"""
+TEXTS = TEXTS.replace("\n", " ").split(", ")
 FILTER = {"shelf": {"max": 9}}
 
 
@@ -66,9 +70,11 @@ def drawn_rows(real, sources, count, meaning, seed):
 
 
 def searches(index, names, count, seed):
-    """Examples are four pictures alike in colour or in kind. Marks are three likes and three dislikes."""
-    rng, kept = np.random.default_rng(seed), set(names)
-    found = {"saved": [], "plain": [], "examples": [], "marks": []}
+    """Examples are four pictures alike in colour or in kind, and groups four pairs that are.
+
+    Marks are three likes and three dislikes, or ten of each. The texts have been encoded before.
+    """
+    rng, kept, found = np.random.default_rng(seed), set(names), {}
 
     def near(picture, aspect, most, count):
         hits = [e["file_name"] for e in index.search(picture, aspect=aspect, top_k=most)[1:]]
@@ -76,13 +82,23 @@ def searches(index, names, count, seed):
         return [*hits[:: max(1, len(hits) // count)], *map(str, rng.choice(names, count))][:count]
 
     for number in range(count):
-        picture, *others = map(str, rng.choice(names, 5, replace=False))
-        examples = near(others[0], ("kind", "hue")[number % 2], 300, 4)
-        found["saved"].append({"query": picture, "aspect": "hue"})
-        found["plain"].append({"query": picture})
-        found["examples"].append({"query": picture, "examples": examples})
-        marks = {"like": near(picture, "hue", 100, 3), "dislike": others[1:]}
-        found["marks"].append({"query": picture} | marks)
+        picture, *others = map(str, rng.choice(names, 11, replace=False))
+        query, aspect = {"query": picture}, ("kind", "hue")[number % 2]
+        likes = [each for each in near(picture, "hue", 100, 11) if each not in others]
+        index.search(text=(text := TEXTS[number % len(TEXTS)]))
+        groups = [[each, *near(each, aspect, 20, 2)[1:]] for each in others[:4]]
+        own = {
+            "saved": query | {"aspect": "hue"},
+            "plain": query,
+            "text": {"query": None, "text": text},
+            "examples": query | {"examples": near(others[0], aspect, 300, 4)},
+            "groups": query
+            | {"groups": groups if len({*chain(*groups)}) == 8 else [others[:2], others[2:4]]},
+            "marks": query | {"like": likes[::4], "dislike": others[:3]},
+            "twenty_marks": query | {"like": likes[:10], "dislike": others},
+        }
+        for kind, asked in own.items():
+            found.setdefault(kind, []).append(asked)
     return found
 
 

@@ -1,6 +1,6 @@
 """Search among a million rows, beside faiss.
 
-Both sides run in this process with the same threads, one query at a time. The rows take 8 GB of disk.
+Both sides run in this process with the same threads, one query at a time. The rows take 9 GB of disk.
 recall.py measures what these searches miss.
 """
 
@@ -20,7 +20,7 @@ from recall import searches
 from aspect_fsl import Index
 from aspect_fsl.stores import store_at
 
-QUERIES = 10
+QUERIES = 40
 
 
 def filled(peer, path):
@@ -64,4 +64,5 @@ if __name__ == "__main__":
         "saved_vs_faiss": found["saved"] / flat,
         "open_vs_faiss": min(found["examples"], found["marks"]) / flat,
     }
-    finish(rounded(figures | {"rows": args.rows, "ours": found, "faiss_flat": flat}))
+    figures |= {"rows": args.rows, "ours": found, "faiss_flat": flat}
+    finish(rounded(figures), name=f"search_speed_{args.rows}")

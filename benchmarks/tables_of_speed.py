@@ -39,17 +39,31 @@ def install():
     return table(["", "stock SigLIP", "ours"], rows, "install")
 
 
+KINDS = {
+    "saved": "a saved aspect",
+    "plain": "plain",
+    "text": "a known text",
+    "examples": "examples",
+    "groups": "groups",
+    "marks": "six marks",
+    "twenty_marks": "twenty marks",
+}
+SIZES = "search_speed_100000", "search_speed_1000000"
+
+
 def search_speed():
-    found = saved("search_speed")["figures"]
-    rates = {"faiss, flat": found["faiss_flat"]} | {
-        f"ours, {k}": e for k, e in found["ours"].items()
-    }
-    rows = [[title, f"{each:,.1f}"] for title, each in rates.items()]
-    return table([f"{found['rows']:,} rows", "searches a second"], rows, "search_speed")
+    runs = [saved(name)["figures"] for name in SIZES]
+    rows = [["faiss, flat", *(f"{each['faiss_flat']:,.1f}" for each in runs)]]
+    rows += [
+        [title, *(f"{e['ours'][kind]:,.0f}; {e['ours'][kind] / e['faiss_flat']:.1f}" for e in runs)]
+        for kind, title in KINDS.items()
+    ]
+    header = ["searches a second; times faiss's", *(f"{each['rows']:,} rows" for each in runs)]
+    return table(header, rows, *SIZES)
 
 
 def recall():
-    found, kinds = saved("recall")["figures"], ["saved", "plain", "examples", "marks"]
+    found = saved("recall")["figures"]
     titles = {
         "folder": "a folder",
         "after_removals": "a folder, with a third removed",
@@ -58,18 +72,18 @@ def recall():
     }
 
     def both(each):
-        return f"{each['recall']:.3f}; {each['per_second']:,.1f}"
+        return f"{each['recall']:.3f}; {each['per_second']:,.0f}"
 
     rows = []
     for name in ("real", "drawn"):
         own, size = found[name], f"{found[name]['rows']:,} {name}"
         rows += [
-            [f"{size}: {title}", *(both(own[key][kind]) for kind in kinds)]
+            [f"{size}: {title}", *(both(own[key][kind]) for kind in KINDS)]
             for key, title in titles.items()
             if key in own
         ]
-        rows += [[f"{size}: faiss, HNSW", "", both(own["faiss"]), "", ""]]
-    return table(["recall at 10; searches a second", *kinds], rows, "recall")
+        rows += [[f"{size}: faiss, HNSW", "", both(own["faiss"]), *[""] * (len(KINDS) - 2)]]
+    return table(["recall at 10; searches a second", *KINDS.values()], rows, "recall")
 
 
 def filters():

@@ -5,8 +5,8 @@ from statistics import mean
 from tables_of_answers import BOTH_WAYS
 from tables_of_photos import PHOTOS, means, scores_of
 from tables_of_specialists import RIVAL, SHOTS, aspects_of, label_means, specialist_groups
-from tables_of_speed import CPUS, install_cells
-from tabulating import saved, table
+from tables_of_speed import CPUS, SIZES, install_cells
+from tabulating import cell, saved, table
 
 SEARCHES = {
     "plain": "like this photo, with no aspect given",
@@ -91,7 +91,7 @@ def taught():
 
 
 def costs():
-    found, drawn = saved("install")["figures"], saved("recall")["figures"]["drawn"]
+    found, runs = saved("install")["figures"], [saved(name)["figures"] for name in SIZES]
     rates = [saved(name)["figures"]["per_second"] for name in CPUS]
 
     def cells(side, rate, searches):
@@ -114,16 +114,18 @@ def costs():
         f"a first index, of {found['photos']} photos, on one core: time, peak memory",
         "a first search by words, likewise",
         "photos indexed a second, on two cores: with bf16 / with only AVX2",
-        f"searches a second among {drawn['rows']:,} pictures, on one core",
+        "searches a second on one core, among " + " / ".join(f"{e['rows']:,}" for e in runs),
     ]
-    ours = {kind: f"{each['per_second']:.0f}" for kind, each in drawn["folder"].items()}
+    ratios = {
+        e: cell([run["ours"][e] / run["faiss_flat"] for run in runs]) for e in runs[0]["ours"]
+    }
+    ours = "{saved} times that in a saved aspect, {plain} plainly, {text} by text, {examples} by examples, "
+    ours += "{twenty_marks} by twenty marks"
     columns = (
-        cells("stock", "batches", f"{drawn['faiss']['per_second']:,.0f} with faiss's HNSW"),
         cells(
-            "ours",
-            "ours",
-            "{saved} in a saved aspect, {plain} plainly, {examples} by examples".format(**ours),
+            "stock", "batches", f"{cell([e['faiss_flat'] for e in runs])} with faiss's flat index"
         ),
+        cells("ours", "ours", ours.format(**ratios)),
     )
     header = ["on x86 Linux", "stock SigLIP", "aspect-fsl"]
     return table(header, zip(titles, *columns, strict=True))

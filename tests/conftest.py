@@ -34,6 +34,7 @@ import aspect_fsl  # noqa: E402
 from aspect_fsl.data.folders import read_folder  # noqa: E402
 from aspect_fsl.model.backbones import TimmStages  # noqa: E402
 from aspect_fsl.search.build import copy_index  # noqa: E402
+from aspect_fsl.search.codes import Codes  # noqa: E402
 from aspect_fsl_cli.main import app, run  # noqa: E402
 
 datasets.config.USE_PARQUET_EXPORT = False
@@ -278,6 +279,16 @@ def large(monkeypatch):
     }
     for name, value in settings.items():
         monkeypatch.setattr(f"aspect_fsl.search.{name}", value)
+
+
+@pytest.fixture
+def worked_out(monkeypatch):
+    """How many pictures' codes are derived, each time that some are."""
+    counts, work = [], Codes._work
+    monkeypatch.setattr(
+        Codes, "_work", lambda own, rows: counts.append(len(rows)) or work(own, rows)
+    )
+    return counts
 
 
 @pytest.fixture

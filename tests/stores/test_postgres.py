@@ -14,7 +14,6 @@ from toys import COLOURS, about
 from aspect_fsl import Index, InputError, build_index
 from aspect_fsl.encoding.cache import cache_folder
 from aspect_fsl.search.build import copy_index
-from aspect_fsl.search.codes import Codes
 from aspect_fsl.stores import store_at
 from aspect_fsl.stores.base import Forbidden, Unavailable
 from aspect_fsl.stores.postgres import store
@@ -53,16 +52,6 @@ def kept_codes(url):
     return dict(
         run(url, "SELECT encoder, count(*) FROM aspect_fsl.embeddings WHERE region < 0 GROUP BY 1")
     )
-
-
-@pytest.fixture
-def worked_out(monkeypatch):
-    """How many pictures' codes are derived at a time."""
-    counts, work = [], Codes._work
-    monkeypatch.setattr(
-        Codes, "_work", lambda self, rows: counts.append(len(rows)) or work(self, rows)
-    )
-    return counts
 
 
 def assert_exact(index):

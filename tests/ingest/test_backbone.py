@@ -81,7 +81,8 @@ def on_the_hub(hub, folder, name):
 
 
 @pytest.mark.parametrize("form", ["whole", "shards", "bin"])
-def test_after_its_download_a_tower_knows_words_offline(hub, tmp_path, form):
+def test_after_its_download_a_tower_knows_words_offline(hub, tmp_path, monkeypatch, form):
+    monkeypatch.setattr("aspect_fsl.model.text_tower.cpu_has_bf16", lambda: False)
     folder = Path(write_tower(tmp_path / "tower"))
     wanted, weights = (
         encode_texts(describe(str(folder)), ["red left"]),

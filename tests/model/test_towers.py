@@ -6,10 +6,17 @@ from transformers import AutoModel, AutoTokenizer
 
 import aspect_fsl
 from aspect_fsl import AspectCTMModel, InputError
+from aspect_fsl.model import text_tower
+from aspect_fsl.model.bundled import REVISION, TOWER
+from aspect_fsl.model.towers import TextTower
 
 
-@pytest.mark.parametrize("kind", ["Siglip", "CLIP"])
-def test_pictures_and_words_mean_what_they_do_in_transformers(tmp_path, kind):
+@pytest.mark.parametrize(
+    ("kind", "onednn"), [("Siglip", text_tower.ONEDNN), ("Siglip", False), ("CLIP", False)]
+)
+def test_pictures_and_words_mean_what_they_do_in_transformers(tmp_path, monkeypatch, kind, onednn):
+    monkeypatch.setattr(text_tower, "ONEDNN", onednn)
+    monkeypatch.setattr(text_tower, "cpu_has_bf16", lambda: False)
     name, images = write_tower(tmp_path, kind), pixels(2, size=16)
     model = AspectCTMModel.from_backbone(name, image_size=16)
     ids = AutoTokenizer.from_pretrained(name)(
@@ -20,6 +27,18 @@ def test_pictures_and_words_mean_what_they_do_in_transformers(tmp_path, kind):
     torch.testing.assert_close(model.encode_words(["Red left"]), theirs.text_embeds)
     with pytest.raises(InputError, match="limit of 16 tokens"):
         model.encode_words(["red " * 17])
+
+
+@pytest.mark.slow
+@torch.no_grad()
+def test_a_text_has_its_vector_in_the_cpus_own_precision_and_in_any_batch(published):
+    published(TOWER, "config.json", "tokenizer.json", "tokenizer_config.json", revision=REVISION)
+    ours, _ = text_tower._text_tower("siglip", TOWER, REVISION)
+    texts = ["red.", "a photo of something striped.", "ein hund", "a shoe on a table " * 10]
+    ids = torch.tensor([e + [ours.padding] * (ours.length - len(e)) for e in ours.tokens(texts)])
+    theirs = TextTower("siglip", TOWER, REVISION)(ids)
+    for found in (ours(ids), torch.cat(list(map(ours, ids.split(1))))):
+        assert torch.cosine_similarity(found, theirs).min() > 0.9999
 
 
 @pytest.mark.parametrize("kind", ["Siglip", "CLIP", "Dinov2"])

@@ -153,7 +153,7 @@ if __name__ == "__main__":
         (photos := Path(work, "photos")).mkdir()
         files, path = [Path(shutil.copy(each, photos)) for each in originals], Path(work, "index")
         figures = {"command": as_a_command(photos, path)}
-        (form,) = (each.stem for each in Path(f"{path}-cache").glob("runtimes/*/*.xml"))
+        (form,) = {each.stem for each in Path(f"{path}-cache").glob("runtimes/*/*")} - {"expected"}
         stock = Stock(TOWER, REVISION).pictures(files)
         os.environ["ASPECT_FSL_CACHE"] = f"{path}-cache"
         with store_at(path).view() as view:

@@ -7,8 +7,10 @@ import pytest
 import torch
 from torch.nn import functional as F
 from towers import write_tower
+from transformers import pipeline
 
-from aspect_fsl import AspectCTMModel, build_index
+from aspect_fsl import AspectCTMModel, build_index, classify
+from aspect_fsl.encoding import openvino_tower
 from aspect_fsl.encoding.runtime import Runtime
 from aspect_fsl.ingest.backbone import default_over
 from aspect_fsl.model.bundled import REVISION, TOWER
@@ -37,6 +39,7 @@ assert not run(app, ["search", "index", "photos/red-large-left-0-0.png", "--box=
 def eager(monkeypatch, tmp_path):
     """Even a tiny tower goes to OpenVINO."""
     monkeypatch.setattr("aspect_fsl.encoding.runtime.LEAST_WORK", 1)
+    monkeypatch.setattr("aspect_fsl.encoding.runtime.FORMS", {"auto": ["fp32", "int8"]})
     monkeypatch.setenv("ASPECT_FSL_CACHE", str(tmp_path / "cache"))
 
 
@@ -92,6 +95,53 @@ def test_torch_takes_over_if_openvino_fails(eager, worded, monkeypatch):
         assert started(AspectCTMModel.from_pretrained(worded)).compiled is None
 
 
+@pytest.mark.parametrize(("in_torch", "chosen"), [(0.9, None), (1.1, None), (1.3, "int8")], ids=str)
+def test_torch_stays_unless_openvino_is_clearly_faster(
+    eager, worded, monkeypatch, capsys, in_torch, chosen
+):
+    def seconds(net, inputs):
+        return {"fp32": 2, "int8": 1}[net.form] if hasattr(net, "form") else in_torch
+
+    monkeypatch.setattr("aspect_fsl.encoding.runtime.FORMS", {"auto": ["torch", "fp32", "int8"]})
+    monkeypatch.setattr(openvino_tower, "_timed", seconds)
+    model = AspectCTMModel.from_pretrained(worded)
+    assert [getattr(started(model).compiled, "form", None) for _ in range(2)] == [chosen] * 2
+    assert capsys.readouterr().err.count("Fitting") == 1
+
+
+def test_the_pipeline_and_classify_start_openvino_once_it_pays(eager, worded, toys, monkeypatch):
+    model, files = (
+        AspectCTMModel.from_pretrained(worded),
+        sorted(toys.glob("images/*.png"))[::7][:6],
+    )
+    work, seen = sum(each.numel() for each in model.tower.parameters()), []
+    monkeypatch.setattr("aspect_fsl.encoding.runtime.LEAST_WORK", 6 * work)
+    monkeypatch.setattr("aspect_fsl.encoding.runtime.FORMS", {"auto": ["fp32"]})
+    run = openvino_tower.Compiled.__call__
+    openvino_tower.compiled(model.tower, model.config.image_size, ["fp32"], 1, None)
+
+    def spy(net, pixels, shares):
+        # One picture is the check at each start.
+        seen.extend([len(pixels)] * (len(pixels) > 1))
+        return run(net, pixels, shares)
+
+    monkeypatch.setattr(openvino_tower.Compiled, "__call__", spy)
+    matcher = pipeline("aspect-matching", model=model, device="cpu")
+    task = {"query": files[0], "candidates": files[1:3], "examples": []}
+    before, _ = matcher(task), classify(files[:5], model=model, aspect="colour", device="cpu")
+    assert seen == []
+    after, _ = matcher(task), classify(files, model=model, aspect="colour", device="cpu")
+    assert seen == [3, 6]
+    assert after == [pytest.approx(each, rel=0.05) for each in before]
+
+
+def test_only_a_model_that_was_not_trained_leaves_fp32(worded):
+    model = AspectCTMModel.from_pretrained(worded)
+    assert Runtime(model).precision == "auto"
+    model.config.provenance = {"results": {}}
+    assert Runtime(model).precision == "fp32"
+
+
 def test_an_index_mixes_runtimes(eager, worded, toys, tmp_path, monkeypatch, encoded):
     monkeypatch.setattr("aspect_fsl.encoding.runtime.FORMS", {"auto": ["int8"]})
     folder = shutil.copytree(toys / "images", tmp_path / "photos")
@@ -118,5 +168,5 @@ def test_indexing_and_searching_open_no_connection(published, toys, tmp_path):
     own = {key: each for key, each in os.environ.items() if key not in quiet}
     own |= {"HOME": str(tmp_path), "ASPECT_FSL_CACHE": str(tmp_path / "cache")}
     subprocess.run([sys.executable, "-c", WATCHED], cwd=tmp_path, env=own, check=True)
-    assert list(tmp_path.glob("cache/runtimes/*/*.xml"))
+    assert list(tmp_path.glob("cache/runtimes/*/*"))
     assert [file.read_text() for file in tmp_path.glob("attempts")] == []

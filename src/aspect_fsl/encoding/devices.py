@@ -15,6 +15,7 @@ import torch
 from torch import distributed
 
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.text_tower import cpu_has_bf16
 
 if TYPE_CHECKING:
     from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
@@ -94,13 +95,14 @@ def resolve_precision(precision: str, device: torch.device) -> str:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        native = device.type == "cpu" and cpu_has_bf16()
     return "bf16" if native else "fp32"
 
 
 def autocast(precision: str, device: torch.device) -> torch.autocast:
     enabled = resolve_precision(precision, device) == "bf16"
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+    # A pass uses each weight once, so keeping its copy would only cost memory.
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
 
 
 def most_workers() -> int:

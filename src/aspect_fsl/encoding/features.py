@@ -1,14 +1,14 @@
 """Turn a catalog into arrays with one row an image: pixels, features or embeddings."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.encoding.cache import on_disk, open_cache
 from aspect_fsl.encoding.devices import (
     from_every_process,
@@ -27,6 +27,9 @@ from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.regions import Box
 
+if TYPE_CHECKING:
+    from aspect_fsl.data.catalog import Catalog
+
 PIXELS_PER_BATCH = 2**19
 Result = TypeVar("Result")
 
@@ -42,7 +45,7 @@ def _reading(config: AspectCTMConfig) -> tuple[int, Sequence[int], bool]:
 
 def map_pixels(
     work: Callable[[np.ndarray], Result],
-    catalog: Catalog,
+    catalog: "Catalog",
     ids: np.ndarray,
     config: AspectCTMConfig,
     title: str,
@@ -80,7 +83,7 @@ def map_pixels(
             bar.update(len(batch))
 
 
-def read_pixels(catalog: Catalog, config: AspectCTMConfig) -> np.ndarray:
+def read_pixels(catalog: "Catalog", config: AspectCTMConfig) -> np.ndarray:
     """Every image decoded once, (images, size, size, channels), mapped from disk."""
     batches = map_pixels(np.asarray, catalog, np.arange(len(catalog)), config, "Reading images")
     shape = (len(catalog), config.image_size, config.image_size, 6 if config.squeezed else 3)
@@ -93,7 +96,7 @@ def extract(model: AspectCTMModel, pixels: Tensor, precision: str) -> Tensor:
 
 
 @torch.no_grad()
-def encode(model: AspectCTMModel, catalog: Catalog, precision: str = "auto") -> np.ndarray:
+def encode(model: AspectCTMModel, catalog: "Catalog", precision: str = "auto") -> np.ndarray:
     """Every image's features, mapped from disk. Only what the cache lacks is computed."""
     model.eval().backbone.to(memory_format=torch.channels_last)
     keep_freed_memory()
@@ -155,10 +158,21 @@ def embed_features(model: AspectCTMModel, features: np.ndarray) -> Tensor:
 
 
 def embed_images(
-    model: AspectCTMModel, images: Sequence[ImageSource], precision: str = "fp32"
+    encoder: Runtime | AspectCTMModel, images: Sequence[ImageSource], size: int | None = None
 ) -> Tensor:
-    """The embeddings of a few pictures, without the cache."""
-    return embed_with_boxes(Runtime(model, precision), images, ())[0]
+    """The embeddings of any pictures, in batches of this size and without the cache."""
+    runtime = encoder if isinstance(encoder, Runtime) else Runtime(encoder)
+    runtime.expect(len(images), in_bulk=False)
+    size = size or batch_size(runtime.model.config)
+    batches = [images[start : start + size] for start in range(0, len(images), size)]
+
+    def job(batch: Sequence[ImageSource]) -> Tensor:
+        return embed_with_boxes(runtime, batch, ())[0]
+
+    # Pillow cannot load one image in two threads.
+    are_files = all(isinstance(each, str | os.PathLike | bytes) for each in images)
+    spread = are_files and runtime.model.device.type == "cpu"
+    return torch.cat(list(side_by_side(job, batches) if spread else map(job, batches)))
 
 
 @torch.no_grad()

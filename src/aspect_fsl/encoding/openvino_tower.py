@@ -3,7 +3,9 @@
 import platform
 import sys
 import time
+import timeit
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -19,6 +21,7 @@ from torch.nn import functional as F
 
 from aspect_fsl.encoding.cache import cache_folder
 from aspect_fsl.encoding.identity import weights_digest
+from aspect_fsl.model.text_tower import cpu_has_bf16
 from aspect_fsl.model.towers import VisionTower, quietly
 from aspect_fsl.storage import staged
 
@@ -41,6 +44,9 @@ LEAST_GAIN = 1.2
 # Larger batches are slower, since they leave the CPU's cache.
 BATCH, TIMINGS = 4, 3
 EXPECTED = "expected.safetensors"
+# As a form, and as the file that says it was the fastest.
+TORCH = "torch"
+Pooling = Callable[[Tensor, Tensor], Tensor]
 
 
 class Compiled:
@@ -72,8 +78,13 @@ class Traced(nn.Module):
 
 
 @torch.no_grad()
-def compiled(tower: VisionTower, size: int, forms: list[str], jobs: int) -> Compiled:
-    """It is checked against what torch gave at every start, so a damaged one is converted again."""
+def compiled(
+    tower: VisionTower, size: int, forms: list[str], jobs: int, in_torch: Pooling
+) -> Compiled | None:
+    """The fastest form, or None if that is `in_torch`.
+
+    It is checked against what torch gave at every start, so a damaged one is converted again.
+    """
     inputs = _probes(size), torch.ones(2, (size // tower.patch) ** 2)
 
     def is_true(net: Compiled, expected: Tensor) -> bool:
@@ -84,11 +95,14 @@ def compiled(tower: VisionTower, size: int, forms: list[str], jobs: int) -> Comp
         ov.Core().get_property("CPU", each)
         for each in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
     ]
-    forms = [form for form in forms if "bf16" not in form or "BF16" in cpu[1]]
+    has_bf16 = "BF16" in cpu[1] and cpu_has_bf16()
+    forms = [form for form in forms if has_bf16 or "bf16" not in form]
     settings = [size, forms, cpu, platform.machine(), ov.__version__]
     folder = cache_folder() / "runtimes" / weights_digest(tower.state_dict(), settings)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
+        if (folder / TORCH).exists():
+            return None
         for file in folder.glob("*.xml"):
             with suppress(RuntimeError, OSError, SafetensorError):
                 expected = load((folder / EXPECTED).read_bytes())["probe"]
@@ -96,15 +110,20 @@ def compiled(tower: VisionTower, size: int, forms: list[str], jobs: int) -> Comp
                     return net
         print("Fitting the model to this CPU, once.", file=sys.stderr)
         expected = tower.pooled_within(inputs[0][:1], inputs[1])
-        seconds, graphs = {}, graphs_of(tower, inputs, forms)
+        seconds, graphs = {}, graphs_of(tower, inputs, [e for e in forms if e != TORCH])
         for form, graph in graphs.items():
             if is_true(net := Compiled(graph, form), expected):
-                seconds[form] = min(_timed(net, inputs) for _ in range(TIMINGS))
+                seconds[form] = _timed(net, inputs)
             del net
         if not seconds:
             raise RuntimeError("its vectors differ from torch's")
-        best = min(seconds, key=lambda form: seconds[form] * (1 if form == "fp32" else LEAST_GAIN))
+        seconds |= {TORCH: _timed(in_torch, inputs)} if TORCH in forms else {}
+        best = min(seconds, key=lambda e: seconds[e] * (1 if e in ("fp32", TORCH) else LEAST_GAIN))
         with staged(folder, durable=False) as new:
+            if best == TORCH:
+                new.mkdir()
+                (new / TORCH).touch()
+                return None
             ov.save_model(graphs[best], new / f"{best}.xml", compress_to_fp16=False)
             save_file({"probe": expected.contiguous()}, new / EXPECTED)
         del graphs, graph
@@ -120,11 +139,11 @@ def _probes(size: int) -> Tensor:
     return F.interpolate(noise, size, mode="bicubic").tanh()
 
 
-def _timed(net: Compiled, inputs: tuple[Tensor, Tensor]) -> float:
+def _timed(net: Pooling, inputs: tuple[Tensor, Tensor]) -> float:
     """By the CPU's time, which other programs on a busy machine disturb less than the clock's."""
-    start = time.process_time()
-    net(*inputs)
-    return time.process_time() - start
+    return min(
+        timeit.repeat(lambda: net(*inputs), timer=time.process_time, repeat=TIMINGS, number=1)
+    )
 
 
 def graphs_of(

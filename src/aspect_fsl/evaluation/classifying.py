@@ -11,7 +11,8 @@ from aspect_fsl.aspects.values import encoded_values
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.classes import Classes
 from aspect_fsl.encoding.devices import placed_model
-from aspect_fsl.encoding.features import embed_images, extract, map_pixels
+from aspect_fsl.encoding.features import embed_images, map_pixels
+from aspect_fsl.encoding.runtime import Runtime
 from aspect_fsl.evaluation.classifiers import classifier_named
 from aspect_fsl.model import reading
 from aspect_fsl.model.basis import SAMPLE
@@ -72,7 +73,8 @@ def classify(
     classes.require(2, 1, f"Classifying by the support set {catalog.name}")
     support_set = catalog.subset(classes.members)
     chosen = reading.from_words(model, aspect, values) or model.plain()
-    both = embed_images(model, images), _embedded(model, support_set)
+    (runtime := Runtime(model)).expect(len(images) + len(support_set), in_bulk=False)
+    both = embed_images(runtime, images), _embedded(runtime, support_set)
     members = torch.eye(len(classes)).repeat_interleave(torch.from_numpy(classes.counts), dim=0)
     if classifier == READER or (classifier is None and model.reads_blocks and not is_told):
         return _by_reader(model, *both, members.to(model.device), list(classes.names))
@@ -98,9 +100,11 @@ def _by_reader(
     return [{"label": [*names, None][int(place)], "score": score} for score, place in sorted_]
 
 
-def _embedded(model: Any, catalog: Catalog) -> torch.Tensor:
+def _embedded(runtime: Runtime, catalog: Catalog) -> torch.Tensor:
+    model = runtime.model.eval()
+
     def work(pixels: np.ndarray) -> torch.Tensor:
-        return model.head(extract(model.eval(), torch.from_numpy(pixels), "fp32"))
+        return model.head(runtime(torch.from_numpy(pixels))[0])
 
     batches = map_pixels(work, catalog, np.arange(len(catalog)), model.config, "Encoding images")
     return torch.cat([rows for _, rows in batches])

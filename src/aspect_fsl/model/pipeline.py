@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -49,6 +51,7 @@ class AspectMatchingPipeline(Pipeline):
     _load_feature_extractor: Any = False
     _load_tokenizer: Any = False
     model: Any
+    _pictures = 0
 
     def _sanitize_parameters(  # type: ignore[override]
         self,
@@ -75,7 +78,7 @@ class AspectMatchingPipeline(Pipeline):
         single = isinstance(inputs, Mapping | str)
         words, _, options = self._sanitize_parameters(top_k, aspect, values)
         options = self._postprocess_params | options
-        size = batch_size or self._batch_size or BATCH_SIZE
+        size = batch_size or self._batch_size
         asked = self.preprocess([inputs] if single else inputs, **words or self._preprocess_params)
         outputs = self.forward(asked, batch_size=size)
         rankings = self.postprocess(outputs, **options)
@@ -106,13 +109,24 @@ class AspectMatchingPipeline(Pipeline):
             )
         return {"images": [image for _, image in known.values()], "tasks": tasks}
 
-    def _forward(self, input_tensors: dict[str, Any], batch_size: int = BATCH_SIZE) -> Any:  # type: ignore[override]
+    def _forward(self, input_tensors: dict[str, Any], batch_size: int | None = None) -> Any:  # type: ignore[override]
         embeddings = self._embed(input_tensors["images"], batch_size)
         return [self._compare(embeddings, *task) for task in input_tensors["tasks"]]
 
+    @cached_property
+    def _runtime(self) -> Any:
+        return import_module("aspect_fsl.encoding.runtime").Runtime(self.model)
+
     @torch.no_grad()
-    def _embed(self, images: Sequence[ImageSource], batch_size: int = BATCH_SIZE) -> list[Tensor]:
-        processor = self.model.eval().image_processor()
+    def _embed(self, images: Sequence[ImageSource], batch_size: int | None = None) -> list[Tensor]:
+        # A checkpoint's own copy of the code runs without the package, and so without its runtime.
+        has_package = type(self.model).__module__.startswith("aspect_fsl.")
+        if images and has_package and self.model.dtype == torch.float32:
+            self._pictures += len(images)
+            self._runtime.expect(self._pictures, in_bulk=False)
+            features = import_module("aspect_fsl.encoding.features")
+            return list(features.embed_images(self._runtime, images, batch_size))
+        processor, batch_size = self.model.eval().image_processor(), batch_size or BATCH_SIZE
         embeddings: list[Tensor] = []
         for start in range(0, len(images), batch_size):
             pixels = processor(images[start : start + batch_size])["pixel_values"]

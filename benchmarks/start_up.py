@@ -12,9 +12,9 @@ from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
-from common import finish, rounded, write_photos
+from common import finish, rounded
 
-from aspect_fsl import build_index, sources
+from aspect_fsl import sources
 from aspect_fsl.model.default import light_model
 from aspect_fsl.training import demo, run, starting
 
@@ -29,24 +29,6 @@ def seconds(*words):
         return time.perf_counter() - start
 
     return median(once() for _ in range(RUNS))
-
-
-def searches():
-    """With the default model, among 100 photos, by a picture's name."""
-    write_photos(Path("collection"), 100, (320, 240))
-    build_index("collection", "index").define("mine", values=["warm", "cold"])
-    search = [COMMAND, "search", "index"]
-    found = {
-        "torch": seconds(sys.executable, "-c", "import torch"),
-        "built_in": seconds(*search, "0.jpg", "--aspect=colour"),
-        "saved": seconds(*search, "0.jpg", "--aspect=mine"),
-        "text": seconds(*search, "--text=a red shoe"),
-        "new_picture": seconds(*search, "photos/0.jpg", "--aspect=colour"),
-    }
-    ratios = {
-        f"{key}_vs_torch": each / found["torch"] for key, each in found.items() if key != "torch"
-    }
-    return found | ratios
 
 
 def demo_stages():
@@ -84,17 +66,12 @@ if __name__ == "__main__":
     compileall.compile_dir(Path(sources.__file__).parents[1], quiet=1)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         os.environ["ASPECT_FSL_CACHE"] = folder
-        write_photos(Path("photos"), 7, (640, 480))
         results = {
             "help": seconds(COMMAND, "--help"),
-            "search": searches(),
             "library_imports": seconds(
                 sys.executable,
                 "-c",
                 "import timm; from transformers import Pipeline, PreTrainedModel",
-            ),
-            "match": seconds(
-                COMMAND, "match", "--model=light", *map(str, Path("photos").iterdir())
             ),
             "demo": {"imports": seconds(sys.executable, "-c", "import aspect_fsl.training.demo")}
             | demo_stages(),

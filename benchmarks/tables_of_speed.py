@@ -140,15 +140,34 @@ def feeds():
     return table(["`index` on", "photos", "seconds", "speed"], rows, "feeds_speed")
 
 
-def readiness():
-    found = saved("readiness")["figures"]
-    titles = {"words": "by words", "saved": "in a saved aspect", "upload": "by a new picture"}
+def _milliseconds(seconds):
+    return " / ".join(f"{1000 * each:,.{int(each < 0.01)}f}" for each in seconds)
+
+
+def operations():
+    found = saved("operations")["figures"]
+    sizes, ways = found["rows"], {"python": "Python", "command": "command", "http": "HTTP"}
     rows = [
-        [titles[key], f"{each['first_ms']:.0f}", f"{each['later_ms']:.0f}"]
-        for key, each in found["searches"].items()
+        [name, *(_milliseconds(own[name].get(way, ())) for own in sizes.values() for way in ways)]
+        for name in next(iter(sizes.values()))
     ]
-    start = f"{found['pictures']:,} pictures, ready after {found['ready_seconds']:.0f} s"
-    return table([start, "the first search, ms", "later ones, ms"], rows, "readiness")
+    header = [f"{int(count):,}: {title}" for count in sizes for title in ways.values()]
+    large = table(["ms: the first call / later ones", *header], rows)
+    rows = [
+        [
+            name,
+            *(_milliseconds(own.get(way, ())) for way in ("python", "command")),
+            f"{own['per_second']:.1f}" if "per_second" in own else "",
+        ]
+        for name, own in found["others"].items()
+    ]
+    header = [
+        "ms: the first call / later ones",
+        "Python",
+        "command",
+        "pictures a second, in Python",
+    ]
+    return f"{large}\n\n{table(header, rows, 'operations')}"
 
 
 def first_screen():
@@ -280,24 +299,9 @@ def start_up():
     found = saved("start_up")["figures"]
     stages = {name.replace("_", " "): each for name, each in found["demo"].items()}
     early, accuracy = stages.pop("training to 95"), stages.pop("accuracy")
-    search, searches = (
-        found["search"],
-        {
-            "built_in": "by name in a built-in aspect",
-            "saved": "by name in a saved aspect",
-            "text": "by text",
-            "new_picture": "by a new picture",
-        },
-    )
     rows = [
         ["`--help`", cell(found["help"])],
-        ["`import torch`", cell(search["torch"])],
-        *(
-            [f"`search` {title}, {search[f'{key}_vs_torch']:.1f} times that", cell(search[key])]
-            for key, title in searches.items()
-        ),
         ["importing timm and transformers", cell(found["library_imports"])],
-        ["`match --model light`, seven pictures", cell(found["match"])],
         *([f"the demo: {name}", cell(each)] for name, each in stages.items()),
         [
             f"the demo in all, which scores {accuracy:.1f}% where chance is 16.7",

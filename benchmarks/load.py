@@ -118,6 +118,7 @@ def under_load(client, path, rows, files, seconds, memory):
         "p99_ms": 1000 * np.percentile(times, 99),
         "longest_ms": 1000 * times.max(),
         "median_ms_by_kind": {each: 1000 * np.median(times[kinds == each]) for each in SHARES},
+        "p99_ms_by_kind": {e: 1000 * np.percentile(times[kinds == e], 99) for e in SHARES},
         "writes": len(writes),
         "write_ms": {"median": 1000 * median(e for e, _ in writes), "most": 1000 * max(writes)[0]},
         "errors": int(failures.sum()) + sum(failed for _, failed in writes),

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from aspect_fsl.model.interrupts import interruption_point
+
 # The most points that the tree leaves in a cell, how many say where to part one, and k-means's rounds.
 CELL, TRIED, ROUNDS = 192, 256, 2
 # Cells: in the first step, in all unless hits are still lacking, and that a cell of queries votes on.
@@ -88,6 +90,7 @@ def parted(points: Tensor, places: Tensor, most: int) -> list[Tensor]:
     """Each time between two means, but never very unevenly."""
     waiting, found = [places], []
     while waiting:
+        interruption_point()
         if len(own := waiting.pop()) <= most:
             found.append(own)
             continue
@@ -112,6 +115,7 @@ class _Centres:
 
     def gaps(self, asked: Tensor, count: int = NEAR) -> tuple[Tensor, Tensor]:
         """The cells near some points that lie together, and how far each point is from each of those."""
+        interruption_point()
         gaps = torch.addmv(self.lengths, self.centres, asked.mean(dim=0), alpha=-2)
         near = gaps.topk(min(count, len(gaps)), largest=False).indices
         return near, torch.addmm(self.lengths[near], asked, self.centres[near].T, alpha=-2)

@@ -5,6 +5,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+from aspect_fsl.model.interrupts import holding
+
 Result = TypeVar("Result")
 
 
@@ -16,7 +18,7 @@ class Memory:
         self._locks: dict[Hashable, threading.RLock] = {}
 
     def get(self, name: Hashable, depends_on: Hashable, make: Callable[[], Result]) -> Result:
-        with self._locks.setdefault(name, threading.RLock()):
+        with holding(self._locks.setdefault(name, threading.RLock())):
             if name not in self._known or self._known[name][0] != depends_on:
                 self._known[name] = depends_on, make()
             return self._known[name][1]

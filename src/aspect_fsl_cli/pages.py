@@ -51,6 +51,7 @@ def serve(
     from aspect_fsl.web.guard import Access, is_loopback
     from aspect_fsl.web.lanes import route_warnings
     from aspect_fsl.web.opening import Opening
+    from aspect_fsl.web.process import tune_process
 
     if not (token or is_loopback(host)):
         raise BadParameter(
@@ -58,6 +59,7 @@ def serve(
         )
     if token and token == write_token:
         raise BadParameter("--write-token must differ from --token.")
+    tune_process()
     gallery = ServedIndex(index, device=device)
     # A port that is taken shows at once. Until all is ready it is closed, so a proxy asks another service.
     serving.listen(host, port, 8000)[0].close()
@@ -120,11 +122,13 @@ def app(
     from aspect_fsl.web.guard import Access, is_loopback
     from aspect_fsl.web.lanes import route_warnings
     from aspect_fsl.web.opening import Opening
+    from aspect_fsl.web.process import tune_process
     from aspect_fsl.web.sample_pictures import sample_folder
 
     index = str(folder) if folder and is_index(folder) else index
     if index and vocabulary:
         raise BadParameter("add a vocabulary to an index with aspect-fsl index --vocabulary.")
+    tune_process()
     source = TableFile.given(table, file_column)
     entries = read_entries(vocabulary) if vocabulary else None
     asked = asked_model(model, backbone, image_size, device)

@@ -7,6 +7,7 @@ from pictures import P3_SCARLET, SCARLET, disc, display_p3, icon
 from PIL import Image, ImageCms, PngImagePlugin
 
 from aspect_fsl import AspectCTMImageProcessor, InputError
+from aspect_fsl.model import images
 from aspect_fsl.model.images import read_image, read_pixels
 
 
@@ -175,3 +176,26 @@ def test_a_squeezed_tower_sees_no_padding_and_the_backbone_the_proportions():
     pixels = read_pixels(Image.new("RGB", (64, 16), "red"), 32, (255, 255, 255), squeezed=True)
     assert (pixels[..., 3:] == (255, 0, 0)).all()
     assert (pixels[..., :3] == (255, 0, 0)).all(axis=2).mean() == 0.25
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA", "P", "1", "CMYK", "I;16", "I;16B", "I", "F"])
+def test_tiles_give_the_pixels_of_the_whole_picture(mode, tmp_path, monkeypatch):
+    rng, file = np.random.default_rng(0), tmp_path / ("a.png" if mode == "P" else "a.tiff")
+    noise = Image.fromarray(rng.integers(256, size=(37, 50, 4), dtype=np.uint8))
+    if kind := {"I;16": "<u2", "I;16B": ">u2", "I": "i4", "F": "f4"}.get(mode):
+        values = np.arange(37 * 50).reshape(37, 50).astype(kind)
+        if mode == "F":
+            values[:16, :16] = np.nan
+        Image.fromarray(values).save(file)
+    else:
+        noise.convert(mode).save(file, icc_profile=display_p3())
+    whole, sizes, to_rgb = read_image(file), [], images.to_rgb
+    monkeypatch.setattr(images, "TILE", 16)
+    monkeypatch.setattr(images, "to_rgb", lambda e, to: sizes.extend(e.size) or to_rgb(e, to))
+    assert read_image(file) == whole
+    assert max(sizes) == 16
+
+
+def test_a_very_long_picture_is_refused_however_thin():
+    with pytest.raises(InputError, match="a side is over the limit of 1,000,000 pixels"):
+        read_image(Image.new("1", (1_000_001, 1)), 32)

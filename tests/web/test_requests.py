@@ -8,13 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from clients import QUERY, WRITE, client_of
+from fastapi.testclient import TestClient
 from pictures import disc
 from PIL import Image
+from studies import app_of
 from toys import about
 
 from aspect_fsl import Index, InputError
 from aspect_fsl.encoding import features
-from aspect_fsl.web.bodies import MAX_CONDITIONS
+from aspect_fsl.web.bodies import MAX_CONDITIONS, MAX_ITEMS
 
 READ = {"Authorization": "Bearer read"}
 
@@ -60,6 +62,48 @@ def test_a_repeated_field_loses_nothing(reader):
 def test_a_field_of_a_form_may_be_as_long_as_a_body(reader):
     form = as_form(("query", QUERY), ("where", '{"size": "large"}' + " " * 2**21))
     assert reader.post("/search", **form).is_success
+
+
+def test_a_body_of_many_small_items_is_refused_unparsed(reader, store, catalog):
+    # It is cut short, so that any parser would say otherwise.
+    lists, study = (
+        "[" + "[]," * (MAX_ITEMS // 2),
+        TestClient(app_of(store, catalog), "http://127.0.0.1"),
+    )
+    as_json = {"content": lists, "headers": WRITE | {"Content-Type": "application/json"}}
+    for answer in (
+        reader.post("/search", **as_json),
+        reader.post("/search", **as_form(*[("where", lists[: len(lists) // 9])] * 10)),
+        reader.post("/explorer/overview", **as_json),
+        reader.patch(f"/rows/{QUERY}", **as_json),
+        study.post("/study/join", **as_json),
+        study.put("/overview/instruction", **as_json),
+    ):
+        assert (answer.status_code, "50,000 commas" in answer.text) == (413, True)
+    assert "not JSON" in reader.put("/aspects/labelled", **as_json).text
+
+
+def test_the_largest_filter_fits_in_a_body(reader):
+    ranges = [{"not": {"min": each, "max": each}} for each in range(MAX_CONDITIONS // 10)]
+    where = {f"column {each}": ranges for each in range(10)}
+    assert "column 0" in reader.post("/search", json={"query": QUERY, "where": where}).text
+
+
+def test_an_unknown_parameter_is_named_but_a_page_takes_any(reader, store, catalog):
+    study = TestClient(app_of(store, catalog), "http://127.0.0.1")
+    assert reader.get("/rows?limit=1&limt=").json() == {
+        "detail": "Unknown parameter 'limt'; this route takes where, offset, limit."
+    }
+    for answer in (
+        reader.post("/search?top_k=3", json={"query": QUERY}),
+        reader.delete(f"/pictures/{QUERY}?top_k=3", headers=WRITE),
+        *(reader.get(f"/{e}?top_k=3") for e in ("health", "metrics", "explorer/duplicates")),
+        *(study.get(f"/{each}?top_k=3") for each in ("study", "overview/export")),
+    ):
+        assert (answer.status_code, "parameter 'top_k'" in answer.text) == (422, True)
+    for client, pages in {reader: ("", "docs", "static/dom.js"), study: ("", "overview")}.items():
+        assert {client.get(f"/{each}?utm_source=mail").status_code for each in pages} == {200}
+    assert reader.get("/explorer/samples?visit=2").is_success
 
 
 def test_huge_numbers_give_what_small_ones_give(reader):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from aspect_fsl.model.aspect import Parts
+from aspect_fsl.model.interrupts import interruption_point
 from aspect_fsl.model.reader import Reader
 
 # From one task's pictures, (1, N, ...), to a number or a vector for each, (1, N, ...).
@@ -16,6 +17,7 @@ VALUES_PER_CHUNK = 2**20
 
 
 def as_tensor(reader: Reader, rows: np.ndarray) -> Tensor:
+    interruption_point()
     return torch.from_numpy(rows).to(reader.device, torch.float32)
 
 

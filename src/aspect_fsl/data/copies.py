@@ -13,6 +13,7 @@ from aspect_fsl.close_points import NOTHING, Keys, closest
 from aspect_fsl.data import overlay
 from aspect_fsl.data.copy_test import Likeness, judged
 from aspect_fsl.model.images import read_scaled
+from aspect_fsl.model.interrupts import interruption_point
 
 # From a picture's number to its pixels as the test takes them. None if it cannot be read.
 Read = Callable[[int], np.ndarray | None]
@@ -73,6 +74,7 @@ def tested(count: int, pairs: np.ndarray, read: Read) -> tuple[np.ndarray, np.nd
     likeness, flaws = np.zeros(len(pairs), int), np.zeros(pairs.shape, np.float32)
     with ThreadPoolExecutor(4) as pool:
         for start in range(0, len(pairs), BATCH):
+            interruption_point()
             numbers = np.unique(batch := pairs[start : start + BATCH]).tolist()
             pixels = dict(zip(numbers, pool.map(read, numbers), strict=True))
             kept = np.flatnonzero(

@@ -24,6 +24,7 @@ from aspect_fsl.model import images as image_files
 from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
+from aspect_fsl.model.interrupts import interruption_point
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.regions import Box
 
@@ -187,6 +188,7 @@ def embed_with_boxes(
             image_files.read_pixels(each, *_reading(model.config))
             for each in images[start : start + size]
         ]
+        interruption_point()
         features, within = runtime(torch.from_numpy(np.stack(pixels)), boxes)
         embeddings.append(model.head(features))
         meanings.append(within)

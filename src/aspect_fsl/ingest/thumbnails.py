@@ -10,6 +10,7 @@ from aspect_fsl.data.content import content_hash
 from aspect_fsl.encoding.cache import cache_folder
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource, read_scaled
+from aspect_fsl.model.interrupts import interruption_point
 from aspect_fsl.storage import staged
 from aspect_fsl.stores.base import NotFound, View
 from aspect_fsl.stores.batch import Picture
@@ -39,6 +40,7 @@ def _cached_jpeg(file: Path, hash: int, size: int) -> bytes:
 
 def original(view: View, picture: Picture) -> Path | bytes:
     """Its file if that is as it was indexed, and else the store's copy."""
+    interruption_point()
     with suppress(InputError, OSError):
         if content_hash(file := Path(view.folder, picture.name)) == picture.hash:
             return file

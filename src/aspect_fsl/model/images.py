@@ -2,8 +2,9 @@
 
 import io
 import os
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
 from .colours import backdrop, is_deep, profile_transform, to_bytes, to_rgb
 from .errors import InputError
+from .interrupts import holding, interruption_point
 
 # A checkpoint's copy of this file also runs where the decoder is not installed.
 try:
@@ -27,6 +29,11 @@ FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF", "JPEG200
 MAX_PIXELS = 120_000_000
 # A JPEG is decoded at a fraction of its size.
 MAX_JPEG_PIXELS = 250_000_000
+# Scaling takes memory by the length of a side, however thin the picture is.
+MAX_SIDE = 1_000_000
+TILE = 1024
+# Pictures with more pixels are decoded one at a time.
+LARGE, _DECODING_LARGE = 25_000_000, threading.Lock()
 # What turns a picture upright, by its EXIF orientation.
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -92,8 +99,42 @@ def _decoded(
     with _naming_faults(name), _opened(source) as image:
         if size and image is not source:
             image.draft(None, (size, size))
-        behind = backdrop(image, background)
-        return _upright(to_rgb(image, behind), image), behind
+        with holding(_DECODING_LARGE) if image.width * image.height > LARGE else nullcontext():
+            interruption_point()
+            behind = backdrop(image, background)
+            shown, turn = _to_rgb_by_tiles(image, behind), _turn(image)
+            if image is not source:
+                image.close()
+            return shown if turn is None else shown.transpose(turn), behind
+
+
+def _to_rgb_by_tiles(image: Image.Image, behind: tuple[int, ...]) -> Image.Image:
+    """The pixels of `to_rgb`, which holds up to five copies of what it is given."""
+    image.load()
+    width, height = image.size
+    if width * height <= TILE**2:
+        return to_rgb(image, behind)
+    boxes = [
+        (left, top, min(left + TILE, width), min(top + TILE, height))
+        for top in range(0, height, TILE)
+        for left in range(0, width, TILE)
+    ]
+    # Deep values are scaled by their range, so each tile is given the whole picture's.
+    ends = [_ends(np.asarray(image.crop(box))) for box in boxes] if is_deep(image) else []
+    shown = Image.new("RGB", image.size)
+    for box in boxes:
+        interruption_point()
+        tile = image.crop(box)
+        if ends:
+            values = to_bytes(np.concatenate([np.ravel(tile), *ends]))
+            tile = Image.frombytes("L", tile.size, values.tobytes())
+        shown.paste(to_rgb(tile, behind), box)
+    return shown
+
+
+def _ends(values: np.ndarray) -> np.ndarray:
+    finite = values[np.isfinite(values)]
+    return finite[[finite.argmin(), finite.argmax()]] if finite.size else finite
 
 
 def check_header(source: os.PathLike[str] | bytes, name: str | None = None) -> int:
@@ -146,15 +187,16 @@ def _within_limit(image: Image.Image) -> Image.Image:
     limit = MAX_JPEG_PIXELS if isinstance(image, JpegImagePlugin.JpegImageFile) else MAX_PIXELS
     if image.width * image.height > limit:
         raise Image.DecompressionBombError
+    if max(image.size) > MAX_SIDE:
+        raise ValueError(f"a side is over the limit of {MAX_SIDE:,} pixels")
     return image
 
 
-def _upright(shown: Image.Image, source: Image.Image) -> Image.Image:
-    turn = None
+def _turn(image: Image.Image) -> Image.Transpose | None:
     # Cameras and editors write all manner of broken tags, which viewers pass over.
     with suppress(Exception):
-        turn = TURNS.get(source.getexif().get(ExifTags.Base.Orientation, 1))
-    return shown if turn is None else shown.transpose(turn)
+        return TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
 
 
 @contextmanager

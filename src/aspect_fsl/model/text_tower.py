@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .errors import InputError
+from .interrupts import interruption_point
 from .spelling import as_typed
 
 REMEMBERED_TEXTS = 10_000
@@ -73,6 +74,7 @@ class SiglipText:
         return [self.tokenizer.encode(text).ids for text in texts]
 
     def _linear(self, states: Tensor, name: str, gelu: bool = False) -> Tensor:
+        interruption_point()
         weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
         if ONEDNN:
             after: tuple[Any, ...] = ("gelu", [], "tanh") if gelu else ("none", [], "")

@@ -17,7 +17,9 @@ MOST_HELD = 50_000
 
 
 def chunks(ids: np.ndarray) -> Iterator[np.ndarray]:
-    return (ids[start : start + CHUNK] for start in range(0, len(ids), CHUNK))
+    for start in range(0, len(ids), CHUNK):
+        interruption_point()
+        yield ids[start : start + CHUNK]
 
 
 def let_go(now: Snapshot) -> None:

@@ -14,6 +14,7 @@ from torch import Tensor
 from aspect_fsl.data.answer_store import AnswerStore
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.interrupts import interruption_point
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.study import quick_model
 from aspect_fsl.study.turns import RANDOM_EVERY
@@ -109,6 +110,7 @@ class QuickLearner:
         with self._lock:
             (features, asked), points = self._inputs, []
             for count in np.unique(np.geomspace(10, len(known), 5).round().astype(int)).tolist():
+                interruption_point()
                 maps = quick_model.fit(
                     features, asked[numbers[known[:count]]], chosen[known[:count]]
                 )

@@ -3,6 +3,7 @@
 import base64
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
@@ -29,6 +30,10 @@ MAX_ASPECTS = 16
 # Of a filter: its columns, the items of one list, and all its values and ranges.
 MAX_COLUMNS, MAX_LISTED, MAX_CONDITIONS = 32, 1000, 10_000
 RANGE = ("min", "max")
+# Of JSON. While it is parsed no other thread runs, and an item of three bytes takes up to 80.
+MAX_ITEMS, MAX_ITEMS_WITH_LABELS = 50_000, 1_000_000
+# Less is parsed sooner than it is handed to a thread.
+SMALL_BODY = 2**13
 
 Text = Annotated[str, Field(max_length=1024)]
 Cell = Annotated[str, Field(max_length=10_000)] | bool | int | float | None
@@ -45,7 +50,7 @@ def _conditions_in(given: Any) -> int:
         return given.count(",") + 1
     if isinstance(given, dict):
         return max(1, sum(_conditions_in(each) for key, each in given.items() if key not in RANGE))
-    return sum(map(_conditions_in, given)) if isinstance(given, list) else 1
+    return max(1, sum(map(_conditions_in, given))) if isinstance(given, list) else 1
 
 
 def _few_conditions(where: Any) -> Any:
@@ -66,6 +71,7 @@ Where = Annotated[
     Field(max_length=MAX_COLUMNS),
     BeforeValidator(_few_conditions),
 ]
+_WHERE, _TEXT = TypeAdapter[Any](Where), TypeAdapter[str](Text)
 
 
 class Body(BaseModel):
@@ -197,15 +203,35 @@ def documented(kind: type[Body]) -> dict[str, Any]:
     }
 
 
-async def read_body(request: Request, kind: type[Kind]) -> dict[str, Any]:
+async def read_body(request: Request, kind: type[Kind], most: int = MAX_ITEMS) -> dict[str, Any]:
     """Its fields, with each picture as a name in the index or as checked bytes."""
-    if request.headers.get("content-type", "").startswith("multipart/"):
-        fields = await _form_fields(request)
-    else:
-        fields = as_json(await request.body(), "The body")
-    body = kind.model_validate(fields)
     # The explorer keeps uploads, so that an address can name one.
-    found, uploads, kept = dict(body), 0, getattr(request.app.state, "uploads", None)
+    kept, parsing = getattr(request.app.state, "uploads", None), request.app.state.parsing
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        async with request.form(max_part_size=MAX_BODY) as form:
+            parts = [
+                (name, await part.read() if isinstance(part, UploadFile) else part)
+                for name, part in form.multi_items()
+            ]
+        return await parsing(lambda: _fields(kind.model_validate(_from_form(parts, most)), kept))
+    content = await request.body()
+
+    def parse() -> dict[str, Any]:
+        check_items([content], most)
+        return _fields(kind.model_validate(as_json(content, "The body")), kept)
+
+    is_quick = len(content) < SMALL_BODY and b"base64" not in content
+    return parse() if is_quick else await parsing(parse)
+
+
+async def read_upload(request: Request, name: str) -> bytes:
+    """A body that is a picture's file."""
+    content = await request.body()
+    return await request.app.state.parsing(lambda: checked_upload(content, name))
+
+
+def _fields(body: Body, kept: dict[str, bytes] | None) -> dict[str, Any]:
+    found, uploads = dict(body), 0
 
     def picture(field: str, given: Any) -> Name | bytes | None:
         nonlocal uploads
@@ -235,7 +261,7 @@ async def read_body(request: Request, kind: type[Kind]) -> dict[str, Any]:
         found["groups"] = [[picture("groups", each) for each in group] for group in groups]
     for name, value in (found.get("change") or {}).items():
         if isinstance(value, str):
-            found["change"][name] = Name(TypeAdapter(Text).validate_python(value))
+            found["change"][name] = Name(_TEXT.validate_python(value))
         elif isinstance(value, dict):
             upload = Upload.model_validate(value) if "base64" in value else value
             found["change"][name] = picture("change", upload)
@@ -249,6 +275,19 @@ def checked_upload(content: bytes, name: str) -> bytes:
     return content
 
 
+def check_items(texts: Iterable[str | bytes], most: int = MAX_ITEMS) -> None:
+    """Of JSON, without parsing it."""
+    contents = (each.encode(errors="replace") if isinstance(each, str) else each for each in texts)
+    if sum(each.count(mark) for each in contents for mark in b",[{") > most:
+        raise HTTPException(
+            413, f"The body is over the limit of {most:,} commas and opening brackets."
+        )
+
+
+def as_where(text: str) -> Where:
+    return _WHERE.validate_python(as_json(text, "where"))
+
+
 def as_json(text: str | bytes, what: str) -> Any:
     try:
         return json.loads(text)
@@ -256,14 +295,13 @@ def as_json(text: str | bytes, what: str) -> Any:
         raise HTTPException(422, f"{what} is not JSON.") from None
 
 
-async def _form_fields(request: Request) -> dict[str, Any]:
+def _from_form(parts: list[tuple[str, Any]], most: int) -> dict[str, Any]:
     """A list's field is repeated, and a mapping, a box or groups are written as JSON."""
+    check_items((value for name, value in parts if name not in PICTURES), most)
     given = defaultdict[str, list[Any]](list)
-    async with request.form(max_part_size=MAX_BODY) as form:
-        for name, part in form.multi_items():
-            value: Any = await part.read() if isinstance(part, UploadFile) else part
-            is_json = name in AS_JSON or (name in ("aspect", "differ") and value[:1] in ("{", "["))
-            given[name].append(as_json(value, name) if is_json else value)
+    for name, value in parts:
+        is_json = name in AS_JSON or (name in ("aspect", "differ") and value[:1] in ("{", "["))
+        given[name].append(as_json(value, name) if is_json else value)
     return {name: _as_one(name, values) for name, values in given.items()}
 
 

@@ -1,8 +1,10 @@
 """The OpenAPI description and its page. Their addresses are relative, so they work under a path prefix."""
 
+from collections.abc import Callable
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
+from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.responses import FileResponse
 from starlette.staticfiles import StaticFiles
@@ -18,6 +20,11 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 
+def add_address(app: FastAPI, path: str, page: Callable[[], Response]) -> None:
+    """Of a page. It takes any query, since other sites add their own parameters to links."""
+    app.router.add_api_route(path, page, include_in_schema=False, route_class_override=APIRoute)
+
+
 def add_docs(app: FastAPI, page: str) -> None:
     plain = app.openapi
 
@@ -29,4 +36,4 @@ def add_docs(app: FastAPI, page: str) -> None:
 
     app.openapi = described  # type: ignore[method-assign]
     app.mount("/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
-    app.add_api_route("/docs", lambda: FileResponse(page), include_in_schema=False)
+    add_address(app, "/docs", lambda: FileResponse(page))

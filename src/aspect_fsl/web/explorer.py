@@ -23,7 +23,7 @@ from aspect_fsl.web.lanes import Lane
 from aspect_fsl.web.opening import Opening
 from aspect_fsl.web.sample_tasks import right_samples
 from aspect_fsl.web.service import WRITING, Lanes, add_routes
-from aspect_fsl.web.serving import Answer, add_page, new_app
+from aspect_fsl.web.serving import Answer, StrictRoute, add_page, new_app
 from aspect_fsl.web.uploads import Uploads
 from aspect_fsl.web.watching import add_watch
 
@@ -89,10 +89,10 @@ class Turn(Body):
 def service(opening: Opening, access: Access, title: str = "", logs: bool = False) -> FastAPI:
     app = new_app(access)
     lanes = Lanes()
-    routes = APIRouter(prefix="/explorer", include_in_schema=False)
+    routes = APIRouter(prefix="/explorer", include_in_schema=False, route_class=StrictRoute)
     app.state.uploads = Uploads()
     add_routes(app, opening, lanes)
-    add_watch(app, lambda: len(opening()), logs)
+    add_watch(app, lambda: len(opening()), lanes.status, logs)
     _add_overview(routes, opening, lanes, access, title)
     _add_queries(routes, opening, lanes, app.state.uploads)
     _add_piles(routes, opening, lanes)
@@ -121,7 +121,7 @@ def _add_overview(
             return Answer(told | {"pictures": 0, "version": ""})
         return await _read(
             opening,
-            lanes.quick,
+            lanes.status,
             lambda now: told | {"pictures": len(now.view), "version": str(now.view.version)},
         )
 
@@ -161,7 +161,7 @@ def _add_overview(
 def _add_queries(routes: APIRouter, opening: Opening, lanes: Lanes, uploads: Uploads) -> None:
     @routes.post("/uploads")
     async def upload(request: Request) -> Answer:
-        content = bodies.checked_upload(await request.body(), "the file")
+        content = await bodies.read_upload(request, "the file")
         return Answer(await lanes.search(lambda: uploads.keep(content)))
 
     @routes.get("/uploads/{key}")
@@ -169,7 +169,9 @@ def _add_queries(routes: APIRouter, opening: Opening, lanes: Lanes, uploads: Upl
         return Response(uploads[key], media_type="image/png")
 
     @routes.get("/samples")
-    async def samples() -> Answer:
+    async def samples(visit: int = 0) -> Answer:
+        """The page counts its visits, so that it asks anew at each."""
+
         def job() -> list[dict[str, Any]]:
             index = opening()
             found = index.from_model("samples", lambda: right_samples(opening.model or index.model))
@@ -243,29 +245,29 @@ def _add_steps(routes: APIRouter, opening: Opening, lanes: Lanes) -> None:
     async def label(request: Request) -> Answer:
         asked = await read_body(request, Label)
         given = asked["aspect"], list(map(str, asked["pictures"])), asked["value"]
-        return Answer(await lanes.write.noting(lambda: steps.label(*given)))
+        return Answer(await lanes.teaching.noting(lambda: steps.label(*given)))
 
     @routes.post("/piles", dependencies=WRITING)
     async def move(request: Request) -> Answer:
         asked = await read_body(request, Move)
         given = asked["aspect"], [str(asked["file_name"])], asked["value"]
-        return Answer({"before": (await lanes.write(lambda: steps.label(*given)))["before"][0]})
+        return Answer({"before": (await lanes.teaching(lambda: steps.label(*given)))["before"][0]})
 
     @routes.post("/save", dependencies=WRITING)
     async def save(request: Request) -> Answer:
         asked = await read_body(request, Saving)
         try:
-            return Answer(await lanes.write.noting(lambda: steps.save(**asked)))
+            return Answer(await lanes.teaching.noting(lambda: steps.save(**asked)))
         except NameTaken as error:
             raise HTTPException(409, str(error)) from None
 
     @routes.post("/forget", dependencies=WRITING)
     async def forget(request: Request) -> Answer:
         asked = await read_body(request, Name)
-        return Answer(await lanes.write(lambda: steps.forget(**asked)))
+        return Answer(await lanes.teaching(lambda: steps.forget(**asked)))
 
     @routes.post("/steps", dependencies=WRITING)
     async def turn(request: Request) -> Answer:
         asked = await read_body(request, Turn)
-        await lanes.write(lambda: steps.turn(asked["step"], asked["undone"]))
+        await lanes.teaching(lambda: steps.turn(asked["step"], asked["undone"]))
         return Answer(asked)

@@ -13,6 +13,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from aspect_fsl.web.lanes import QUEUE_IS_FULL, client
+
 MAX_BODY = 32 * 2**20
 # Requests that may be under way at once, and the bytes of their bodies.
 MAX_REQUESTS, MAX_HELD = 256, 8 * MAX_BODY
@@ -123,13 +125,14 @@ class Guard:
         if length.isdecimal() and int(length) > MAX_BODY:
             return 413, _TOO_LARGE
         if self.requests >= MAX_REQUESTS:
-            return 503, "The queue is full; try again shortly."
+            return 503, QUEUE_IS_FULL
         return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        received, accepted = 0, Headers(scope=scope).get("accept", "")
+        received, given = 0, Headers(scope=scope)
+        accepted = given.get("accept", "")
 
         async def counted() -> Message:
             nonlocal received
@@ -144,10 +147,8 @@ class Guard:
 
         async def marked(message: Message) -> None:
             if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_ALWAYS]
                 headers = MutableHeaders(scope=message)
-                headers.update(
-                    {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"}
-                )
                 headers.setdefault("Cache-Control", "no-cache")
                 # Swagger UI styles its elements itself.
                 inline = "; style-src 'self' 'unsafe-inline'" * (scope["path"] == "/docs")
@@ -161,12 +162,13 @@ class Guard:
                     )
             await send(message)
 
-        if refusal := self._refusal(scope, Headers(scope=scope)):
+        if refusal := self._refusal(scope, given):
             answer: Response = JSONResponse({"detail": refusal[1]}, refusal[0])
             if refusal[0] == 401 and "text/html" in accepted:
                 answer = HTMLResponse(_LOCKED, 401)
             return await answer(scope, receive, marked)
         self.requests += 1
+        client.set(receive)
         # The server leaves out the body.
         inner = {**scope, "method": "GET" if scope["method"] == "HEAD" else scope["method"]}
         try:
@@ -186,4 +188,5 @@ _LOCKED = """<!doctype html>
 <p>It is the password or the token that the server was started with. Any user name will do.</p>
 <p>Reload the page to try again.</p>
 """
+_ALWAYS = (b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"same-origin")
 _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}

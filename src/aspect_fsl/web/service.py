@@ -11,7 +11,6 @@ from urllib.parse import unquote_to_bytes
 import torch
 from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import TypeAdapter
 from starlette.background import BackgroundTask
 
 from aspect_fsl.ingest.thumbnails import LARGE, SMALL
@@ -43,10 +42,13 @@ class Lanes:
     """So that neither a write nor a page of thumbnails waits behind searches."""
 
     def __init__(self) -> None:
-        self.search = Lane(min(torch.get_num_threads(), MOST_SEARCHERS))
-        self.write, self.quick = Lane(1), Lane(4, MAX_REQUESTS)
+        searchers = min(torch.get_num_threads(), MOST_SEARCHERS)
+        self.search = Lane(searchers, max(1, searchers // 2), 1, spare=2)
+        # A cell is set at once, while a picture is first encoded, and an aspect first fitted.
+        self.write, self.adding, self.teaching = Lane(1), Lane(1), Lane(1)
+        self.quick, self.status = Lane(3, most=MAX_REQUESTS), Lane(1, most=MAX_REQUESTS)
         # For work on every picture, which may take minutes.
-        self.whole = Lane(1)
+        self.whole = Lane(1, 1)
 
 
 def name_in(request: Request, prefix: str) -> str:
@@ -72,7 +74,7 @@ def _add_search(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) ->
         """503 if the store cannot be read. It needs no token, and then leaves out the count."""
         may_read = app.state.access.may_read(request.headers)
         try:
-            count = await lanes.quick(lambda: len(index()))
+            count = await lanes.status(lambda: len(index()))
         except (InputError, OSError) as error:
             return Answer({"detail": str(error) if may_read else "The store cannot be read."}, 503)
         return Answer({"status": "ok"} | ({"pictures": count} if may_read else {}))
@@ -102,16 +104,16 @@ def _add_search(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) ->
     @app.put("/aspects/{name:path}", dependencies=WRITING, openapi_extra=documented(Definition))
     async def define(name: str, request: Request) -> Answer:
         """Save an aspect. With a column or labels, the answer has its held-out `quality`."""
-        given = await read_body(request, Definition)
+        given = await read_body(request, Definition, bodies.MAX_ITEMS_WITH_LABELS)
         return Answer(
-            await lanes.write.noting(
+            await lanes.teaching.noting(
                 lambda: {"name": name, "quality": index().define(name, **given)}
             )
         )
 
     @app.delete("/aspects/{name:path}", dependencies=WRITING)
     async def forget(name: str) -> Answer:
-        await lanes.write(lambda: index().forget(name))
+        await lanes.teaching(lambda: index().forget(name))
         return Answer({"name": name})
 
     @app.get("/labels/{aspect:path}")
@@ -157,6 +159,7 @@ def _add_whole(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> 
         file = TemporaryFile()  # noqa: SIM115
 
         def job() -> dict[str, Any]:
+            file.truncate(file.seek(0))
             index().archive(pictures, file)
             return {}
 
@@ -181,8 +184,8 @@ def _add_pictures(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) 
         limit: Limit = 100,
     ) -> Answer:
         """The pictures that pass, with their rows."""
-        wanted: Any = TypeAdapter(bodies.Where).validate_python(bodies.as_json(where, "where"))
-        return Answer(await lanes.quick(lambda: index().page(wanted, offset, limit)))
+        wanted = bodies.as_where(where)
+        return Answer(await lanes.search(lambda: index().page(wanted, offset, limit)))
 
     @app.get("/rows/{file_name:path}")
     async def row(file_name: str, request: Request) -> Answer:
@@ -202,10 +205,10 @@ def _add_pictures(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) 
         if kind.startswith(("multipart/", "application/json")):
             given = await read_body(request, Addition)
         else:
-            given = {"picture": bodies.checked_upload(await request.body(), "the body")}
+            given = {"picture": await bodies.read_upload(request, "the body")}
         if not isinstance(given["picture"], bytes):
             raise InputError("Upload the picture itself; the service opens no path or URL.")
-        await lanes.write(lambda: index().add(name, **given))
+        await lanes.adding(lambda: index().add(name, **given))
         return Answer({"file_name": name})
 
     @app.delete("/pictures/{file_name:path}", dependencies=WRITING)

@@ -1,18 +1,21 @@
 """An app with our guard and our errors, and the server that runs it."""
 
+import gc
 import json
 import mimetypes
 import os
 import signal
 import socket
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 from starlette.responses import FileResponse, JSONResponse
@@ -20,11 +23,15 @@ from starlette.staticfiles import StaticFiles
 
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.stores.base import Forbidden, NotFound, Unavailable
-from aspect_fsl.web.docs import REFUSALS, add_docs
-from aspect_fsl.web.guard import Access, Guard
+from aspect_fsl.web.bodies import check_items
+from aspect_fsl.web.docs import REFUSALS, add_address, add_docs
+from aspect_fsl.web.guard import MAX_REQUESTS, Access, Guard
+from aspect_fsl.web.lanes import Lane
 
 TRIED_PORTS = 100
 STATUSES = {Forbidden: 403, NotFound: 404, Unavailable: 503}
+# For the log and the metrics, as in nginx.
+CLIENT_HAS_GONE = 499
 STATIC = Path(__file__).with_name("static")
 
 
@@ -33,6 +40,26 @@ class Answer(JSONResponse):
 
     def render(self, content: Any) -> bytes:
         return json.dumps(content, separators=(",", ":")).encode()
+
+
+class StrictRoute(APIRoute):
+    """Refuses query parameters that it does not take, and a body that would take long to parse."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler, known = super().get_route_handler(), [e.alias for e in self.dependant.query_params]
+
+        async def checked(request: Request) -> Response:
+            for name in request.query_params if request.scope["query_string"] else ():
+                if name not in known:
+                    takes = ", ".join(known) or "none in its address"
+                    raise HTTPException(
+                        422, f"Unknown parameter {name[:80]!r}; this route takes {takes}."
+                    )
+            if self.body_field:
+                check_items([await request.body()])
+            return await handler(request)
+
+        return checked
 
 
 def new_app(access: Access, documented: bool = True) -> FastAPI:
@@ -45,7 +72,8 @@ def new_app(access: Access, documented: bool = True) -> FastAPI:
         responses=REFUSALS,
         openapi_url="/openapi.json" if documented else None,
     )
-    app.state.access = access
+    app.router.route_class = StrictRoute
+    app.state.access, app.state.parsing = access, Lane(1, spare=3, most=MAX_REQUESTS)
     app.add_middleware(Guard, access=access)
     if documented:
         add_docs(app, str(STATIC / "docs.html"))
@@ -57,7 +85,7 @@ def new_app(access: Access, documented: bool = True) -> FastAPI:
 
     @app.exception_handler(ClientDisconnect)
     async def left(_: Request, error: ClientDisconnect) -> Answer:
-        return Answer({"detail": "The upload was broken off."}, 400)
+        return Answer({"detail": "The client has gone."}, CLIENT_HAS_GONE)
 
     @app.exception_handler(OSError)
     async def failed(_: Request, error: OSError) -> Answer:
@@ -87,7 +115,7 @@ def add_page(app: FastAPI, name: str) -> None:
     mimetypes.add_type("text/javascript", ".js")
     mimetypes.add_type("text/css", ".css")
     app.mount("/static", StaticFiles(directory=STATIC))
-    app.add_api_route("/", lambda: FileResponse(STATIC / f"{name}.html"), include_in_schema=False)
+    add_address(app, "/", lambda: FileResponse(STATIC / f"{name}.html"))
 
 
 def listen(host: str, port: int | None, first: int) -> tuple[socket.socket, str]:
@@ -114,4 +142,6 @@ def run(app: FastAPI, listener: socket.socket, grace: int = 5) -> None:
     server = uvicorn.Server(config)
     # When it has stopped, uvicorn raises the signal again, which would count as a failure.
     signal.signal(signal.SIGTERM, server.handle_exit)
+    # Or else each full collection stops all threads while it walks through torch and the model.
+    gc.freeze()
     server.run([listener])

@@ -20,8 +20,10 @@ from aspect_fsl.study.learning import QuickLearner
 from aspect_fsl.study.overview import overview
 from aspect_fsl.study.turns import join, length, namesakes, turn
 from aspect_fsl.web.bodies import Body, Text
+from aspect_fsl.web.docs import add_address
 from aspect_fsl.web.guard import Access
-from aspect_fsl.web.serving import STATIC, add_page, new_app
+from aspect_fsl.web.lanes import Lane
+from aspect_fsl.web.serving import STATIC, StrictRoute, add_page, new_app
 
 PICTURE_SIZE = 384
 
@@ -153,8 +155,8 @@ def study_app(learner: QuickLearner, access: Access, id_parameter: str) -> FastA
 
     app.include_router(_overview_routes(learner, left_out))
     # A browser sends a password unasked only within the folder of the page that asked for it.
-    app.add_api_route("/overview", lambda: FileResponse(STATIC / "overview.html"))
-    app.add_api_route("/static/overview.html", lambda: RedirectResponse("../overview"))
+    add_address(app, "/overview", lambda: FileResponse(STATIC / "overview.html"))
+    add_address(app, "/static/overview.html", lambda: RedirectResponse("../overview"))
     add_page(app, "study")
     return app
 
@@ -166,15 +168,26 @@ def _overview_routes(learner: QuickLearner, left_out: Set[int]) -> APIRouter:
         if not secrets.compare_digest(x_study_key.encode(), store.settings["key"].encode()):
             raise HTTPException(403, "Open the overview by the link that the command printed.")
 
-    routes = APIRouter(prefix="/overview", dependencies=[Depends(has_key)])
-    routes.add_api_route("/answers", lambda: overview(store, left_out))
-    routes.add_api_route("/curve", lambda: learner.curve())
+    routes = APIRouter(prefix="/overview", dependencies=[Depends(has_key)], route_class=StrictRoute)
+    # Apart from the threads that take the participants' answers.
+    counting, fitting = Lane(2), Lane(1)
+
+    @routes.get("/answers")
+    async def answers() -> dict[str, Any]:
+        return await counting(lambda: overview(store, left_out))
+
+    @routes.get("/curve")
+    async def curve() -> dict[str, Any]:
+        return await fitting(learner.curve)
 
     @routes.get("/export")
-    def export(suffix: Literal["csv", "jsonl"] = "csv") -> dict[str, Any]:
-        with tempfile.TemporaryDirectory() as folder:
-            store.export(file := Path(folder, f"answers.{suffix}"))
-            return {"name": f"{store.path.stem}.{suffix}", "text": file.read_bytes().decode()}
+    async def export(suffix: Literal["csv", "jsonl"] = "csv") -> dict[str, Any]:
+        def job() -> str:
+            with tempfile.TemporaryDirectory() as folder:
+                store.export(file := Path(folder, f"answers.{suffix}"))
+                return file.read_bytes().decode()
+
+        return {"name": f"{store.path.stem}.{suffix}", "text": await counting(job)}
 
     @routes.put("/instruction")
     def instruct(given: Instruction) -> dict[str, Any]:

@@ -83,9 +83,8 @@ class Watch:
                 print(json.dumps(line), file=sys.stderr, flush=True)
 
 
-def add_watch(app: FastAPI, count: Callable[[], int], logs: bool) -> None:
+def add_watch(app: FastAPI, count: Callable[[], int], lane: Lane, logs: bool) -> None:
     app.add_middleware(Watch, metrics=(metrics := Metrics()), logs=logs)
-    lane = Lane(1)
 
     @app.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
     async def scraped() -> Response:

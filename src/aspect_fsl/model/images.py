@@ -126,7 +126,7 @@ def _to_rgb_by_tiles(image: Image.Image, behind: tuple[int, ...]) -> Image.Image
         interruption_point()
         tile = image.crop(box)
         if ends:
-            values = to_bytes(np.concatenate([np.ravel(tile), *ends]))
+            values = to_bytes(np.concatenate([np.asarray(tile).ravel(), *ends]))
             tile = Image.frombytes("L", tile.size, values.tobytes())
         shown.paste(to_rgb(tile, behind), box)
     return shown

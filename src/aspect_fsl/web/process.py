@@ -14,6 +14,8 @@ def tune_process() -> None:
     """Before any thread has started."""
     # A search lets go of the GIL hundreds of times. Beside busy Python code, it waits so long each time.
     sys.setswitchinterval(0.0005)
+    # Parsing an integer takes time by the square of its length. This is the least that Python allows.
+    sys.set_int_max_str_digits(640)
     # A block of over 32 MB goes back to the system as soon as it is freed.
     Image.core.set_block_size(2**26)
     if _glibc:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -60,29 +61,33 @@ class Scale:
     way: str
     usual: Tensor
 
+    @np.errstate(invalid="ignore")
     def features(self, distances: Tensor) -> Tensor:
-        """From (queries, hits) to (queries, hits, features)."""
-        usual = self.usual.cpu()
+        """From (queries, hits) to (queries, hits, features). NumPy is quicker for so few numbers."""
+        hits, usual = distances.numpy(), self.usual.cpu().numpy()
         if self.way == "mix":
-            distances, usual = ((each + 1e-30).log() for each in (distances, usual))
-        mean = usual.mean(dim=1, keepdim=True)
-        spread = usual.std(dim=1, correction=0, keepdim=True) + 1e-3 * mean.abs() + 1e-9
+            hits, usual = (np.log(each + 1e-30) for each in (hits, usual))
+        mean = usual.sum(axis=1, keepdims=True) / (count := usual.shape[1])
+        spread = np.sqrt(np.square(usual - mean).sum(axis=1, keepdims=True) / count)
+        spread += 1e-3 * np.abs(mean) + 1e-9
         if self.way in RELATIVE:
-            share = distances / (mean + 1e-9)
-            own = [-share, -(share + 0.02).log(), spread / (mean + 1e-9)]
+            share = hits / (mean + 1e-9)
+            own = [-share, -np.log(share + 0.02), spread / (mean + 1e-9)]
         else:
-            low = usual.topk(usual.shape[1] // 50 + 1, largest=False).values[:, -1:]
+            low = np.partition(usual, count // 50, axis=1)[:, [count // 50]]
             # A hit as close as the best fiftieth is as good as those, however many share its value.
-            place = ((mean - distances) / (mean - low + 1e-9)).clamp(max=1)
-            own = [each * (self.way != OTHER_TEXT) for each in (-distances, spread, low)]
+            place = np.minimum((mean - hits) / (mean - low + 1e-9), 1)
+            own = [each * (self.way != OTHER_TEXT) for each in (-hits, spread, low)]
             own.insert(1, place)
-        found = [(mean - distances) / spread, *own, torch.ones(())]
-        return torch.stack(torch.broadcast_tensors(*found), dim=2)
+        found = np.ones((*hits.shape, len(own) + 2), np.float32)
+        for column, each in enumerate([(mean - hits) / spread, *own]):
+            found[..., column] = each
+        return torch.from_numpy(found)
 
     def __call__(self, distances: Tensor) -> Tensor:
-        return (self.features(distances) @ torch.tensor(shipped()[self.way])).sigmoid()
+        return (self.features(distances) @ shipped()[self.way]).sigmoid()
 
 
 @cache
-def shipped() -> dict[str, list[float]]:
-    return json.loads(WEIGHTS.read_bytes())
+def shipped() -> dict[str, Tensor]:
+    return {way: torch.tensor(each) for way, each in json.loads(WEIGHTS.read_bytes()).items()}

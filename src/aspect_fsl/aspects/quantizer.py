@@ -43,6 +43,9 @@ class Quantizer:
 
     A code has a point's coordinates on the principal axes, turned so that all are of one size. Then
     comes its distance from those axes, which sets a stray apart, and then the code's squared length.
+
+    Attributes:
+        back: From codes to points less their `centres`, (blocks, width - 3, F).
     """
 
     def __init__(self, sample: Tensor, width: int) -> None:
@@ -51,7 +54,7 @@ class Quantizer:
         own = _coordinates(sample - self.centres, self.axes)
         steps = (own.abs().amax(dim=(1, 2)) / LARGEST).maximum(own.norm(dim=2).amax(1) / LONGEST)
         self.steps = (ROOM * steps).clamp(min=1e-6)[:, None, None]
-        self._back, self._steps = (
+        self.back, self._steps = (
             (self.axes * self.steps).mT.contiguous(),
             self.steps.flatten().tolist(),
         )
@@ -67,7 +70,7 @@ class Quantizer:
         return torch.cat([own, high - LARGEST, low], dim=2).to(torch.int8).numpy()
 
     def decode(self, codes: np.ndarray) -> Tensor:
-        return torch.baddbmm(self.centres, torch.from_numpy(codes)[..., :-3].float(), self._back)
+        return torch.baddbmm(self.centres, torch.from_numpy(codes)[..., :-3].float(), self.back)
 
     def centre_of(self, block: int, points: Tensor) -> np.ndarray:
         """The mean of some points, (N, F), in the units of a code."""
@@ -81,7 +84,7 @@ class Quantizer:
 
     def along(self, block: int, direction: Tensor) -> Probe:
         """For minus the product with a direction."""
-        return Probe(np.append((self._back[block] @ direction.cpu()).numpy(), 0))
+        return Probe(np.append((self.back[block] @ direction.cpu()).numpy(), 0))
 
 
 def _coordinates(centred: Tensor, axes: Tensor) -> Tensor:

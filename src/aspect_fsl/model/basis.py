@@ -82,11 +82,11 @@ class Code:
 
     @cached_property
     def centred(self) -> tuple[Tensor, Tensor]:
-        """Some of the sample's points less their mean, (blocks, WIDTH, pictures), and their covariance."""
+        """Some of the sample's points less their mean, (blocks, pictures, WIDTH), and their covariance."""
         assert self.sample is not None
         some = self.sample[:, :MOST_CENTRED]
-        some = (some - some.mean(dim=1, keepdim=True)).mT.contiguous()
-        return some, some @ some.mT / some.shape[2]
+        some = some - some.mean(dim=1, keepdim=True)
+        return some, some.mT @ some / some.shape[1]
 
     def __call__(self, parts: Parts) -> list[Tensor]:
         return [each.term.points(parts) for each in self.blocks]

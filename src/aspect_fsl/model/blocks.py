@@ -33,6 +33,11 @@ def principal_axes(points: Tensor, most: int) -> tuple[Tensor, Tensor]:
     return (axes * (squares > 1e-9)).to(points), squares.to(points)
 
 
+def unit(points: Tensor) -> Tensor:
+    """One that is next to zero stays short."""
+    return points / torch.linalg.vector_norm(points, dim=-1, keepdim=True).clamp(min=1e-2)
+
+
 def joined(terms: Sequence[Term], parts: Parts) -> Tensor:
     return (
         terms[0].points(parts)
@@ -82,7 +87,7 @@ class Projected(Term):
 
     @remembered
     def points(self, parts: Parts) -> Tensor:
-        return F.normalize(joined(self.inputs, parts) @ self.axes + self.bias, dim=-1, eps=1e-2)
+        return unit(joined(self.inputs, parts) @ self.axes + self.bias)
 
 
 def greatest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -133,4 +138,4 @@ class Shifted(Term):
     @remembered
     def points(self, parts: Parts) -> Tensor:
         own, guide = self.block.points(parts), self.guide.points(parts)
-        return F.normalize(own + neighbour_mean(guide, self.anchors, self.shifts), dim=-1, eps=1e-2)
+        return unit(own + neighbour_mean(guide, self.anchors, self.shifts))

@@ -111,11 +111,11 @@ class Evidence:
         absent = None if real.all() else 1e4 * (real - 1)
         for _ in range(ROUNDS if moves else 1):
             size = (variance(centres) / count.T).sqrt()[..., None, None]
-            leanings = product(centres * (LEANING / (size + 1e-6)), sample)
+            leanings = product(centres * (LEANING / (size + 1e-6)), sample.mT)
             shares = (leanings if absent is None else leanings + absent).softmax(dim=2)
             sizes = shares.sum(dim=3, keepdim=True)
             if moves:
-                centres = product(shares, sample.mT) / (sizes + 1)
+                centres = product(shares, sample) / (sizes + 1)
                 centres = (centres - centres.sum(2, True) / count[..., None]) * real
         usual = 2 * variance(centres) + 1e-6
         found = [

@@ -15,6 +15,7 @@ from aspect_fsl.encoding.cache import cache_folder
 from aspect_fsl.memory import Recent
 from aspect_fsl.model.aspect import Parts, Term
 from aspect_fsl.model.bundled import TRAVERSAL
+from aspect_fsl.model.interrupts import interruption_point
 from aspect_fsl.model.scope import Limit, Scope
 from aspect_fsl.search.derived import Derived
 from aspect_fsl.search.snapshot import Snapshot
@@ -94,6 +95,7 @@ class Codes:
     def _work(self, embeddings: np.ndarray) -> np.ndarray:
         found = np.empty(len(embeddings), self.rows.space.row)
         for start in range(0, len(found), 512):
+            interruption_point()
             parts = self._reader.parts(as_tensor(self._reader, embeddings[start : start + 512]))[
                 None
             ]
@@ -144,18 +146,20 @@ def plain_codes(now: Snapshot) -> Codes:
 class Stretch(Term):
     """The meaning, stretched where words differ, so that its code keeps what texts ask for."""
 
-    forth: Tensor
-    back: Tensor
+    matrix: Tensor
 
     def points(self, parts: Parts) -> Tensor:
-        return parts.meaning @ self.forth
+        return parts.meaning @ self.matrix
 
 
 def meaning_codes(now: Snapshot) -> Codes:
+    """Their quantizer takes a direction in the meaning as it is."""
+
     def make() -> Codes:
-        forth = now.reader.along_words(0.5)
-        term = Stretch(forth.to(now.reader.device), forth.inverse())
-        return Codes(now, "meaning", [term], MEANING_WIDTH)
+        matrix = now.reader.along_words(0.5)
+        codes = Codes(now, "meaning", [Stretch(matrix.to(now.reader.device))], MEANING_WIDTH)
+        codes.quantizer.back @= matrix.inverse()
+        return codes
 
     return now.once("meaning's codes", make)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import reduce
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,7 +20,6 @@ from aspect_fsl.search.codes import (
     CODES,
     OUTSIDE,
     Codes,
-    Stretch,
     block_codes,
     decoded,
     meaning_codes,
@@ -121,9 +120,7 @@ class Compiled:
                 )
             case Text() | Sought() if isinstance(term, Text) or term.least == -math.inf:
                 self.spare = max(self.spare, TEXT_SPARE if isinstance(term, Text) else PART_SPARE)
-                codes = meaning_codes(self._now)
-                back = cast(Stretch, codes.terms[0]).back
-                self._add_direction(codes, 0, back @ term.direction.cpu() * (2 * weight))
+                self._add_direction(meaning_codes(self._now), 0, 2 * weight * term.direction)
             case _ if place := self._place_of(term):
                 codes, block = place
                 mean = codes.centre_of(self._now, block, *centre)

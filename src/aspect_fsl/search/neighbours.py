@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aspect_fsl.aspects.chances import PROBES, Scale, way_of
+from aspect_fsl.aspects.chances import Scale, way_of
 from aspect_fsl.aspects.short_vectors import ShortVectors
 from aspect_fsl.close_points import NOTHING, Keys, closest
 from aspect_fsl.data.cells import shown
@@ -112,7 +112,7 @@ class _Measure:
         self, now: Snapshot, aspect: Aspect, short: ShortVectors, points: Tensor, ids: np.ndarray
     ) -> None:
         self.now, self.aspect, self.short, self.points, self.ids = now, aspect, short, points, ids
-        self.inner, self.probes = unscoped(aspect)[0], now.basis.sample[None, :PROBES]
+        self.inner, self.probes = unscoped(aspect)[0], now.probes
         self.way, self.usual = way_of(self.inner, False), self.inner.points(self.probes)[0].cpu()
         self.has_points = all(term.has_exact_points for _, term in aspect.terms)
 

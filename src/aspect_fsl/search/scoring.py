@@ -30,11 +30,11 @@ def scorer(now: Snapshot, plan: Plan, first: np.ndarray) -> Callable[[np.ndarray
     """
     windows, most = bool(plan.sought), 1.0
     scale = scale_of(now, plan.aspect, plan.query, windows)
-    if (words := plan.words) and len(first):
+    if (words := plan.words) and words is not plan.aspect and len(first):
         own = now.measured(lambda parts: words.distances(plan.query, parts), first, windows)
         alone = scale_of(now, words, plan.query, windows)
         if alone.way != scale.way:
             most = float(alone(alone.usual.min().clamp(max=float(own[0])).view(1, 1).cpu()))
-    return lambda distances: (
-        scale(torch.tensor(distances)[None].float())[0].clamp(max=most).tolist()
-    )
+    return lambda distances: [
+        min(each, most) for each in scale(torch.from_numpy(distances)[None])[0].tolist()
+    ]

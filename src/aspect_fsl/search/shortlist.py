@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from aspect_fsl.aspects.parts import Text
+from aspect_fsl.aspects.scan import as_tensor
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.interrupts import interruption_point
 from aspect_fsl.model.scope import unscoped
@@ -65,11 +67,13 @@ class Shortlist:
         self._scores[left_out] = LOWEST
         if len(now.view) < len(present):
             self._scores[np.flatnonzero(~present)] = LOWEST
-        terms = [term for _, term in unscoped(plan.aspect)[0].terms]
-        kept = {id(term) for each in plan.named if each.has_points for term in each.terms}
-        self._is_kept = kept.issuperset(map(id, terms)) and all(
-            any(scope in each.scopes for each in plan.named) for scope in unscoped(plan.aspect)[1]
-        )
+        inner, scopes = unscoped(plan.aspect)
+        terms = [term for _, term in inner.terms]
+        kept = {
+            id(e) for each in plan.named if each.has_points for e in (*each.terms, *each.scopes)
+        }
+        self._is_kept = kept.issuperset(map(id, [*terms, *scopes]))
+        self._is_text = not scopes and all(isinstance(each, Text) for each in terms)
         self._spare = KEPT_SPARE if self._is_kept else compiled.spare
         self._most = MOST_KEPT if self._is_kept else MOST_SPARE
         self._ids, self._distances = np.zeros(0, np.int64), np.zeros(0, np.float32)
@@ -119,10 +123,13 @@ class Shortlist:
 
     def _parts(self, ids: np.ndarray) -> Parts:
         now, plan = self._now, self.plan
-        if self._is_kept:
-            parts = Parts(nothing := plan.query.raw.new_empty(1, len(ids), 0), nothing)
-        else:
-            parts = now.stored_parts(ids, bool(plan.sought))
+        nothing = plan.query.raw.new_empty(1, len(ids), 0)
+        if self._is_text:
+            meanings = now.view.ends(ids, now.reader.layout.meaning)
+            return Parts(nothing, nothing, as_tensor(now.reader, meanings)[None])
+        parts = (
+            Parts(nothing, nothing) if self._is_kept else now.stored_parts(ids, bool(plan.sought))
+        )
         for each in plan.named:
             each.recall(now, parts, ids)
         if not (self._is_kept or plan.query_ids is None) and ids[0] == plan.query_ids[0]:

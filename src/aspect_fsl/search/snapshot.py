@@ -106,7 +106,7 @@ class Snapshot:
 
     @property
     def probes(self) -> Parts:
-        return self.once("probes", lambda: self.basis.sample[None, :PROBES])
+        return self.once("probes", lambda: self.basis.sample.view(np.s_[None, :PROBES]))
 
     @property
     def is_large(self) -> bool:

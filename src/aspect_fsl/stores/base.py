@@ -163,6 +163,10 @@ class View(ABC):
     @abstractmethod
     def _model_file(self, name: str) -> bytes: ...
 
+    def ends(self, ids: np.ndarray, count: int) -> np.ndarray:
+        """The last so many numbers of their embeddings."""
+        return self.embeddings(ids)[:, -count:]
+
     def derived(self, space: Space, ids: np.ndarray) -> np.ndarray | None:
         """Their rows, if a shared store has been given all of them."""
         return None

@@ -166,6 +166,9 @@ class FolderView(View):
             raise self.damaged("some regions")
         return gather(rows.parts, places)
 
+    def ends(self, ids: np.ndarray, count: int) -> np.ndarray:
+        return gather([each[:, -count:] for each in self._whole.parts], self._places[ids])
+
     def let_go(self) -> None:
         self._whole.let_go()
 

@@ -39,6 +39,8 @@ NEAREST, THINNED, EASING = 256, 4, 50
 SQUARES = 3.0
 # For `spare`: after a scan of blocks, of the meaning, of fitted blocks, and for a part of a picture.
 SPARE, TEXT_SPARE, FITTED_SPARE, PART_SPARE = 6, 200, 200, 300
+# A model that reads no blocks is farther from them, and cheaper to measure, so it takes so many times more.
+NO_BLOCKS = 8
 # More than any score.
 PENALTY = 2**30
 
@@ -152,7 +154,8 @@ class Compiled:
     def _fit(self, aspect: Aspect) -> None:
         """For the terms that are no blocks: regress their distances in the sample on a few that are."""
         now, plan = self._now, self._plan
-        self.spare = max(self.spare, PART_SPARE if plan.sought else FITTED_SPARE)
+        spare = PART_SPARE if plan.sought else FITTED_SPARE
+        self.spare = max(self.spare, spare if now.reader.reads_blocks else NO_BLOCKS * spare)
         sample = now.regions.sample if plan.sought else now.sample
         distances, order = aspect.distances(plan.query, sample)[0].cpu().sort()
         ranks = torch.arange(len(order))

@@ -153,6 +153,10 @@ class View(ABC):
     def embeddings(self, ids: np.ndarray, region: int = WHOLE) -> np.ndarray: ...
 
     @abstractmethod
+    def ends(self, ids: np.ndarray, count: int) -> np.ndarray:
+        """The last so many numbers of their embeddings."""
+
+    @abstractmethod
     def by_hash(self, hashes: np.ndarray, region: int = WHOLE) -> Embeddings:
         """Those of these that it has, in order."""
 
@@ -162,10 +166,6 @@ class View(ABC):
 
     @abstractmethod
     def _model_file(self, name: str) -> bytes: ...
-
-    def ends(self, ids: np.ndarray, count: int) -> np.ndarray:
-        """The last so many numbers of their embeddings."""
-        return self.embeddings(ids)[:, -count:]
 
     def derived(self, space: Space, ids: np.ndarray) -> np.ndarray | None:
         """Their rows, if a shared store has been given all of them."""

@@ -42,8 +42,8 @@ def _rendered(text: str, schema: str) -> bytes:
 class Session:
     """One transaction. In a statement, `{pictures}` is that table of the collection, with its name quoted."""
 
-    def __init__(self, connection: psycopg.Connection, name: str) -> None:
-        self.connection, self.name = connection, name
+    def __init__(self, connection: psycopg.Connection, name: str, first: list[Any]) -> None:
+        self.connection, self.name, self.first = connection, name, first
 
     def statement(self, text: str, **parts: sql.Composable) -> sql.Composed | bytes:
         return _composed(text, self.name, **parts) if parts else _rendered(text, self.name)
@@ -91,23 +91,25 @@ class Database:
         weakref.finalize(self, self._pool.close)
 
     @contextmanager
-    def session(self, writing: bool) -> Iterator[Session]:
+    def session(self, writing: bool, first: str = "") -> Iterator[Session]:
+        """`first` is a statement that travels with the BEGIN. Its rows are the session's `first`."""
         level = "READ COMMITTED" if writing else "REPEATABLE READ READ ONLY"
         # Pictures are encoded while a transaction waits, which a managed server would soon end.
         begin = f"BEGIN ISOLATION LEVEL {level}; SET LOCAL idle_in_transaction_session_timeout = 0"
+        opening = _rendered(f"{begin}; {first}", self.name)
         last_try = time.monotonic() + PATIENCE
         with self._naming_faults():
             for _ in range(MOST_CONNECTIONS + 1):
                 with self._pool.connection() as connection:
                     try:
-                        connection.execute(begin)
+                        cursor = connection.execute(opening).set_result(-1)
                     except psycopg.OperationalError:
                         if time.monotonic() > last_try:
                             raise
                         # It was lost while it lay idle. The pool's own check would pause after each.
                         psycopg.connect(**self._options).close()
                         continue
-                    yield Session(connection, self.name)
+                    yield Session(connection, self.name, cursor.fetchall() if first else [])
                     return
             raise psycopg.OperationalError("it keeps breaking")
 

@@ -21,6 +21,7 @@ from aspect_fsl.stores.postgres.view import PostgresView
 CHUNK = 2048
 # A database in SQL_ASCII cannot read escapes such as \u00e9.
 as_json = partial(Jsonb, dumps=partial(json.dumps, ensure_ascii=False))
+STATE = "SELECT format_version, tableoid, version, pictures, aspects, settings::text FROM {state}"
 UPSERT = """
 INSERT INTO {pictures} AS old (id, name, hash, stamp, present, given, stated, changed, touched)
 SELECT *, %s, %s FROM unnest(
@@ -45,9 +46,7 @@ class Postgres(Store):
         self._title, self._found = self._database.title, False
 
     def _view(self, ask: Session, memory: Memory) -> View | None:
-        ((written, *state),) = ask(
-            "SELECT format_version, tableoid, version, pictures, aspects, settings::text FROM {state}"
-        )
+        ((written, *state),) = ask.first or ask(STATE)
         check_format_version(written, schema.FORMAT_VERSION, f"The collection {self._title}")
         if state[-1] is None:
             return None
@@ -78,7 +77,7 @@ class Postgres(Store):
         if not self._is_there():
             yield None
             return
-        with self._database.session(writing=False) as ask:
+        with self._database.session(writing=False, first=STATE) as ask:
             yield self._view(ask, self._memory)
 
     def nothing_here(self) -> InputError:

@@ -155,27 +155,37 @@ class PostgresView(View):
         text = "SELECT region FROM {regions} WHERE encoder = %s ORDER BY 1"
         return as_ids(self._ask(text, self.settings.encoder)).tolist()
 
+    def _form(self, region: int) -> tuple[str, list[int]]:
+        text = "SELECT type, shape FROM {regions} WHERE encoder = %s AND region = %s"
+        return self._memory.get(
+            ("region", region),
+            (self.settings.encoder, self.settings.built),
+            lambda: self._ask(text, self.settings.encoder, region)[0],
+        )
+
     def _rows(self, contents: list[bytes], region: int) -> np.ndarray:
         if not contents:
             return np.zeros(0)
-        text = "SELECT type, shape FROM {regions} WHERE encoder = %s AND region = %s"
-        ((kind, shape),) = self._memory.get(
-            ("region", region),
-            (self.settings.encoder, self.settings.built),
-            lambda: self._ask(text, self.settings.encoder, region),
-        )
+        kind, shape = self._form(region)
         return np.frombuffer(bytearray().join(contents), kind).reshape(-1, *shape)
 
-    def _contents(self, ids: np.ndarray, encoder: str, region: int) -> list[Any]:
-        text = "SELECT hash, embedding FROM {embeddings} WHERE hash = ANY(%s::bigint[]) AND region = %s "
+    def _contents(self, ids: np.ndarray, encoder: str, region: int, last: int = 0) -> list[Any]:
+        """With `last`, only so many bytes of each."""
+        part = f"substr(embedding, length(embedding) - {last - 1})" if last else "embedding"
+        text = f"SELECT hash, {part} FROM {{embeddings}} WHERE hash = ANY(%s::bigint[]) AND region = %s "
         hashes = self.hashes()[ids].tolist()
         found = dict(self._ask(f"{text}AND encoder = %s", as_array(hashes), region, encoder))
+        if len(found) < len(set(hashes)) and region != DERIVED:
+            raise self.damaged("some embeddings" if region == WHOLE else "some regions")
         return list(map(found.get, hashes))
 
     def embeddings(self, ids: np.ndarray, region: int = WHOLE) -> np.ndarray:
-        if None in (found := self._contents(ids, self.settings.encoder, region)):
-            raise self.damaged("some embeddings" if region == WHOLE else "some regions")
-        return self._rows(found, region)
+        return self._rows(self._contents(ids, self.settings.encoder, region), region)
+
+    def ends(self, ids: np.ndarray, count: int) -> np.ndarray:
+        kind = np.dtype(self._form(WHOLE)[0])
+        found = self._contents(ids, self.settings.encoder, WHOLE, count * kind.itemsize)
+        return np.frombuffer(bytearray().join(found), kind).reshape(-1, count)
 
     def by_hash(self, hashes: np.ndarray, region: int = WHOLE) -> Embeddings:
         text = (

@@ -275,6 +275,7 @@ def large(monkeypatch):
         "derived.SEGMENT": 128,
         "derived.ROOM": 4,
         "shortlist.KEPT_SPARE": 6,
+        "shortlist.REFINED": 2,
         **dict.fromkeys((f"compiling.{e}_SPARE" for e in ("TEXT", "FITTED", "PART")), 30),
     }
     for name, value in settings.items():

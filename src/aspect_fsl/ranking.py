@@ -61,10 +61,12 @@ def nearest(distances: np.ndarray, top_k: int) -> np.ndarray:
 
 
 def largest(values: np.ndarray, count: int) -> np.ndarray:
-    """Their positions, the largest first. A sample's threshold leaves few to look at."""
-    high = np.arange(len(values)) if len(values) <= count else None
-    if high is None:
-        sample = values[:: int((len(values) / count) ** 0.5)]
-        high = np.flatnonzero(values >= np.partition(sample, -count)[-count])
-        high = high[np.argpartition(values[high], -count)[-count:]]
-    return high[values[high].argsort()[::-1]]
+    """Their positions, in any order. A sample's threshold leaves few to look at."""
+    if len(values) <= count:
+        return np.arange(len(values))
+    sample = values[:: (stride := max(1, len(values) // 2048))].copy()
+    # Almost always, more than `count` reach this one.
+    sample.partition(place := max(0, len(sample) - 3 * count // (2 * stride) - 6))
+    if len(high := (values >= sample[place]).nonzero()[0]) < count:
+        high = np.arange(len(values))
+    return high[values[high].argpartition(-count)[-count:]]

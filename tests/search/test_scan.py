@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from aspect_fsl import Index
 from aspect_fsl.aspects.quantizer import Quantizer, scan
 from aspect_fsl.model.blocks import greatest
+from aspect_fsl.ranking import largest
 from aspect_fsl.search.compiling import pursued
 from aspect_fsl.search.snapshot import Snapshot
 
@@ -75,6 +76,24 @@ def test_the_pursuit_finds_the_block_that_a_distance_is_made_of():
     (place, weight, _), *others = pursued(offsets, distances, shares)
     assert (place, weight) == (1, pytest.approx(2, abs=0.1))
     assert all(abs(each) < 0.05 for _, each, _ in others)
+
+
+def test_directions_count_when_a_scan_is_refined():
+    quantizer, directions = Quantizer(points := blocks(), 24), torch.randn(64, 3)
+    codes = quantizer.encode(points)[0]
+    scores = quantizer.near(0, codes[7, :-2], 0.5, directions).scores(codes)
+    gaps = points[0] - points[0, 7]
+    wanted = 0.5 * gaps.square().sum(dim=1) + (gaps @ directions).square().sum(dim=1)
+    assert scores[7] - scores == pytest.approx(wanted, abs=0.15, rel=0.03)
+
+
+@pytest.mark.parametrize("count", [1, 30, 5000, 30_000])
+@pytest.mark.parametrize("period", [9, 20_000])
+def test_the_largest_are_found_whatever_the_sample_shows(count, period):
+    values = np.random.default_rng(0).integers(100, size=20_000) + 100 * (
+        np.arange(20_000) % period == 0
+    )
+    assert sorted(values[largest(values, count)]) == sorted(values)[-count:]
 
 
 @pytest.mark.parametrize("length", [20, 1000, 1024])

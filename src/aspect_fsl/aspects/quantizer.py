@@ -19,23 +19,29 @@ ROOM = 1.1
 AT_ONCE = 4
 # The whole numbers that weigh a scan's blocks sum to this, which keeps a score within 30 bits.
 TOTAL_WEIGHT = 1000
+SOME = 64
 
 
 class Probe(NamedTuple):
-    """A code c scores vector · c - curvature ‖c‖² / 2, which is minus its distance, up to a constant."""
+    """Up to a constant, a stored code's product with `vector` is minus its distance.
+
+    Attributes:
+        across: Pairs of directions, (width, few), and the query's place along them. The squared
+            distances in those count too, but not in a scan.
+    """
 
     vector: np.ndarray
-    curvature: float = 0.0
+    across: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
 
     def plus(self, other: "Probe") -> "Probe":
-        return Probe(self.vector + other.vector, self.curvature + other.curvature)
+        return Probe(self.vector + other.vector, self.across + other.across)
 
-    def as_bytes(self) -> tuple[np.ndarray, float]:
-        """What to multiply a stored code by, and the score that 1 of that product stands for."""
-        unit = max(float(np.abs(self.vector).max()) / LARGEST, abs(self.curvature), 1e-30)
-        share = self.curvature / unit
-        found = np.concatenate([self.vector / unit, [-LARGEST * share, -share]])
-        return found.round().astype(np.int8), unit
+    def scores(self, codes: np.ndarray) -> np.ndarray:
+        found = (own := codes.astype(np.float32)) @ self.vector
+        for directions, centre in self.across:
+            gaps = own @ directions - centre
+            found -= np.einsum("ij,ij->i", gaps, gaps)
+        return found
 
 
 class Quantizer:
@@ -59,6 +65,9 @@ class Quantizer:
             self.steps.flatten().tolist(),
         )
 
+        some = self.encode(sample[:, :SOME]).astype(np.float32)
+        self._some = some - some.mean(axis=1, keepdims=True)
+
     def encode(self, points: Tensor) -> np.ndarray:
         own = (_coordinates(points.cpu() - self.centres, self.axes) / self.steps).clamp(
             -LARGEST, LARGEST
@@ -77,14 +86,27 @@ class Quantizer:
         own = _coordinates(points.cpu() - self.centres[block], self.axes[block])
         return own.mean(dim=0).numpy() / self._steps[block]
 
-    def near(self, block: int, centre: np.ndarray, weight: float) -> Probe:
-        """For the squared distance from it."""
-        curvature = 2 * weight * self._steps[block] ** 2
-        return Probe(centre * curvature, curvature)
+    def near(
+        self, block: int, centre: np.ndarray, weight: float, directions: Tensor | None = None
+    ) -> Probe:
+        """For the squared distance from it, and for that in some directions, (F, few)."""
+        vector = np.concatenate([centre, (-LARGEST, -1)], dtype=np.float32)
+        vector *= 2 * weight * self._steps[block] ** 2
+        if directions is None:
+            return Probe(vector)
+        turned = np.zeros((len(vector), directions.shape[1]), np.float32)
+        turned[:-3] = (self.back[block] @ directions.cpu()).numpy()
+        return Probe(vector, ((turned, centre.astype(np.float32) @ turned[:-2]),))
 
     def along(self, block: int, direction: Tensor) -> Probe:
         """For minus the product with a direction."""
-        return Probe(np.append((self.back[block] @ direction.cpu()).numpy(), 0))
+        vector = (self.back[block] @ direction.cpu()).numpy()
+        return Probe(np.concatenate([vector, (0, 0, 0)], dtype=np.float32))
+
+    def spread(self, block: int, probe: Probe) -> float:
+        """Of its scores in a scan, among some pictures."""
+        scores = self._some[block] @ probe.vector
+        return float(scores @ scores) ** 0.5
 
 
 def _coordinates(centred: Tensor, axes: Tensor) -> Tensor:
@@ -106,24 +128,24 @@ def scan(probes: Sequence[Probe], blocks: Sequence[Sequence[np.ndarray]]) -> np.
     Args:
         blocks: For each probe its codes, in segments whose lengths are multiples of `AT_ONCE`.
     """
-    vectors, units = zip(*(each.as_bytes() for each in probes), strict=True)
-    queries = [numkong.dots_pack(_diagonal(each)) for each in vectors]
+    units = [max(float(np.abs(each.vector).max()) / LARGEST, 1e-30) for each in probes]
+    queries = [_packed(each.vector / unit) for each, unit in zip(probes, units, strict=True)]
     weights = [round(TOTAL_WEIGHT * each / sum(units)) for each in units]
     found = []
     for segments in zip(*blocks, strict=True):
         products = (
-            np.asarray(numkong.dots_packed(codes.reshape(len(codes) // AT_ONCE, -1), query))
+            np.asarray(numkong.dots_packed(codes.reshape(-1, query.depth), query))
             for codes, query in zip(segments, queries, strict=True)
         )
-        found.append((total := next(products)).ravel())
+        found.append(total := next(products).ravel())
         if len(probes) > 1:
             summed = torch.from_numpy(total).mul_(weights[0])
             for each, weight in zip(products, weights[1:], strict=True):
-                summed.add_(torch.from_numpy(each), alpha=weight)
+                summed.add_(torch.from_numpy(each.ravel()), alpha=weight)
     return np.concatenate(found) if found[1:] else found[0]
 
 
-def _diagonal(vector: np.ndarray) -> np.ndarray:
-    found = np.zeros((AT_ONCE * AT_ONCE, len(vector)), np.int8)
-    found[:: AT_ONCE + 1] = vector
-    return found.reshape(AT_ONCE, -1)
+def _packed(vector: np.ndarray) -> numkong.PackedMatrix:
+    diagonal = np.zeros((AT_ONCE * AT_ONCE, len(vector)), np.int8)
+    diagonal[:: AT_ONCE + 1] = vector.round()
+    return numkong.dots_pack(diagonal.reshape(AT_ONCE, -1))

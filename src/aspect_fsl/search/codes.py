@@ -119,7 +119,7 @@ class Codes:
     ) -> np.ndarray:
         if ids is None:
             return self.quantizer.centre_of(block, self.terms[block].points(parts)[0])
-        return self.rows.update(now.view).take(CODES, ids)[block, 0, :-2]
+        return self.rows.update(now.view).take(CODES, ids, slice(block, block + 1))[0, 0, :-2]
 
     def recall(self, now: Snapshot, parts: Parts, ids: np.ndarray) -> None:
         """Spare these pictures the work that is kept. Their rows are up to date."""

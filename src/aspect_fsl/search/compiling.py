@@ -1,8 +1,10 @@
 """From any aspect to one query over a few blocks of codes. It only has to rank the hits early."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import reduce
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +31,8 @@ from aspect_fsl.search.codes import (
 from aspect_fsl.search.plan import Plan
 from aspect_fsl.search.snapshot import Snapshot
 
-# What the distance along a few directions of a block is taken for, in the whole block's.
-ALONG = 0.5
+# A scan reads the blocks that make this share of the scores' spread. A rough one reads all of its own.
+SCANNED = 0.7
 # So many blocks stand in for the terms that are no blocks.
 FITTED_BLOCKS, RIDGE = 6, 0.003
 # The fit heeds the nearest pictures most. Of the others it takes one in so many.
@@ -38,9 +40,9 @@ NEAREST, THINNED, EASING = 256, 4, 50
 # A block's squared distance is scaled by this, so that the ridge holds it back less.
 SQUARES = 3.0
 # For `spare`: after a scan of blocks, of the meaning, of fitted blocks, and for a part of a picture.
-SPARE, TEXT_SPARE, FITTED_SPARE, PART_SPARE = 6, 200, 200, 300
+SPARE, TEXT_SPARE, FITTED_SPARE, PART_SPARE = 6, 250, 400, 300
 # A model that reads no blocks is farther from them, and cheaper to measure, so it takes so many times more.
-NO_BLOCKS = 8
+NO_BLOCKS = 4
 # More than any score.
 PENALTY = 2**30
 
@@ -56,6 +58,7 @@ class Compiled:
     """
     Attributes:
         spare: How many more than the hits to measure at first. The rougher the scan, the more.
+        refines: How many blocks `refined` reads, or 0 if it knows no more than `scanned`.
     """
 
     def __init__(self, now: Snapshot, plan: Plan) -> None:
@@ -67,22 +70,40 @@ class Compiled:
         self._add(plan.aspect, 1.0, Centre(plan.query, plan.query_ids))
         if self._rest:
             self._fit(Aspect(tuple(self._rest)))
+        self._heaviest = self._chosen()
+        across = any(each.across for each in self._probes.values())
+        self.refines = len(self._probes) if across or len(self._heaviest) < len(self._probes) else 0
 
-    def scores(self) -> np.ndarray:
-        """By id. The higher, the closer."""
+    def scanned(self) -> np.ndarray:
+        """By id, a score from the heaviest blocks. The higher, the closer."""
         view, count = self._now.view, len(self._now.view.hashes())
+        for codes, _ in self._probes:
+            codes.rows.update(view)
         blocks = [
-            codes.rows.update(view).segments(CODES, block, count + -count % AT_ONCE)
-            for codes, block in self._probes
+            e.rows.segments(CODES, block, count + -count % AT_ONCE) for e, block in self._heaviest
         ]
-        scores = (
-            scan(list(self._probes.values()), blocks)[:count]
-            if blocks
-            else np.zeros(count, np.int32)
-        )
+        probes = [self._probes[each] for each in self._heaviest]
+        scores = scan(probes, blocks)[:count] if blocks else np.zeros(count, np.int32)
         if is_far := [each for each in map(self._far, self._scopes) if each is not None]:
             scores[np.flatnonzero(reduce(np.logical_or, is_far))] -= PENALTY
         return scores
+
+    def refined(self, ids: np.ndarray, scanned: np.ndarray) -> np.ndarray:
+        """Their scores from all its blocks."""
+        found = (scanned < -PENALTY // 2) * -float(PENALTY)
+        for (codes, block), probe in self._probes.items():
+            found += probe.scores(codes.rows.take(CODES, ids, slice(block, block + 1))[0])
+        return found
+
+    def _chosen(self) -> list[tuple[Codes, int]]:
+        if len(self._probes) < 2 or self.spare > SPARE:
+            return list(self._probes)
+        spreads = {
+            (e, block): e.quantizer.spread(block, own) for (e, block), own in self._probes.items()
+        }
+        order = sorted(spreads, key=spreads.__getitem__, reverse=True)
+        sums = list(accumulate(map(spreads.__getitem__, order)))
+        return order[: 1 + bisect_left(sums, SCANNED * sums[-1])]
 
     def _far(self, term: Outside) -> np.ndarray | None:
         """By id. Strays are rare, so no pass is made for them alone."""
@@ -116,17 +137,14 @@ class Compiled:
                         self._add_direction(*place, direction)
             case FromLikes():
                 self._add(term.aspect, weight, Centre(term.likes.view(None), None))
-            case Stretched():
-                self._add_term(
-                    term.block, weight * (float(term.whole) + ALONG * float(term.along)), centre
-                )
+            case Stretched() if place := self._place_of(term.block):
+                directions = term.directions[0] * (weight * float(term.along)) ** 0.5
+                self._add_distance(*place, centre, weight * float(term.whole), directions)
             case Text() | Sought() if isinstance(term, Text) or term.least == -math.inf:
                 self.spare = max(self.spare, TEXT_SPARE if isinstance(term, Text) else PART_SPARE)
                 self._add_direction(meaning_codes(self._now), 0, 2 * weight * term.direction)
             case _ if place := self._place_of(term):
-                codes, block = place
-                mean = codes.centre_of(self._now, block, *centre)
-                self._add_probe(place, codes.quantizer.near(block, mean, weight))
+                self._add_distance(*place, centre, weight)
             case _ if centre.parts is self._plan.query:
                 self._rest.append((weight, term))
             case _:
@@ -148,6 +166,17 @@ class Compiled:
     def _add_probe(self, place: tuple[Codes, int], probe: Probe) -> None:
         self._probes[place] = probe.plus(self._probes[place]) if place in self._probes else probe
 
+    def _add_distance(
+        self,
+        codes: Codes,
+        block: int,
+        centre: Centre,
+        weight: float,
+        directions: Tensor | None = None,
+    ) -> None:
+        mean = codes.centre_of(self._now, block, *centre)
+        self._add_probe((codes, block), codes.quantizer.near(block, mean, weight, directions))
+
     def _add_direction(self, codes: Codes, block: int, direction: Tensor) -> None:
         self._add_probe((codes, block), codes.quantizer.along(block, direction))
 
@@ -167,7 +196,7 @@ class Compiled:
         offsets = torch.cat([codes.sample[:, order[ranks]] for codes in block_codes(now)]) - own
         for place, weight, direction in pursued(offsets, distances[ranks], shares / shares.sum()):
             codes, block = every[place]
-            self._add_term(codes.terms[block], weight, Centre(plan.query, plan.query_ids))
+            self._add_distance(codes, block, Centre(plan.query, plan.query_ids), weight)
             self._add_direction(codes, block, -direction)
 
 

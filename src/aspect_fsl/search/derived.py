@@ -3,6 +3,7 @@
 import threading
 import zlib
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -51,15 +52,17 @@ class Derived:
         empty = np.zeros((0, self._fields[field].shape[1]), self._fields[field].base)
         return np.concatenate([empty, *self.segments(field, block, count)])
 
-    def take(self, field: str, ids: np.ndarray) -> np.ndarray:
+    def take(self, field: str, ids: np.ndarray, blocks: slice = slice(None)) -> np.ndarray:
         """(blocks, ids, width)."""
         if len(self._segments) == 1:
-            return self._segments[0][field].take(ids, axis=1)
-        (blocks, width), (numbers, places) = self._fields[field].shape, np.divmod(ids, SEGMENT)
-        found = np.empty((blocks, len(ids), width), self._fields[field].base)
-        for number in set(numbers.tolist()):
-            own = numbers == number
-            found[:, own] = self._segments[number][field].take(places[own], axis=1)
+            return self._segments[0][field][blocks].take(ids, axis=1)
+        ranked, kind = ids[order := ids.argsort(kind="stable")], self._fields[field]
+        ends = ranked.searchsorted(SEGMENT * np.arange(len(self._segments) + 1)).tolist()
+        found = np.empty((len(range(kind.shape[0])[blocks]), len(ids), kind.shape[1]), kind.base)
+        for number, (start, end) in enumerate(pairwise(ends)):
+            if start < end:
+                own = self._segments[number][field][blocks]
+                found[:, order[start:end]] = own.take(ranked[start:end] - SEGMENT * number, axis=1)
         return found
 
     def update(self, view: View, among: np.ndarray | None = None) -> "Derived":

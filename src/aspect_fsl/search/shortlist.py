@@ -17,6 +17,8 @@ from aspect_fsl.stores.base import Filter
 KEPT_SPARE, MOST_SPARE, MOST_KEPT = 60, 3000, 100_000
 # The share of a shortlist that is not late, and by how much a shortlist grows.
 EARLY, GROWTH = 0.7, 3
+# For each of its blocks, a scan is refined among so many times a shortlist, or one picture in so many.
+REFINED, ONE_IN = 12, 1200
 MEASURED_AT_ONCE = 256
 LOWEST = np.iinfo(np.int32).min
 HELD_AT_ONCE = 2048
@@ -62,8 +64,8 @@ class Shortlist:
     """
 
     def __init__(self, now: Snapshot, plan: Plan, left_out: list[int]) -> None:
-        self._now, self.plan, compiled = now, plan, Compiled(now, plan)
-        self._scores, present = compiled.scores(), now.view.present()
+        self._now, self.plan, self._compiled = now, plan, (compiled := Compiled(now, plan))
+        self._scores, present = compiled.scanned(), now.view.present()
         self._scores[left_out] = LOWEST
         if len(now.view) < len(present):
             self._scores[np.flatnonzero(~present)] = LOWEST
@@ -87,20 +89,29 @@ class Shortlist:
         scores = self._scores if passing is None else self._scores[passing]
         length, own = 2 * count + self._spare, self.plan.query_ids
         while True:
-            places = largest(scores, length)
-            places = places[scores[places] > LOWEST]
-            ids = places if passing is None else passing[places]
+            ids = self._best(scores, passing, length)
+            is_all = len(ids) < length
             # Among many pictures with one code, the query itself could be lost.
             if own is not None and (where is None or where[own[0]]):
                 ids = np.concatenate([own, ids[ids != own[0]]])
             distances, early = self._measured(ids), int(EARLY * length)
-            if len(places) < length or length >= self._most:
+            if is_all or length >= self._most:
                 break
             if distances[early:].min() >= np.partition(distances[:early], count - 1)[count - 1]:
                 break
             length *= GROWTH
         order = ids.argsort()
         return ids[order], distances[order]
+
+    def _best(self, scores: np.ndarray, passing: np.ndarray | None, length: int) -> np.ndarray:
+        """By their codes, the best first. `scores` are of the pictures that are `passing`."""
+        refines = self._compiled.refines
+        places = largest(scores, refines * max(REFINED * length, len(scores) // ONE_IN) or length)
+        places = np.sort(places[scores[places] > LOWEST])
+        ids, own = places if passing is None else passing[places], scores[places]
+        own = self._compiled.refined(ids, own) if refines else own
+        best = np.sort(own.argpartition(-length)[-length:]) if len(own) > length else slice(None)
+        return ids[best][np.argsort(-own[best], kind="stable")]
 
     def _measured(self, ids: np.ndarray) -> np.ndarray:
         """None is measured twice."""

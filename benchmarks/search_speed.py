@@ -39,8 +39,8 @@ def per_second(peer, queries):
     return 1 / median(times)
 
 
-def ours(index):
-    names, found = [f"{each:07}.jpg" for each in range(len(index))], {}
+def ours(index, rows):
+    names, found = [f"{each:07}.jpg" for each in range(rows)], {}
     for kind, asked in searches(index, names, QUERIES, 0).items():
         index.search(**asked[0])
         found[kind] = 1 / mean(timed(index.search, **each)[1] for each in asked)
@@ -57,7 +57,9 @@ if __name__ == "__main__":
     args = parser.parse_args()
     faiss.omp_set_num_threads(torch.get_num_threads())
     with tempfile.TemporaryDirectory() as work, torch.no_grad():
-        found = ours(Index(path := large_index(args.data, args.keep or Path(work), args.rows)))
+        found = ours(
+            Index(path := large_index(args.data, args.keep or Path(work), args.rows)), args.rows
+        )
         peer = filled(faiss.IndexFlatIP(768), path)
         flat = per_second(peer, peer.reconstruct_n(0, 20))
     figures = {

@@ -276,7 +276,7 @@ def large(monkeypatch):
         "derived.ROOM": 4,
         "shortlist.KEPT_SPARE": 6,
         "shortlist.REFINED": 2,
-        **dict.fromkeys((f"compiling.{e}_SPARE" for e in ("TEXT", "FITTED", "PART")), 30),
+        **dict.fromkeys((f"compiling.{e}_SPARE" for e in ("TEXT", "MIXED", "FITTED", "PART")), 30),
     }
     for name, value in settings.items():
         monkeypatch.setattr(f"aspect_fsl.search.{name}", value)

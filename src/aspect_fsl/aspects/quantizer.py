@@ -7,6 +7,7 @@ import numkong
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from aspect_fsl.model.blocks import principal_axes
 
@@ -31,17 +32,18 @@ class Probe(NamedTuple):
     """
 
     vector: np.ndarray
-    across: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
+    across: tuple[tuple[Tensor, Tensor], ...] = ()
 
     def plus(self, other: "Probe") -> "Probe":
         return Probe(self.vector + other.vector, self.across + other.across)
 
     def scores(self, codes: np.ndarray) -> np.ndarray:
-        found = (own := codes.astype(np.float32)) @ self.vector
+        """In torch, since NumPy's products would start threads of their own beside a service's."""
+        found = (own := torch.from_numpy(codes).float()) @ torch.from_numpy(self.vector)
         for directions, centre in self.across:
-            gaps = own @ directions - centre
-            found -= np.einsum("ij,ij->i", gaps, gaps)
-        return found
+            gaps = torch.addmm(centre[:, None], directions.T, own.T, beta=-1)
+            found -= gaps.square_().sum(dim=0)
+        return found.numpy()
 
 
 class Quantizer:
@@ -94,9 +96,9 @@ class Quantizer:
         vector *= 2 * weight * self._steps[block] ** 2
         if directions is None:
             return Probe(vector)
-        turned = np.zeros((len(vector), directions.shape[1]), np.float32)
-        turned[:-3] = (self.back[block] @ directions.cpu()).numpy()
-        return Probe(vector, ((turned, centre.astype(np.float32) @ turned[:-2]),))
+        turned = self.back[block] @ directions.cpu()
+        along = torch.from_numpy(centre[:-1]).float() @ turned
+        return Probe(vector, ((F.pad(turned, (0, 0, 0, 3)), along),))
 
     def along(self, block: int, direction: Tensor) -> Probe:
         """For minus the product with a direction."""

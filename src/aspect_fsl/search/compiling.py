@@ -39,8 +39,8 @@ FITTED_BLOCKS, RIDGE = 6, 0.003
 NEAREST, THINNED, EASING = 256, 4, 50
 # A block's squared distance is scaled by this, so that the ridge holds it back less.
 SQUARES = 3.0
-# For `spare`: after a scan of blocks, of the meaning, of fitted blocks, and for a part of a picture.
-SPARE, TEXT_SPARE, FITTED_SPARE, PART_SPARE = 6, 250, 400, 300
+# For `spare`: after a scan of blocks, of a text alone or in a mix, of fitted blocks, and for a part.
+SPARE, TEXT_SPARE, MIXED_SPARE, FITTED_SPARE, PART_SPARE = 6, 250, 1000, 400, 300
 # A model that reads no blocks is farther from them, and cheaper to measure, so it takes so many times more.
 NO_BLOCKS = 4
 # More than any score.
@@ -141,7 +141,8 @@ class Compiled:
                 directions = term.directions[0] * (weight * float(term.along)) ** 0.5
                 self._add_distance(*place, centre, weight * float(term.whole), directions)
             case Text() | Sought() if isinstance(term, Text) or term.least == -math.inf:
-                self.spare = max(self.spare, TEXT_SPARE if isinstance(term, Text) else PART_SPARE)
+                spare = TEXT_SPARE if self._plan.words is self._plan.aspect else MIXED_SPARE
+                self.spare = max(self.spare, spare if isinstance(term, Text) else PART_SPARE)
                 self._add_direction(meaning_codes(self._now), 0, 2 * weight * term.direction)
             case _ if place := self._place_of(term):
                 self._add_distance(*place, centre, weight)

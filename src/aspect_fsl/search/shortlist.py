@@ -54,6 +54,11 @@ def _held(now: Snapshot) -> tuple[np.ndarray, list[Parts]]:
     return now.memory.get("held now", now.view.version, of_version)
 
 
+def _absent(now: Snapshot) -> np.ndarray:
+    present = now.view.present()
+    return now.memory.get("absent", id(present), lambda: (np.flatnonzero(~present), present))[0]
+
+
 class Shortlist:
     """
     Args:
@@ -65,10 +70,8 @@ class Shortlist:
 
     def __init__(self, now: Snapshot, plan: Plan, left_out: list[int]) -> None:
         self._now, self.plan, self._compiled = now, plan, (compiled := Compiled(now, plan))
-        self._scores, present = compiled.scanned(), now.view.present()
-        self._scores[left_out] = LOWEST
-        if len(now.view) < len(present):
-            self._scores[np.flatnonzero(~present)] = LOWEST
+        self._scores = compiled.scanned()
+        self._scores[left_out] = self._scores[_absent(now)] = LOWEST
         inner, scopes = unscoped(plan.aspect)
         terms = [term for _, term in inner.terms]
         kept = {

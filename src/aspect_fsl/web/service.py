@@ -45,7 +45,7 @@ class Lanes:
         searchers = min(torch.get_num_threads(), MOST_SEARCHERS)
         self.search = Lane(searchers, max(1, searchers // 2), 1, spare=2)
         # A cell is set at once, while a picture is first encoded, and an aspect first fitted.
-        self.write, self.adding, self.teaching = Lane(1), Lane(1), Lane(1)
+        self.write, self.adding, self.teaching = Lane(1), Lane(searchers), Lane(1)
         self.quick, self.status = Lane(3, most=MAX_REQUESTS), Lane(1, most=MAX_REQUESTS)
         # For work on every picture, which may take minutes.
         self.whole = Lane(1, 1)

@@ -48,6 +48,7 @@ class Folder(Store):
         self._view: FolderView | None = None
         self._older: OlderIndex | None = None
         self._stamp: object = None
+        self._is_writing = False
         self._patience, self._fetched = PATIENCE, Fetched(path / FETCHED)
 
     def _manifest(self) -> dict[str, Any]:
@@ -67,25 +68,27 @@ class Folder(Store):
     @contextmanager
     def remains(self) -> Iterator[View | None]:
         with self._lock:
-            if (
-                (stamp := self._given.stamp()) == self._stamp
-                and self._view is not None
-                and not self._view.lost
-            ):
-                pass
-            elif self._given.file.exists():
-                self._view, self._older, self._stamp = self._caught_up(), None, stamp
-            elif (manifest := self._manifest()).get("format_version") == FORMAT_VERSION:
-                raise GivenIsLost(self._given.file, "it is gone")
-            elif manifest:
-                from aspect_fsl.stores.folder.versions_1_2 import OlderIndex
-
-                self._older = OlderIndex.at(self.path, manifest, self._older)
-                # Another process may have upgraded it, and deleted what was being read.
-                self._view = self._caught_up() if self._given.file.exists() else self._older.view
+            # While this store itself writes, no other can. Asking SQLite would wait for the disk.
+            if not self._is_writing:
+                stamp = self._given.stamp()
+                if stamp != self._stamp or self._view is None or self._view.lost:
+                    self._read()
+                    self._stamp = stamp
             # An index that was moved or deleted goes on from what is mapped.
             view = self._view
         yield view
+
+    def _read(self) -> None:
+        if self._given.file.exists():
+            self._view, self._older = self._caught_up(), None
+        elif (manifest := self._manifest()).get("format_version") == FORMAT_VERSION:
+            raise GivenIsLost(self._given.file, "it is gone")
+        elif manifest:
+            from aspect_fsl.stores.folder.versions_1_2 import OlderIndex
+
+            self._older = OlderIndex.at(self.path, manifest, self._older)
+            # Another process may have upgraded it, and deleted what was being read.
+            self._view = self._caught_up() if self._given.file.exists() else self._older.view
 
     def _caught_up(self) -> FolderView:
         old = None if self._view is None or self._view.lost else self._view
@@ -220,7 +223,11 @@ class Folder(Store):
             with self.remains() as view:
                 if view is not None and not self._given.file.exists():
                     raise self.nothing_here()
-                self._write(make(view))
+                self._is_writing = True
+                try:
+                    self._write(make(view))
+                finally:
+                    self._is_writing = False
 
     def _write(self, batch: Batch) -> None:
         written, table = self._write_embeddings(batch), None

@@ -77,9 +77,11 @@ class FolderView(View):
             else (old._stamps[0], old._stamps[1] | dict(changed[["id", "stamp"]].tolist()))
         )
         names, present = self._fields["name"], self._fields["present"]
-        if old is None or len(ids) > MOST_INSERTED:
+        if old is not None and names is old._fields["name"] and present is old._fields["present"]:
+            self._order: np.ndarray = old._order
+        elif old is None or len(ids) > MOST_INSERTED:
             order = np.flatnonzero(present)
-            self._order: np.ndarray = order[names[order].argsort(kind="stable")]
+            self._order = order[names[order].argsort(kind="stable")]
         else:
             kept = old._order[~np.isin(old._order, ids, kind="sort")] if len(ids) else old._order
             new = sorted(ids[present[ids]], key=names.__getitem__)

@@ -8,6 +8,8 @@ from torch.nn import functional as F
 from aspect_fsl import Index
 from aspect_fsl.ingest.changes import drawn_sample
 from aspect_fsl.ingest.encoder import new_encoder
+from aspect_fsl.search.collection import Collection
+from aspect_fsl.search.query import prepare
 from aspect_fsl.stores import store_at
 from aspect_fsl.stores.batch import Batch, Embeddings, Picture, coded
 from aspect_fsl.stores.settings import Settings
@@ -45,12 +47,13 @@ def perturbed(real, count, meaning):
 
 
 def large_index(data, work, count):
-    """Its path. `hue` is a saved aspect."""
+    """Its path. `hue` is a saved aspect, and the codes are there, as after `index`."""
     if not ((path := work / f"large-{count}") / "index.json").exists():
         index, _ = bare(data, "fashion", work)
         with store_at(work / "bare-fashion/index").view() as view:
             real = torch.from_numpy(view.embeddings(view.select())).float()
         index_around(real, index.model, path, count).define("hue", values=COLOURS)
+        prepare(Collection.at(path, None))
     return path
 
 

@@ -211,7 +211,7 @@ def in_a_new_process(work):
 
 def of_size(kept):
     """Python derives the compact vectors, and the command and the service find them on disk."""
-    shutil.copytree(kept, INDEX, ignore=shutil.ignore_patterns("derived-*"))
+    shutil.copytree(kept, INDEX)
     ways = {"python": in_a_new_process(in_python), "http": over_http()}
     ways["command"] = through("command", command, [CALLS])
     shutil.rmtree(INDEX)

@@ -25,6 +25,7 @@ from aspect_fsl.search.asking import Query
 from aspect_fsl.search.build import copy_index
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.plan import planned
+from aspect_fsl.search.query import prepare
 from aspect_fsl.stores import store_at
 from aspect_fsl.stores.batch import REMOVED, Batch
 
@@ -155,15 +156,25 @@ def hnsw(rows):
     }
 
 
+def derived_kb(path, rows):
+    return sum(each.stat().st_size for each in path.glob("derived-*")) / rows / 1000
+
+
 def recalls(model, rows, path, seed, in_postgres):
     """The removed third is the last, which takes whole collections out, and leaves the sample unfit."""
     index, ids = index_of_rows([rows], model, path, len(rows)), np.arange(len(rows))
+    codes = {
+        "seconds": timed(prepare, Collection.at(path, None))[1],
+        "kb": derived_kb(path, len(rows)),
+    }
     index.define("hue", values=COLOURS)
+    codes["kb_with_an_aspect"] = derived_kb(path, len(rows))
     stay, go = np.split(ids, [2 * len(ids) // 3])
     kinds = searches(index, [f"{id:07}.jpg" for id in stay], QUERIES, seed)
     distances = exact_distances(path, kinds)
     found = {
         "rows": len(rows),
+        "codes": codes,
         "faiss": hnsw(rows),
         "folder": measured(index, kinds, distances, ids),
     }

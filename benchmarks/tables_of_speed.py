@@ -62,6 +62,17 @@ def search_speed():
     return table(header, rows, *SIZES)
 
 
+def codes():
+    found = saved("recall")["figures"]["drawn"]
+    titles = {
+        "seconds": "seconds to derive them",
+        "kb": "kB a picture",
+        "kb_with_an_aspect": "with a saved aspect of twelve values",
+    }
+    rows = [[title, f"{found['codes'][key]:.3g}"] for key, title in titles.items()]
+    return table([f"the codes of {found['rows']:,} pictures", ""], rows, "recall")
+
+
 def recall():
     found = saved("recall")["figures"]
     titles = {

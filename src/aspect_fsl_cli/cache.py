@@ -12,7 +12,7 @@ def cache(
         bool,
         Option(
             "--clear",
-            help="Delete them, thumbnails and converted towers. No job should be running.",
+            help="Delete them, thumbnails, codes and converted towers. No job should be running.",
         ),
     ] = False,
 ) -> None:

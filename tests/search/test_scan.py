@@ -3,12 +3,13 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from pictures import disc
 from torch.nn import functional as F
 
-from aspect_fsl import Index
+from aspect_fsl import Index, build_index
 from aspect_fsl.aspects.quantizer import Quantizer, scan
 from aspect_fsl.model.blocks import greatest
 from aspect_fsl.ranking import largest
@@ -140,6 +141,44 @@ def test_an_aspect_that_is_defined_anew_leaves_no_older_codes(index, tmp_path):
     index.define("hue", values=["left", "right"])
     (new,) = folder.glob("derived-*")
     assert new != old
+
+
+def test_only_the_oldest_aspects_lose_their_codes(index, tmp_path, monkeypatch):
+    monkeypatch.setattr("aspect_fsl.search.derived.MOST_PASSING", 1)
+    index.search(QUERY)
+    for name in ("colour", "side", "size"):
+        index.search(QUERY, aspect=name)
+    kinds = sorted(file.name.split("-")[2][:5] for file in tmp_path.glob("index/derived-*"))
+    assert kinds == ["aspec", "aspec", "plain"]
+
+
+@pytest.mark.parametrize("different", [1, 3])
+def test_many_copies_of_a_few_pictures_are_searched(
+    built, worded, large, toys, tmp_path, different
+):
+    (folder := tmp_path / "copies").mkdir()
+    for number in range(60):
+        shutil.copy(toys / OTHERS[number % different], folder / f"{number}.png")
+    index = build_index(folder, tmp_path / "index", model=Index(built / "index").model)
+    for asked in ({}, {"aspect": "colour"}, {"text": "red"}):
+        hits = index.search("0.png", **asked)
+        assert [int(hit["file_name"][:-4]) % different for hit in hits] == [0] * 10
+
+
+def test_what_is_kept_gives_the_labels_vectors_and_counts_of_the_embeddings(
+    index, tmp_path, monkeypatch
+):
+    def answers(own):
+        own.export(file := tmp_path / "vectors.parquet", aspect="hue")
+        counts = [each["counts"] for each in own.discover()]
+        return np.stack(pd.read_parquet(file).vector), own.label("hue").value.tolist(), counts
+
+    answers(index)
+    index.add("new.png", disc("red"))
+    vectors, *kept = answers(index)
+    monkeypatch.setattr(Snapshot, "is_large", False)
+    exact, *measured = answers(Index(tmp_path / "index"))
+    assert (vectors, kept) == (pytest.approx(exact, abs=1e-4), measured)
 
 
 def test_labels_are_kept_for_the_next_process(index, tmp_path):

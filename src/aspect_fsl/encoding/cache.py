@@ -93,8 +93,9 @@ def cached_encoders() -> Iterator[tuple[str, int, int]]:
 
 
 def clear_cache() -> int:
-    """Delete every feature, thumbnail and converted tower, and give the bytes freed."""
-    kinds = "features/*.sqlite*", "thumbnails/*/*.jpg", "runtimes/*/*.xml", "runtimes/*/*.bin"
+    """Delete every feature, thumbnail, code and converted tower, and give the bytes freed."""
+    kinds: tuple[str, ...] = "features/*.sqlite*", "thumbnails/*/*.jpg", "codes/*/derived-*"
+    kinds += "runtimes/*/*.xml", "runtimes/*/*.bin"
     files = [path for kind in kinds for path in cache_folder().glob(kind)]
     sizes = {path: path.stat().st_size for path in files}
     for path in sizes:

@@ -67,7 +67,7 @@ class Head(Term):
         return with_slips((inputs @ self.weights + self.bias).softmax(dim=-1), self.slip)
 
     def shares(self, parts: Parts) -> Tensor:
-        shares = self._shares(joined(self.inputs, parts))
+        shares = self.points(parts)[..., : len(self.bias)]
         if self.listed is None or self.unused is None:
             return shares
         logits = self.listed.logits(parts)

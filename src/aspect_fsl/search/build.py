@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -114,7 +115,9 @@ def build_in_stages(
             vocabulary = None
         yield collection
     if collection.store.path and is_main_process():
-        prepare(collection)
+        # The index is whole, whether or not this works.
+        with suppress(InputError):
+            prepare(collection)
 
 
 def _spaces(now: Snapshot) -> Iterator[Space]:

@@ -17,10 +17,10 @@ from aspect_fsl.model.aspect import Parts, Term
 from aspect_fsl.model.bundled import TRAVERSAL
 from aspect_fsl.model.interrupts import interruption_point
 from aspect_fsl.model.scope import Limit, Scope
-from aspect_fsl.search.derived import Derived
+from aspect_fsl.search.derived import PASSING, Derived
 from aspect_fsl.search.snapshot import Snapshot
-from aspect_fsl.stores.base import VOCABULARY
-from aspect_fsl.stores.batch import Space, Work
+from aspect_fsl.stores.base import VOCABULARY, View
+from aspect_fsl.stores.batch import Space
 from aspect_fsl.stores.settings import digest
 
 # The bytes of a block. One of words has nearly all its variance on twenty axes.
@@ -31,8 +31,17 @@ MOST_SCOPES = 16
 CODES, POINTS, OUTSIDE = "codes", "points", "outside"
 
 
-def derived(now: Snapshot, name: object, made_from: object, row: np.dtype, work: Work) -> Derived:
-    """`made_from` is all that the rows depend on, beside the model and the sample."""
+def derived(
+    now: Snapshot,
+    name: object,
+    made_from: object,
+    row: np.dtype,
+    work: Callable[[View, np.ndarray], np.ndarray],
+) -> Derived:
+    """`made_from` is all that the rows depend on, beside the model and the sample.
+
+    Rows whose `name` is a word are the collection's own, and all others are an aspect's.
+    """
     space = Space(digest(_reader_and_sample(now), name, made_from, row.descr), row, work)
     if not now.is_large:
         return Derived(space, None)
@@ -40,7 +49,8 @@ def derived(now: Snapshot, name: object, made_from: object, row: np.dtype, work:
         folder = cache_folder() / "codes" / digest(now.view.title)
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-    return Derived(space, folder / f"derived-{now.settings.encoder}-{digest(name)}")
+    own = name if isinstance(name, str) else f"{PASSING}{digest(name)}"
+    return Derived(space, folder / f"derived-{now.settings.encoder}-{own}")
 
 
 def _reader_and_sample(now: Snapshot) -> str:
@@ -86,7 +96,9 @@ class Codes:
         self.has_points = with_points and self.sample.shape[2] <= LONGEST_KEPT
         row += [(POINTS, "<f4", (len(terms), self.sample.shape[2]))] if self.has_points else []
         row += [(OUTSIDE, "?", (len(scopes), 1))] if scopes else []
-        self.rows = derived(now, name, made_from, np.dtype(row), self._work)
+        self.rows = derived(
+            now, name, made_from, np.dtype(row), lambda view, ids: self._work(view.embeddings(ids))
+        )
 
     def _points(self, parts: Parts) -> Tensor:
         return torch.cat([each.points(parts) for each in self.terms])

@@ -2,7 +2,8 @@
 
 import threading
 import zlib
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,8 +18,8 @@ from aspect_fsl.stores.batch import Space
 SEGMENT, ROOM = 2**17, 2**10
 # Fewer rows are not worth a file, or writing one again.
 LEAST_ROWS = 5000
-# An index keeps the files of so many spaces, the latest.
-MOST_SPACES = 32
+# Of the spaces that have this in their stem, an index keeps the files of the latest few.
+PASSING, MOST_PASSING = "aspect_", 32
 CHUNK, CHECKED = 2048, 4
 HASH = "hash"
 Segment = dict[str, np.ndarray]
@@ -76,16 +77,21 @@ class Derived:
             self._derive(view, among[self.take(HASH, among)[0, :, 0] != hashes[among]])
             return self
         with holding(self._whole):
-            for number, start in enumerate(range(0, len(hashes), SEGMENT)):
-                wanted, known = hashes[start : start + SEGMENT], self._segments[number][HASH]
-                ids = start + np.flatnonzero(known[0, : len(wanted), 0] != wanted)
-                self._derive(view, ids[present[ids]])
-                if self._stem and self._unsaved[number] >= LEAST_ROWS:
-                    self._save(self._stem, number)
+            known = self.segments(HASH, 0, len(hashes))
+            pairs = zip(range(0, len(hashes), SEGMENT), known, strict=True)
+            stale = [
+                at + np.flatnonzero(own[:, 0] != hashes[at : at + SEGMENT]) for at, own in pairs
+            ]
+            lacking = [each[present[each]] for each in stale]
+            with _progress(sum(map(len, lacking))) as advance:
+                for number, ids in enumerate(lacking):
+                    self._derive(view, ids, advance)
+                    if self._stem and self._unsaved[number] >= LEAST_ROWS:
+                        self._save(self._stem, number)
             self._current = hashes, present
         return self
 
-    def _derive(self, view: View, ids: np.ndarray) -> None:
+    def _derive(self, view: View, ids: np.ndarray, advance: Callable[[int], object] = int) -> None:
         for start in range(0, len(ids), CHUNK):
             interruption_point()
             rows = self._made(view, some := ids[start : start + CHUNK])
@@ -98,6 +104,7 @@ class Derived:
                     segment[HASH][0, places[own], 0] = view.hashes()[some[own]]
                     self._unsaved[number] += int(own.sum())
                 self._current = None, None
+            advance(len(some))
             if len(ids) > LEAST_ROWS:
                 view.let_go()
 
@@ -106,11 +113,11 @@ class Derived:
             some = {name: rows[name][:CHECKED] for name in rows.dtype.names or ()}
             if self._agrees(view, ids[:CHECKED], some):
                 return rows
-        return view.apply(self.space.work, ids)
+        return self.space.work(view, ids)
 
     def _agrees(self, view: View, ids: np.ndarray, found: dict[str, np.ndarray]) -> bool:
         """Another machine or release may have fitted another basis. Rounding moves a few bytes."""
-        own = view.apply(self.space.work, ids)
+        own = self.space.work(view, ids)
         return all(
             np.isclose(found[name], own[name], atol=1).mean(axis=(0, 2)).min() > 0.7
             if own[name].dtype == np.int8
@@ -179,20 +186,28 @@ class Derived:
                 self._segments[number] = self._segment(_mapped(file))
 
 
+@contextmanager
+def _progress(count: int) -> Iterator[Callable[[int], object]]:
+    """A bar in a terminal, if there are many."""
+    if count < LEAST_ROWS:
+        yield int
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(total=count, desc="Deriving codes", disable=None, leave=False, delay=2) as bar:
+        yield bar.update
+
+
 def _mapped(file: Path) -> np.ndarray:
     """Writing to it changes only this process's copy of a page."""
     return np.asarray(np.memmap(file, mode="c"))
 
 
-def _outdated(stem: Path, key: str) -> list[Path]:
-    """The files of this space under another key, and those of the oldest spaces."""
+def _outdated(stem: Path, key: str) -> Iterator[Path]:
+    """The files of this space under another key, of the oldest spaces, and of any other layout."""
     files = sorted(stem.parent.glob("derived-*"), key=lambda each: -each.stat().st_mtime)
-    stems = [each.name.rsplit("-", 3)[0] for each in files]
-    kept = list(dict.fromkeys([stem.name, *stems]))[:MOST_SPACES]
-    return [
-        file
-        for file, own in zip(files, stems, strict=True)
-        if own not in kept
-        or file.name.count("-") != 5
-        or (own == stem.name and key not in file.name)
-    ]
+    stems = {file: file.name.rsplit("-", 3)[0] for file in files}
+    oldest = [each for each in dict.fromkeys(stems.values()) if PASSING in each][MOST_PASSING:]
+    for file, own in stems.items():
+        if file.suffix != ".bin" or (key not in file.name if own == stem.name else own in oldest):
+            yield file

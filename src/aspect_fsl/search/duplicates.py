@@ -20,7 +20,7 @@ from aspect_fsl.model.basis import Basis
 from aspect_fsl.model.blocks import Features, joined, principal_axes
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import check_header
-from aspect_fsl.search.bulk import names_and_hashes, points_of
+from aspect_fsl.search.bulk import measured, names_and_hashes
 from aspect_fsl.search.snapshot import Snapshot
 
 AXES, SHRINKAGE = 128, 0.003
@@ -101,7 +101,8 @@ def _sets(now: Snapshot, ids: np.ndarray) -> tuple[Sets, list[str]]:
         missing[place] = True
         return None
 
-    points = points_of(now, ids[first], now.once("to tell copies", lambda: _telling(now.basis)))
+    telling = now.once("to tell copies", lambda: _telling(now.basis))
+    points = torch.from_numpy(measured(now, ids[first], telling))
     (pairs, gaps), _ = copies.close_pairs(points, points, WORTH_COMPARING)
     del points
     same, own = copies.tested(len(first), pairs, read)

@@ -12,7 +12,8 @@ from aspect_fsl.data.listing import check_output
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.reading import Names
 from aspect_fsl.ranking import TOP, nearest
-from aspect_fsl.search.respects import combined
+from aspect_fsl.search import bulk
+from aspect_fsl.search.respects import combined, named_codes
 from aspect_fsl.search.snapshot import Snapshot
 
 LENGTH = 256
@@ -35,7 +36,7 @@ def export(now: Snapshot, output: Path, aspect: Names, index: Path | None) -> di
     check_suffix(output, ".parquet", ".jsonl")
     refuse_own_files(now, output, index)
     short = short_vectors(now, aspect)
-    ids, vectors = now.view.scan(now.work(short))
+    vectors = bulk.measured(now, ids := now.view.select(), short, named_codes(now))
     names = [each.name for each in now.view.pictures(ids)]
     write_rows(output, ["file_name", "vector"], zip(names, vectors, strict=True))
     found = {"pictures": len(ids), "length": vectors.shape[1], "exact": short.exact}

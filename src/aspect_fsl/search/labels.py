@@ -15,8 +15,7 @@ from aspect_fsl.ingest.changes import named_picture
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.fits import Fit, Look, Sorting, proper
 from aspect_fsl.model.labelling import Start
-from aspect_fsl.search import names, respects
-from aspect_fsl.search.codes import derived
+from aspect_fsl.search import bulk, names, respects
 from aspect_fsl.search.derived import Derived
 from aspect_fsl.search.names import IN_WORDS, Taken
 from aspect_fsl.search.snapshot import Snapshot
@@ -72,19 +71,20 @@ def sorted_by(
     now: Snapshot, taken: Taken, sorter: Sorter, among: np.ndarray | None = None
 ) -> np.ndarray:
     """For some ids, or else by id, a confidence and the place of the value. Given labels play no part."""
-    row, measure = np.dtype([("sorted", "<f4", (1, 2))]), now.work(sorter.sorting)
 
     def make() -> Derived:
-        key = respects.made_from(now, taken, sorter.saved)
-        return derived(now, ("sorted", taken), key, row, lambda rows: measure(rows).view(row)[:, 0])
+        is_own = now.is_large and taken.source == names.SAVED and sorter.saved
+        codes = respects.codes_of(now, respects.named(now, taken.name)) if is_own else None
+        key, sorting = respects.made_from(now, taken, sorter.saved), sorter.sorting
+        return bulk.kept_for_each(
+            now, ("sorted", taken), key, lambda e: sorting(e)[:, :, None], [codes] if codes else []
+        )
 
     rows = now.memory.get(("sorted", taken), sorter.sorting, make)
     rows.update(now.view, None if among is None or len(among) == len(now.view) else among)
-    return (
-        rows.column("sorted", 0, len(now.view.hashes()))
-        if among is None
-        else rows.take("sorted", among)[0]
-    )
+    if among is None:
+        return rows.column(bulk.VALUES, 0, len(now.view.hashes()))
+    return rows.take(bulk.VALUES, among)[0]
 
 
 def label(now: Snapshot, name: str) -> "pd.DataFrame":

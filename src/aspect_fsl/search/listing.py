@@ -11,13 +11,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from aspect_fsl.aspects.saved import Saved
+from aspect_fsl.aspects.scan import Measure
 from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.clusters import means_of
 from aspect_fsl.model.discovery import discovered
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.fits import Fit, Look, proper
-from aspect_fsl.search import names
+from aspect_fsl.search import bulk, names
+from aspect_fsl.search.codes import own_words
 from aspect_fsl.search.columns import Column
 from aspect_fsl.search.labels import sorter_of
 from aspect_fsl.search.names import COLUMN, IN_WORDS, SAVED, SEEN, TRAINED, Taken
@@ -86,6 +88,15 @@ def clearest(now: Snapshot) -> list[Fit | Look]:
 def discover(now: Snapshot) -> list[dict[str, Any]]:
     if not (fits := clearest(now)):
         return []
+    made_from = [each.name for each in fits], own_words(now)
+    rows = now.memory.get(
+        "places", now.fits, lambda: bulk.kept_for_each(now, "places", made_from, _places(now, fits))
+    )
+    found = rows.update(now.view).take(bulk.VALUES, ids := now.view.select())
+    return [_described(now, fit, ids, *own.T) for fit, own in zip(fits, found, strict=True)]
+
+
+def _places(now: Snapshot, fits: list[Fit | Look]) -> Measure:
     sample, centres = now.basis.sample, []
     for fit in fits:
         members = F.one_hot(fit.sorting.shares(sample).argmax(dim=1), len(fit.sorting.values))
@@ -100,8 +111,7 @@ def discover(now: Snapshot) -> list[dict[str, Any]]:
             found.append(torch.stack([places, gaps], dim=-1))
         return torch.stack(found, dim=2)
 
-    ids, found = now.view.scan(now.work(measure))
-    return [_described(now, fit, ids, *found[:, place].T) for place, fit in enumerate(fits)]
+    return measure
 
 
 def _described(

@@ -76,7 +76,7 @@ def _found(
     numbers = torch.from_numpy(_numbers(now, asked.one_per, ids, hashes))
     passing = torch.from_numpy(np.flatnonzero(np.isin(ids, now.view.select(where))))
     short = ShortVectors(aspect, now.basis.sample, LENGTH)
-    queries = bulk.points_of(now, ids, short, named_codes(now))
+    queries = torch.from_numpy(bulk.measured(now, ids, short, named_codes(now)))
     keys = Keys(numbers, numbers[passing], bool(asked.one_per))
     count, measure = (
         asked.top_k + SPARE * (not short.exact),

@@ -18,6 +18,7 @@ from aspect_fsl.model.fits import Fit
 from aspect_fsl.model.marks import DISLIKE, LIKE, Leaning
 from aspect_fsl.model.scope import Limit
 from aspect_fsl.model.spelling import fold
+from aspect_fsl.model.teaching import Head
 from aspect_fsl.model.worded import Worded
 from aspect_fsl.regions import WINDOW_BOXES
 from aspect_fsl.search import names
@@ -71,7 +72,8 @@ def codes_of(now: Snapshot, own: Named) -> Codes | None:
         if len(terms) > 1 or not terms[0].has_exact_points:
             return None
         key = made_from(now, own.found, own.saved)
-        return Codes(now, own.found, terms, NAMED_WIDTH, key, scopes, with_points=bool(own.saved))
+        # A head's points cost the most, and those that are sure of one value get one code.
+        return Codes(now, own.found, terms, NAMED_WIDTH, key, scopes, isinstance(terms[0], Head))
 
     return now.memory.get(("codes", own.found), (now.fits, own.saved), make)
 

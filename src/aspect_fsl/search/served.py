@@ -13,7 +13,7 @@ from aspect_fsl.ingest.thumbnails import thumbnail
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.regions import Box
-from aspect_fsl.search import listing, names
+from aspect_fsl.search import labels, listing, names
 from aspect_fsl.search.asking import Query, Where
 from aspect_fsl.search.changing import is_picture
 from aspect_fsl.search.collection import Collection
@@ -79,6 +79,13 @@ class ServedIndex(Index):
     def page(self, where: Where | None, offset: int, limit: int) -> dict[str, Any]:
         with self._collection.now() as now:
             return page(now, where, offset, limit)
+
+    def label_page(self, aspect: str, offset: int, limit: int) -> dict[str, Any]:
+        """Only these pictures are read."""
+        with self._collection.now() as now:
+            ids = now.view.select(limit=min(len(now.view), offset + limit))[offset:]
+            table = labels.table_of(now, *labels.source(now, aspect), ids)
+            return {"total": len(now.view), "labels": table.to_dict("records")}
 
     def neighbours_page(self, offset: int, limit: int, **asked: Any) -> dict[str, Any]:
         """The last table is kept, for its other pages."""

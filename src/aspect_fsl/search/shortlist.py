@@ -1,5 +1,7 @@
 """The closest pictures of a search. One scan orders a large collection, and the first are then measured."""
 
+from functools import partial
+
 import numpy as np
 
 from aspect_fsl.aspects.parts import Text
@@ -8,13 +10,14 @@ from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.interrupts import interruption_point
 from aspect_fsl.model.scope import unscoped
 from aspect_fsl.ranking import largest
+from aspect_fsl.search import bulk
 from aspect_fsl.search.compiling import Compiled
 from aspect_fsl.search.plan import Plan
 from aspect_fsl.search.snapshot import MOST_HELD, Snapshot
 from aspect_fsl.stores.base import Filter
 
-# Where the points are kept, measuring is nearly free. A shortlist stops growing at so many times its spare.
-KEPT_SPARE, MOST_SPARE, MOST_KEPT = 60, 3000, 100_000
+# A shortlist grows up to this length. Where the points are kept, measuring is nearly free.
+LONGEST, KEPT_LONGEST, KEPT_SPARE = 3000, 100_000, 60
 # The share of a shortlist that is not late, and by how much a shortlist grows.
 EARLY, GROWTH = 0.7, 3
 # For each of its blocks, a scan is refined among so many times a shortlist, or one picture in so many.
@@ -31,27 +34,27 @@ def all_measured(now: Snapshot, plan: Plan, where: Filter) -> Measured:
     view = now.view
     if plan.sought:
         return (ids := view.select(where)), now.measured(plan.distances, ids, True)
+    if plan.named:
+        return (ids := view.select(where)), bulk.measured(now, ids, plan.distances, plan.named)
     if not 0 < len(view) <= MOST_HELD:
         return view.scan(now.work(plan.distances), where)
-    ids, held = _held(now)
-    passes = slice(None) if where is None else where[ids]
-    distances = np.concatenate([plan.distances(each)[0].cpu().numpy() for each in held])
-    return ids[passes], distances[passes]
+    ids, held = now.memory.get("held", view.version, lambda: (view.select(), _held(now)))
+    distances = np.empty(len(view.hashes()), np.float32)
+    for own, parts in held:
+        distances[own] = plan.distances(parts)[0].cpu().numpy()
+    return (ids := ids if where is None else ids[where[ids]]), distances[ids]
 
 
-def _held(now: Snapshot) -> tuple[np.ndarray, list[Parts]]:
+def _held(now: Snapshot) -> list[tuple[np.ndarray, Parts]]:
     """They remember their blocks, which cost far more than a search in them."""
-
-    def read(ids: np.ndarray) -> list[Parts]:
-        chunks = np.array_split(ids, len(ids) // HELD_AT_ONCE + 1)
-        return [now.reader.parts(now.stored(each))[None] for each in chunks]
-
-    def of_version() -> tuple[np.ndarray, list[Parts]]:
-        ids = now.view.select()
-        made_from = now.settings.epoch, ids.tobytes(), now.view.hashes()[ids].tobytes()
-        return ids, now.memory.get("held", made_from, lambda: read(ids))
-
-    return now.memory.get("held now", now.view.version, of_version)
+    ids, found = np.flatnonzero(now.view.present()), []
+    for start in range(0, len(ids), HELD_AT_ONCE):
+        own = ids[start : start + HELD_AT_ONCE]
+        made_from = now.settings.epoch, now.view.hashes()[own].tobytes()
+        found.append(
+            (own, now.memory.get(("held", start), made_from, partial(now.stored_parts, own, False)))
+        )
+    return found
 
 
 def _absent(now: Snapshot) -> np.ndarray:
@@ -80,7 +83,7 @@ class Shortlist:
         self._is_kept = kept.issuperset(map(id, [*terms, *scopes]))
         self._is_text = not scopes and all(isinstance(each, Text) for each in terms)
         self._spare = KEPT_SPARE if self._is_kept else compiled.spare
-        self._most = MOST_KEPT if self._is_kept else MOST_SPARE
+        self._most = KEPT_LONGEST if self._is_kept else LONGEST
         self._ids, self._distances = np.zeros(0, np.int64), np.zeros(0, np.float32)
 
     def closest(self, where: Filter, count: int) -> Measured:

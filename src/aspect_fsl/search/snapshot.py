@@ -69,6 +69,10 @@ class Snapshot:
         self.view, self.settings, self.memory, self._device = view, view.settings, memory, device
         self._ids, self.named = dict[tuple[bool, str], int | None](), list[Any]()
 
+    def of(self, view: View) -> "Snapshot":
+        """Of another moment."""
+        return Snapshot(view, self.memory, self._device)
+
     @property
     def model(self) -> "AspectCTMModel":
         load = partial(load_model, self.view, self._device)

@@ -131,12 +131,12 @@ class Space(NamedTuple):
 
     Attributes:
         key: Letters and digits that change whenever `work` does.
-        row: The type of what `work` gives for each picture.
+        work: From a view and some ids to a `row` for each.
     """
 
     key: str
     row: np.dtype
-    work: Work
+    work: "Callable[[View, np.ndarray], np.ndarray]"
 
 
 @dataclass(frozen=True)

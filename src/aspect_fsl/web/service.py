@@ -119,10 +119,7 @@ def _add_search(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) ->
     @app.get("/labels/{aspect:path}")
     async def labels(aspect: str, offset: Offset = 0, limit: Limit = 100) -> Answer:
         """A page of `Index.label`."""
-        table = await lanes.search(lambda: index().label(aspect))
-        return Answer(
-            {"total": len(table), "labels": table[offset : offset + limit].to_dict("records")}
-        )
+        return Answer(await lanes.search(lambda: index().label_page(aspect, offset, limit)))
 
 
 def _add_whole(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> None:

@@ -174,7 +174,7 @@ def _write_derived(ask: Session, view: View, spaces: Iterable[Space]) -> None:
         ids = np.flatnonzero(view.present() & ~np.isin(view.hashes(), ask.numbers(text, space.key)))
         hashes, first = np.unique(view.hashes()[ids], return_index=True)
         for start in range(0, len(hashes), CHUNK):
-            rows = view.apply(space.work, ids[first[start : start + CHUNK]])
+            rows = space.work(view, ids[first[start : start + CHUNK]])
             own = zip(hashes[start : start + CHUNK].tolist(), rows, strict=True)
             named = ((space.key, schema.DERIVED, hash, row.tobytes()) for hash, row in own)
             ask.copy("{embeddings}", "text int4 int8 bytea", named)

@@ -1,4 +1,4 @@
-"""All of indexing beside transformers, the runtimes beside each other, and what regions cost a search.
+"""All of indexing beside transformers, and the runtimes beside each other.
 
 It needs `pip install onnx onnx-ir onnxruntime`. Rounds alternate, and rates are their medians.
 CPUs with and without bf16 each keep a result of their own.
@@ -21,7 +21,7 @@ from PIL import Image
 from torch.nn import functional as F
 from transformers import AutoImageProcessor, SiglipVisionModel, pipeline
 
-from aspect_fsl import Index, build_index, default_model
+from aspect_fsl import build_index, default_model
 from aspect_fsl.encoding import openvino_tower
 from aspect_fsl.encoding.devices import resolve_precision
 from aspect_fsl.evaluation.stock import Stock
@@ -130,21 +130,6 @@ def runtimes(model, files, folder):
     }
 
 
-def searches(photos, path):
-    """Seconds, once the texts are encoded, with regions and in a copy without."""
-    bare = build_index(photos, shutil.copytree(path, f"{path}-bare"), regions=False)
-    query, indexes = bare.rows(limit=1)[0]["file_name"], {"with": Index(path), "without": bare}
-    ways = {
-        "plain": {"query": query},
-        "aspect": {"query": query, "aspect": "colour"},
-        "text": {"text": "a dog"},
-    }
-    return {
-        way: medians({name: partial(each.search, **asked) for name, each in indexes.items()}, 31)
-        for way, asked in ways.items()
-    }
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds the collections; see docs/results.md")
@@ -168,6 +153,5 @@ if __name__ == "__main__":
             "model_mb": fixed / 1e6,
             "per_second": beside_transformers(model, photos, files),
             "runtimes": runtimes(model, files, Path(work)),
-            "search_seconds": searches(photos, path),
         }
     finish(rounded(figures, 5) | {"form": form}, name="indexing_bf16" if HAS_BF16 else None)

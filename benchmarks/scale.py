@@ -19,7 +19,7 @@ import pandas as pd
 from common import finish, rounded, write_photos
 from PIL import Image
 
-from aspect_fsl import AspectCTMConfig, AspectCTMModel, Index, build_index, train
+from aspect_fsl import AspectCTMConfig, AspectCTMModel, build_index, train
 from aspect_fsl_cli.main import app, run
 
 
@@ -41,11 +41,6 @@ def indexing(folder, count):
 
 def updating(folder, count):
     assert len(build_index(folder / "pictures", folder / "index")) == count
-
-
-def searching(folder, count):
-    query, *examples = (folder / f"pictures/0/{number}.bmp" for number in range(5))
-    assert Index(folder / "index").search(query, examples)[0]["file_name"] == "0/0.bmp"
 
 
 def write_gallery(folder, count):
@@ -91,6 +86,6 @@ elif __name__ == "__main__":
     for count in (100_000, 1_000_000):
         with tempfile.TemporaryDirectory() as folder:
             write_gallery(Path(folder, "pictures"), count)
-            for job in (indexing, updating, searching):
+            for job in (indexing, updating):
                 results[job.__name__][count] = measured(job, folder, count)
     finish(results)

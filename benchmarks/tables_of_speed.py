@@ -230,9 +230,6 @@ def _indexing_cells(found):
         ),
         "a first `index` command, with loading and converting: seconds": f"{command['seconds']:.0f}",
         "its peak memory, GB": f"{command['peak_gb']:.2f}",
-    } | {
-        f"a search, {way}: ms with regions / without": cell(list(each.values()), 1000)
-        for way, each in found["search_seconds"].items()
     }
 
 
@@ -330,7 +327,6 @@ def scale():
         "inspecting": "`inspect`, with a table of 40 columns",
         "indexing": "indexing",
         "updating": "indexing again, with no change",
-        "searching": "opening the index and searching",
     }
     rows = [
         [

@@ -287,7 +287,7 @@ def copy(
         bool, Option("--overwrite", help="Replace the collection of that name.")
     ] = False,
 ) -> None:
-    """Copy an index into PostgreSQL with pgvector. The URL then serves in place of the index."""
+    """Copy an index into PostgreSQL. The URL then serves in place of the index."""
     from aspect_fsl.search.build import copy_index
 
     print(f"Copied {len(copy_index(index, url, overwrite)):,} pictures.")

@@ -135,7 +135,7 @@ class Derived:
 
     def _make_room(self, view: View) -> None:
         count = len(view.hashes())
-        with self._writing:
+        with holding(self._writing):
             for number, start in enumerate(range(0, count, SEGMENT)):
                 if number == len(self._segments):
                     self._unsaved.append(0)

@@ -91,7 +91,9 @@ class Derived:
             self._current = hashes, present
         return self
 
-    def _derive(self, view: View, ids: np.ndarray, advance: Callable[[int], object] = int) -> None:
+    def _derive(
+        self, view: View, ids: np.ndarray, advance: Callable[[int], object] = lambda _: None
+    ) -> None:
         for start in range(0, len(ids), CHUNK):
             interruption_point()
             rows = self._made(view, some := ids[start : start + CHUNK])
@@ -190,7 +192,7 @@ class Derived:
 def _progress(count: int) -> Iterator[Callable[[int], object]]:
     """A bar in a terminal, if there are many."""
     if count < LEAST_ROWS:
-        yield int
+        yield lambda _: None
         return
     from tqdm.auto import tqdm
 

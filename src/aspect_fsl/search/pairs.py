@@ -55,13 +55,12 @@ class Shown(NamedTuple):
         parts = now.reader.parts(self.embeddings)[None]
         return decoded(now, parts, self.ids) if now.is_large else parts
 
-    def evidence(self, now: Snapshot) -> Evidence:
-        return now.reader.evidence(self.parts(now), self.members[None], self.way, now.fits)
+    def evidence(self, now: Snapshot, parts: Parts) -> Evidence:
+        return now.reader.evidence(parts, self.members[None], self.way, now.fits)
 
     def weighed(self, now: Snapshot) -> Marked:
         """Of marks."""
-        parts = self.parts(now)
-        evidence = now.reader.evidence(parts, self.members[None], self.way, now.fits)
+        evidence = self.evidence(now, parts := self.parts(now))
         return Marked(evidence, now.reader.weigh(evidence), parts)
 
     def aspect(self, now: Snapshot) -> Aspect:
@@ -128,5 +127,5 @@ def readings(now: Snapshot, asked: Query) -> list[str]:
             filter(None, [reading.read_aspect(reader, means_of(shown.members, shown.embeddings))])
         )
     inside = reader.parts(shown.embeddings[(shown.members[:, 0] > 0) | (not is_marks)])
-    found = readings_of(reader, shown.evidence(now), now.fits, inside)
+    found = readings_of(reader, shown.evidence(now, shown.parts(now)), now.fits, inside)
     return [e + names.SEEN * (names.taken(now, e).source != names.IN_WORDS) for e in found]

@@ -18,6 +18,7 @@ START = 2000
 DERIVED = -1
 MARK = "an aspect-fsl collection"
 # `state.aspects` counts their changes. `changed` is the version at which a picture got its content.
+# Only older releases read that and `spaces`, but both belong to the format.
 TABLES = """
 CREATE TABLE {state} (
     format_version int, version bigint, pictures bigint, aspects bigint, settings json

@@ -95,6 +95,13 @@ def test_torch_takes_over_if_openvino_fails(eager, worded, monkeypatch):
         assert started(AspectCTMModel.from_pretrained(worded)).compiled is None
 
 
+def test_a_form_that_the_cpu_cannot_run_leaves_the_others(eager, worded, monkeypatch, capsys):
+    monkeypatch.setitem(openvino_tower.FORMS, "int8", {"INFERENCE_PRECISION_HINT": "i4"})
+    model = AspectCTMModel.from_pretrained(worded)
+    assert [started(model).compiled.form for _ in range(2)] == ["fp32"] * 2
+    assert capsys.readouterr().err.count("Fitting") == 1
+
+
 @pytest.mark.parametrize(("in_torch", "chosen"), [(0.9, None), (1.1, None), (1.3, "int8")], ids=str)
 def test_torch_stays_unless_openvino_is_clearly_faster(
     eager, worded, monkeypatch, capsys, in_torch, chosen

@@ -112,11 +112,13 @@ def compiled(
         expected = tower.pooled_within(inputs[0][:1], inputs[1])
         seconds, graphs = {}, graphs_of(tower, inputs, [e for e in forms if e != TORCH])
         for form, graph in graphs.items():
-            if is_true(net := Compiled(graph, form), expected):
-                seconds[form] = _timed(net, inputs)
-            del net
+            # A CPU may lack the kernels for one form, and run the others.
+            with suppress(RuntimeError):
+                if is_true(net := Compiled(graph, form), expected):
+                    seconds[form] = _timed(net, inputs)
+                del net
         if not seconds:
-            raise RuntimeError("its vectors differ from torch's")
+            raise RuntimeError("no form of it gives torch's vectors")
         seconds |= {TORCH: _timed(in_torch, inputs)} if TORCH in forms else {}
         best = min(seconds, key=lambda e: seconds[e] * (1 if e in ("fp32", TORCH) else LEAST_GAIN))
         with staged(folder, durable=False) as new:

@@ -117,12 +117,12 @@ def test_a_card_comes_from_the_revision_that_was_loaded(hub, trained, tmp_path):
 
 def test_a_backbone_that_refuses_the_default_size_gets_its_own(toys, tmp_path):
     assert usable_size("test_vit", 112, insist=False) == 112
-    assert usable_size("efficientformerv2_s0", 112, insist=False) == 224
-    with pytest.raises(InputError, match="does not run at 112 px; pass --image-size 224"):
+    assert usable_size("botnet26t_256", 112, insist=False) == 256
+    with pytest.raises(InputError, match="does not run at 112 px; pass --image-size 256"):
         train(
             toys,
             output_dir=tmp_path,
-            **QUICK | {"backbone": "efficientformerv2_s0", "image_size": 112},
+            **QUICK | {"backbone": "botnet26t_256", "image_size": 112},
         )
 
 

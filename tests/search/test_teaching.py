@@ -204,6 +204,9 @@ def test_classify_learns_the_aspect_from_its_support_and_refuses_a_stray(folder,
         )
 
     assert right() > max(0.85, right(classifier="prototypes"))
+    # The tiny tower sees toys of one colour and side as copies, so a few leave the reach to rounding.
+    for file in files:
+        shutil.copy(file, tmp_path / "support" / file.name.split("-")[1])
     stray = Image.open(tmp_path / "away/green-large-left-0-0.png")
     assert classify([stray], tmp_path / "support", model=worded) == [{"label": None, "score": 0}]
 

@@ -145,6 +145,18 @@ def test_a_picture_may_have_several_embeddings(place):
             view.embeddings(ids, region=7)
 
 
+def test_names_are_found_together(place):
+    index, long = Index(place), "語" * 700 + "é"
+    for name in (f"{long}1.png", f"{long}2.png"):
+        index.add(name, disc("red"))
+    index.remove(QUERY)
+    asked = [f"{long}2.png", QUERY, long[:-1] + "e\u03011.png", "\ud800", "a\0b", f"{long}2.png"]
+    with store_at(place).view() as view:
+        assert view.find_all(asked) == [181, None, 180, None, None, 181]
+        assert [each.name for each in view.pictures(view.find_all([QUERY], False))] == [QUERY]
+        assert view.find_all([]) == view.find_all(["\ud800"])[1:] == []
+
+
 def test_a_batch_that_fails_leaves_nothing(place):
     def copies():
         yield 1, b"jpeg"

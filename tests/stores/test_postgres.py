@@ -18,7 +18,7 @@ from aspect_fsl.stores import store_at
 from aspect_fsl.stores.base import Forbidden, Unavailable
 from aspect_fsl.stores.postgres import store
 from aspect_fsl.stores.postgres.address import Address
-from aspect_fsl.stores.postgres.database import MOST_CONNECTIONS, Database
+from aspect_fsl.stores.postgres.database import MOST_CONNECTIONS, Database, Session
 from aspect_fsl.stores.postgres.mirrors import Mirror
 
 QUERY = "images/blue-large-left-0-0.png"
@@ -177,6 +177,20 @@ def test_a_run_drops_an_older_release_s_tables_of_vectors(url, built):
     run(url, f"CREATE TABLE aspect_fsl.vectors_{'a' * 24}_{'b' * 8} (id bigint)")
     build_index(built / "shop", url, overwrite=True)
     assert not run(url, "SELECT tablename FROM pg_tables WHERE tablename ~ '^vec'")
+
+
+def test_more_marks_or_labels_take_no_more_lookups(url, monkeypatch):
+    index, asked, ask = Index(url), [], Session.__call__
+    names = [each["file_name"] for each in index.rows()][::9]
+    monkeypatch.setattr(Session, "__call__", lambda *e, **k: asked.append(e[1]) or ask(*e, **k))
+
+    def lookups(some):
+        asked.clear()
+        index.search(QUERY, like=some[::2], dislike=some[1::2])
+        index.define(f"first {len(some)}", labels={e: str(n % 2) for n, e in enumerate(some)})
+        return sum("AND name =" in each for each in asked)
+
+    assert 0 < lookups(names[:4]) == lookups(names)
 
 
 def test_the_pool_has_a_bound(url):

@@ -43,7 +43,7 @@ class Tested:
 
     def __init__(self, now: Snapshot, names: list[str], stock: Stock) -> None:
         self.now, self.names, self.stock = now, list(map(Name, names)), stock
-        self.pictures = now.view.pictures([now.view.find(name) or 0 for name in names])
+        self.pictures = now.view.pictures([id or 0 for id in now.view.find_all(names)])
         self.files = [original(now.view, each) for each in self.pictures]
         self.hashes = np.array([each.hash for each in self.pictures])
         self.vectors = stock.pictures(self.files)

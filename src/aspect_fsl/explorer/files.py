@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from aspect_fsl.ingest.changes import named_picture
+from aspect_fsl.ingest.changes import named_picture, named_pictures
 from aspect_fsl.search.duplicates import duplicates, sizes
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.batch import ADDED
@@ -11,7 +11,7 @@ from aspect_fsl.stores.batch import ADDED
 
 def paths(now: Snapshot, file_names: Sequence[str]) -> list[str]:
     """Of a picture that lies in no folder, its name. A link stays a link, since it may be a spare copy."""
-    pictures = (named_picture(now.view, name) for name in file_names)
+    pictures = named_pictures(now.view, file_names)
     folder = now.view.folder.resolve()
     return [
         each.name if now.settings.fetched or each.stamp == ADDED else str(folder / each.name)

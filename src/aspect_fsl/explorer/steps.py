@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from aspect_fsl.data.cells import as_cell, shown
 from aspect_fsl.data.text import as_text
-from aspect_fsl.ingest.changes import is_printable, named_picture
+from aspect_fsl.ingest.changes import is_printable, named_pictures
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.search import labels, listing, names
@@ -176,7 +176,7 @@ def _labelled(
         saved, before = labels.relabelled(now, aspect, file_names, value)
         return SavedAspect(fold(aspect), saved.to_bytes() if saved else None), before
     heading = found.name if found else as_text(aspect)
-    pictures = [named_picture(now.view, name) for name in file_names]
+    pictures = named_pictures(now.view, file_names)
     ids = [each.id for each in pictures]
     held = [row.get(heading, "") for row in now.view.rows(ids)]
     # A row shows the table's cell unless the user has set one, and the whole table is slow to read.

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, NamedTuple
@@ -118,9 +118,13 @@ def removed(view: View, name: str) -> Batch:
 
 
 def named_picture(view: View, name: str) -> Picture:
-    if (id := view.find(name)) is None:
-        raise no_such_picture(name)
-    return view.pictures([id])[0]
+    return named_pictures(view, [name])[0]
+
+
+def named_pictures(view: View, names: Sequence[str]) -> list[Picture]:
+    if None in (ids := view.find_all(names)):
+        raise no_such_picture(names[ids.index(None)])
+    return view.pictures(np.array(ids, np.int64))
 
 
 def _with_cells(view: View, picture: Picture, row: Row) -> Batch:

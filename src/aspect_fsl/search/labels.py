@@ -11,7 +11,7 @@ from aspect_fsl.aspects.labels import from_labels, verdicts
 from aspect_fsl.aspects.saved import Labels, Saved
 from aspect_fsl.aspects.values import from_values
 from aspect_fsl.data.text import as_text
-from aspect_fsl.ingest.changes import named_picture
+from aspect_fsl.ingest.changes import named_pictures
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.fits import Fit, Look, Sorting, proper
 from aspect_fsl.model.labelling import Start
@@ -155,9 +155,8 @@ def labels_by_id(now: Snapshot, labels: Mapping[str, Any]) -> Labels:
         raise InputError(
             'Give the labels as a mapping from file names to values, such as {"a.jpg": "red"}.'
         )
+    pictures = named_pictures(now.view, list(map(os.fspath, labels)))
     return {
-        named_picture(now.view, os.fspath(name)).id: list(
-            filter(None, map(as_text, each if isinstance(each, list | tuple) else [each]))
-        )
-        for name, each in labels.items()
+        picture.id: list(filter(None, map(as_text, e if isinstance(e, list | tuple) else [e])))
+        for picture, e in zip(pictures, labels.values(), strict=True)
     }

@@ -160,30 +160,37 @@ class Snapshot:
 
     def id_of(self, picture: ImageSource | Embedded) -> int | None:
         """Of a picture that is given by its name in the index. A path that exists comes first."""
-        if isinstance(picture, Embedded):
-            return picture.id
-        if not isinstance(picture, str | os.PathLike):
-            return None
-        if (key := (isinstance(picture, Name), os.fspath(picture))) not in self._ids:
-            self._ids[key] = self._find(picture)
-        return self._ids[key]
+        return self._each_id([picture])[0]
 
-    def _find(self, picture: str | os.PathLike[str]) -> int | None:
-        if isinstance(picture, Name):
-            if (id := self.view.find(picture)) is None:
-                raise no_such_picture(picture)
-            return id
-        if os.path.exists(picture):
-            return None
-        if (id := self.view.find(Path(picture).as_posix())) is None:
-            raise InputError(
-                f"Image {picture} does not exist, and is no file_name of the index; check the path."
-            )
-        return id
+    def _each_id(self, pictures: Sequence[ImageSource | Embedded]) -> list[int | None]:
+        keys = [
+            (isinstance(e, Name), os.fspath(e)) if isinstance(e, str | os.PathLike) else None
+            for e in pictures
+        ]
+        self._look_up([key for key in keys if key and key not in self._ids])
+        return [
+            self._ids[key] if key else each.id if isinstance(each, Embedded) else None
+            for key, each in zip(keys, pictures, strict=True)
+        ]
+
+    def _look_up(self, keys: list[tuple[bool, str]]) -> None:
+        """Each key says whether its text is a `Name`."""
+        self._ids |= {key: None for key in keys if not key[0] and os.path.exists(key[1])}
+        if not (keys := [key for key in keys if key not in self._ids]):
+            return
+        names = [text if is_name else Path(text).as_posix() for is_name, text in keys]
+        for (is_name, text), id in zip(keys, self.view.find_all(names), strict=True):
+            if id is None and is_name:
+                raise no_such_picture(text)
+            if id is None:
+                raise InputError(
+                    f"Image {text} does not exist, and is no file_name of the index; check the path."
+                )
+            self._ids[is_name, text] = id
 
     def ids_of(self, pictures: Pictures) -> np.ndarray | None:
         """None unless each has one."""
-        ids = list(map(self.id_of, pictures))
+        ids = self._each_id(pictures)
         return None if None in ids else np.array(ids, np.int64)
 
     def own_id(self, picture: ImageSource | Embedded) -> int | None:
@@ -222,7 +229,8 @@ class Snapshot:
 
     def embedded(self, pictures: Pictures, regions: list[int]) -> list[Any]:
         """Each as `Embedded`. The new ones are encoded together, and the stored ones read together."""
-        rest = [(each, self.id_of(each)) for each in pictures if not isinstance(each, Embedded)]
+        pairs = zip(pictures, self._each_id(pictures), strict=True)
+        rest = [(each, id) for each, id in pairs if not isinstance(each, Embedded)]
         new, old = [e for e, id in rest if id is None], [id for _, id in rest if id is not None]
         encoded = self.encode(new) if new else {}
         fresh = {region: iter(encoded.get(region, ())) for region in regions}

@@ -6,9 +6,9 @@ import warnings
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +77,13 @@ def spellings(name: str) -> list[str]:
     return list(dict.fromkeys(map(slash.join, product(*forms))))
 
 
+def _encoded_spellings(name: str) -> list[bytes]:
+    try:
+        return list(map(os.fsencode, spellings(name)))
+    except UnicodeError:
+        return []
+
+
 class View(ABC):
     """A store at one moment. Only the pictures that are present count, unless it says otherwise.
 
@@ -101,14 +108,17 @@ class View(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def _find(self, name: bytes, present: bool) -> int | None: ...
+    def _find(self, names: list[bytes], present: bool) -> Mapping[bytes, int | None]: ...
 
     def find(self, name: str, present: bool = True) -> int | None:
         """The id of the picture with this name, or of the newest that had it and is gone."""
-        with suppress(UnicodeError):
-            found = (self._find(os.fsencode(each), present) for each in spellings(name))
-            return next((id for id in found if id is not None), None)
-        return None
+        return self.find_all([name], present)[0]
+
+    def find_all(self, names: Sequence[str], present: bool = True) -> list[int | None]:
+        """As `find`, with one round trip to a server."""
+        spelled = list(map(_encoded_spellings, names))
+        found = self._find(list(chain(*spelled)), present)
+        return [next((id for id in map(found.get, e) if id is not None), None) for e in spelled]
 
     @abstractmethod
     def select(self, where: Filter = None, limit: int | None = None) -> np.ndarray:

@@ -120,7 +120,10 @@ class FolderView(View):
     def __len__(self) -> int:
         return len(self._order)
 
-    def _find(self, name: bytes, present: bool) -> int | None:
+    def _find(self, names: list[bytes], present: bool) -> dict[bytes, int | None]:
+        return {name: self._find_one(name, present) for name in names}
+
+    def _find_one(self, name: bytes, present: bool) -> int | None:
         names = self._fields["name"]
         if not present:
             gone = np.flatnonzero(~self._fields["present"])

@@ -65,9 +65,10 @@ class PostgresView(View):
     def __len__(self) -> int:
         return self._count
 
-    def _find(self, name: bytes, present: bool) -> int | None:
-        text = "SELECT max(id) FROM {pictures} WHERE start = %s AND name = %s AND present = %s"
-        return self._ask(text, name[:START], name, present)[0][0]
+    def _find(self, names: list[bytes], present: bool) -> dict[bytes, int | None]:
+        same = f"start = substring(asked FOR {START}) AND name = asked AND present = %s"
+        text = f"SELECT asked, (SELECT max(id) FROM {{pictures}} WHERE {same}) "
+        return dict(self._ask(f"{text}FROM unnest(%b::bytea[]) AS asked", present, names))
 
     def _where(self, text: str, where: Filter, *values: Any, **parts: sql.Composable) -> list[Any]:
         """A statement in which `{passes}` is the filter, and comes before every other parameter."""

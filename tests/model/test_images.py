@@ -156,7 +156,9 @@ def test_an_icon_gets_a_backdrop_that_shows_it(colour, background, behind):
 @pytest.mark.parametrize("size", [(12_000, 9000), (16_320, 12_240)])
 def test_the_largest_photos_of_phones_are_read(tmp_path, size):
     Image.new("L", size, 100).save(tmp_path / "a.jpg")
+    limit = Image.MAX_IMAGE_PIXELS
     assert read_image(tmp_path / "a.jpg", 32).getpixel((16, 16)) == (100, 100, 100)
+    assert limit == Image.MAX_IMAGE_PIXELS
 
 
 def test_a_heic_that_only_names_display_p3_is_converted(tmp_path):

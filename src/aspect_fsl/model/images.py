@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from typing import IO
 
 import numpy as np
 import torch
@@ -28,7 +29,7 @@ PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF", "JPEG2000", "PPM", "ICO")
 MAX_PIXELS = 120_000_000
 # A JPEG is decoded at a fraction of its size.
-MAX_JPEG_PIXELS = 250_000_000
+MAX_JPEG_PIXELS, _RAISING_LIMIT = 250_000_000, threading.Lock()
 # Scaling takes memory by the length of a side, however thin the picture is.
 MAX_SIDE = 1_000_000
 TILE = 1024
@@ -167,13 +168,21 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
         try:
             image = Image.open(file, formats=_formats(source))
         except Image.DecompressionBombError as error:
-            file.seek(0)
-            # Pillow's own limit is lower than ours for a JPEG.
             try:
-                image = JpegImagePlugin.JpegImageFile(file)
-            except SyntaxError:
+                image = _large_jpeg(file)
+            except Image.UnidentifiedImageError:
                 raise error from None
         yield _within_limit(image)
+
+
+def _large_jpeg(file: IO[bytes]) -> Image.Image:
+    """Pillow's limit is lower than ours, and is the whole program's, so it is raised only for the header."""
+    with _RAISING_LIMIT:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_JPEG_PIXELS
+        try:
+            return Image.open(file, formats=["JPEG"])
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def _formats(source: str | os.PathLike[str] | bytes) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from bare import bare
 from common import finish, rounded, timed
-from edits import EDITS, recoloured, write_copy
+from edits import EDITS, brightened, recoloured, write_copy
 from photos import arguments, is_test
 from PIL import Image
 
@@ -20,7 +20,7 @@ from aspect_fsl.evaluation.stock import Stock
 from aspect_fsl.model.bundled import REVISION, TOWER
 
 COPIES_BY_EDIT, RECOLOURED, SHIRTS = 25, 25, 60
-OTHER_COLOUR = "another colour"
+OTHER_COLOUR, ALSO_BRIGHTENED = "another colour", "another colour, brightened"
 
 
 def with_copies(data, name, work):
@@ -36,11 +36,13 @@ def with_copies(data, name, work):
             edits = list(EDITS) * COPIES_BY_EDIT + [OTHER_COLOUR] * RECOLOURED
         # Some pictures get several copies.
         sources = rng.choice(rows.file_name[is_test(name, rows)], 50 * len(edits))
+        edits += [ALSO_BRIGHTENED] * RECOLOURED * (name != "fashion")
         for source in sources:
             edit, target = edits[len(made)], folder / f"pictures/made/{len(made):03}.jpg"
-            if edit != OTHER_COLOUR:
+            if edit in EDITS:
                 write_copy(data / name / source, edit, target, rng)
             elif picture := recoloured(Image.open(data / name / source).convert("RGB"), rng):
+                picture = brightened(picture, rng) if edit == ALSO_BRIGHTENED else picture
                 picture.save(target, quality=90)
             else:
                 continue
@@ -76,7 +78,7 @@ def measure(data, name, work, stock, thresholds):
     index, made = with_copies(data, name, work)
     catalog = read_folder(index.folder)
     places = pd.Series(range(len(catalog)), catalog.file_names)
-    copies, numbers = made[made.edit != OTHER_COLOUR], catalog.hashes.copy()
+    copies, numbers = made[made.edit.isin(EDITS)], catalog.hashes.copy()
     numbers[places[copies.file_name]] = numbers[places[copies.source]]
     right, ours = numbers[:, None] == numbers, np.zeros((len(places),) * 2, bool)
     sets, for_ours = timed(index.duplicates)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from pictures import EDITS, scene, write_copies
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageEnhance
 
 from aspect_fsl.data.copies import to_compare
 from aspect_fsl.data.copy_test import Likeness, judged
@@ -27,6 +27,14 @@ def test_a_copy_passes_in_either_order_and_another_colour_does_not(edit):
     assert forth[1] == back[1][::-1] == [0, flawed]
     assert verdict(scene(7, (40, 60, 200)), copy)[0] < Likeness.STAMPED
     assert verdict(scene(8), copy)[0] == Likeness.NONE
+
+
+@pytest.mark.parametrize("gain", [1.15, 1.3, 1.5])
+def test_brightening_does_not_hide_another_colour(gain):
+    for seed in range(12):
+        copy = ImageEnhance.Brightness(scene(seed)).enhance(gain)
+        assert verdict(scene(seed), copy)[0] >= Likeness.COPIES, seed
+        assert verdict(scene(seed, (40, 60, 200)), copy)[0] < Likeness.STAMPED, seed
 
 
 def test_a_grey_shirt_is_no_brightened_black_one():

@@ -32,6 +32,8 @@ LEAST_KEPT, MOST_ALONG = 0.7, 0.6
 LEAST_RECOLOURED, RECOLOURED_ALONG = 0.01, 0.7
 # Brightening clips, so for each step of it the limits above ease by these.
 EASES_AGREEMENT, EASES_STRAY = 0.3, 0.3
+# It does not excuse pixels that differ by twice what is allowed, where the edges lie further along than this.
+MOST_EASED_ALONG = 0.5
 GAINS = torch.arange(1.0, 1.75, 0.05)
 
 
@@ -109,6 +111,8 @@ def _compared(pairs: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
     agreement = _correlation(details[:, 0], details[:, 1], inside & ~near)
     along, edges = _edges(seen, near)
     clean = (agreement > AGREES - EASES_AGREEMENT * lift) & (share <= STRAY + EASES_STRAY * lift)
+    far = (gaps > 2).float().mean(dim=(1, 2))
+    clean &= (far <= STRAY) | (along <= MOST_EASED_ALONG)
     stamped = (agreement > AGREES_BESIDE_STAMP) & (share < MOST_STAMPED) & (along < MOST_ALONG)
     stamped &= share > STRAY / 2
     areas = (frames[..., 0] * frames[..., 2]).abs()
@@ -117,8 +121,7 @@ def _compared(pairs: Tensor, frames: Tensor) -> tuple[Tensor, Tensor]:
     overlap = inside.float().mean(dim=(1, 2))
     sure = (agreement > SURELY_AGREES) & (gaps.amax(dim=(1, 2)) < SURELY_WITHIN + 2 * lift)
     counts = (rest > (LEAST_KEPT * every).clamp(min=LEAST_DETAIL)) & (overlap > 0.5)
-    recoloured = (gaps > 2).float().mean(dim=(1, 2)) > LEAST_RECOLOURED
-    recoloured &= along > RECOLOURED_ALONG
+    recoloured = (far > LEAST_RECOLOURED) & (along > RECOLOURED_ALONG)
     found = torch.where(clean, Likeness.COPIES + sure.long(), stamped * Likeness.STAMPED) * counts
     return found.maximum(recoloured * Likeness.OTHER_COLOUR), _swapped(flaws, swapped)
 

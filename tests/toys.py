@@ -31,7 +31,8 @@ def write_toys(folder, sessions=5, shots=2):
         top, left = rng.integers(2, 16), SIDES[side] + 1
         pixels[top : top + SIZES[size], left : left + SIZES[size]] = COLOURS[colour]
         name = f"images/{colour}-{size}-{side}-{session}-{shot}.png"
-        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / name)
+        # Splits are drawn by the files' hashes, and compressed bytes change with Pillow's version.
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / name, compress_level=0)
         rows.append([name, colour, size, side, f"s{session}"])
     with open(folder / "metadata.csv", "w", newline="") as file:
         csv.writer(file).writerows(rows)

@@ -40,17 +40,15 @@ def test_projection_sees_only_the_directions_in_which_examples_differ():
 
 
 def test_a_head_that_learned_nothing_gives_way_to_the_untrained_method(toys, tmp_path):
-    model = train(
-        toys,
-        output_dir=tmp_path,
-        aspects="colour,size,side",
-        learning_rate=30.0,
-        max_steps=2,
-        **QUICK,
-    )
-    report = model.config.provenance["results"]
-    assert AspectCTMModel.from_pretrained(tmp_path).config.alignment_weight > 0
-    assert report["fsl_accuracy"] > report["controls"]["untrained"]["fsl_accuracy"] - 0.02
+    options, leads = QUICK | {"aspects": "colour,size,side", "learning_rate": 30.0}, []
+    # One split has 36 test pictures, and its lead varies by about 0.04.
+    for seed in range(5):
+        folder = tmp_path / str(seed)
+        model = train(toys, output_dir=folder, max_steps=2, seed=seed, **options)
+        assert AspectCTMModel.from_pretrained(folder).config.alignment_weight > 0
+        report = model.config.provenance["results"]
+        leads.append(report["fsl_accuracy"] - report["controls"]["untrained"]["fsl_accuracy"])
+    assert np.mean(leads) > -0.02
 
 
 @pytest.mark.slow

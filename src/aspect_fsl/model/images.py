@@ -9,7 +9,7 @@ from typing import IO
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
+from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, PngImagePlugin
 
 from .colours import backdrop, is_deep, profile_transform, to_bytes, to_rgb
 from .errors import InputError
@@ -175,7 +175,7 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
         yield _within_limit(image)
 
 
-def _large_jpeg(file: IO[bytes]) -> Image.Image:
+def _large_jpeg(file: IO[bytes]) -> ImageFile.ImageFile:
     """Pillow's limit is lower than ours, and is the whole program's, so it is raised only for the header."""
     with _RAISING_LIMIT:
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_JPEG_PIXELS

@@ -32,7 +32,8 @@ def test_each_loss_learns_the_label_it_is_given(toys, tmp_path, loss):
         loss=loss,
         pooling="moments",
         dropout=0,
-        max_steps=80,
+        # Its centres start at random, and have to be learned too.
+        max_steps=200 if loss == "cosine-softmax" else 80,
         eval_steps=40,
         **QUICK,
     )

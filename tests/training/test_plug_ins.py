@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from pytorch_metric_learning.losses import ProxyAnchorLoss
-from toys import QUICK, pixels, small_model
+from toys import QUICK, pixels, small_model, write_toys
 from transformers import TrainerCallback
 
 from aspect_fsl import (
@@ -162,10 +162,22 @@ def test_a_given_model_is_trained_in_place_and_callbacks_see_it(toys, tmp_path):
     assert train(toys, output_dir=tmp_path, model=model, callbacks=[Watch()], **TABLE) is model
     assert seen == [model] * 4
     assert not torch.equal(model.head.mlp[-1].weight, before)
-    again = train(toys, output_dir=tmp_path / "again", model=tmp_path, seed=1, **TABLE)
+    more = write_toys(tmp_path / "more", sessions=6)
+    again = train(more, output_dir=tmp_path / "again", model=tmp_path, seed=1, **TABLE)
     assert set(model.seen_images.tolist()) < set(again.seen_images.tolist())
     with pytest.raises(InputError, match="its own traversal"):
         train(toys, output_dir=tmp_path / "other", model=model, traversal="ctm")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options", [TABLE, TABLE | {"holdout": "session"}, SHORT | {"label": "size"}]
+)
+def test_training_on_with_another_seed_keeps_the_test_images(toys, tmp_path, options):
+    first = train(toys, output_dir=tmp_path / "first", **options)
+    again = train(toys, output_dir=tmp_path / "again", model=tmp_path / "first", seed=1, **options)
+    assert len(first.seen_images) == 180 - 36
+    assert torch.equal(again.seen_images, first.seen_images)
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.listing import some
@@ -26,28 +27,34 @@ Splits = dict[str, np.ndarray]
 
 
 def split_images(
-    catalog: Catalog, holdout: str | None, seed: int, usable: Callable[[Splits], bool] = bool
+    catalog: Catalog,
+    holdout: str | None,
+    seed: int,
+    usable: Callable[[Splits], bool] = bool,
+    seen: ArrayLike = (),
 ) -> Splits:
     """The ids in each split. Copies of one picture never land in two.
 
     Whole values of `holdout` go to validation and test, a fifth each. Without it the table's own
     `split` column decides, or else the seed. A small collection may need a few draws before its
-    splits are `usable`; the last draw stands if none is.
+    splits are `usable`; the last draw stands if none is. `seen` has the hashes that a model has
+    learned from already. They can be no test of it, so the others are held out first.
     """
     rng = np.random.default_rng(seed)
     for _ in range(TRIES):
-        splits = _as_splits(catalog, _places(catalog, holdout, rng))
+        splits = _as_splits(catalog, _places(catalog, holdout, np.isin(catalog.hashes, seen), rng))
         if usable(splits):
             break
     return splits
 
 
-def split_within(catalog: Catalog, classes: np.ndarray, seed: int) -> Splits:
+def split_within(catalog: Catalog, classes: np.ndarray, seed: int, seen: ArrayLike = ()) -> Splits:
     """Split each class's images, so that every split has at least two of every class."""
     rng, place = np.random.default_rng(seed), np.where(classes == NONE, NONE, TRAIN)
+    is_seen = np.isin(catalog.hashes, seen)
     for code in np.unique(classes[classes != NONE]):
         own = place[classes == code]
-        _hold_out(own, catalog.contents[classes == code], rng, least=2)
+        _hold_out(own, catalog.contents[classes == code], is_seen[classes == code], rng, least=2)
         place[classes == code] = own
     return _as_splits(catalog, place)
 
@@ -85,25 +92,32 @@ def check_splits(catalog: Catalog) -> None:
         )
 
 
-def _places(catalog: Catalog, holdout: str | None, rng: np.random.Generator) -> np.ndarray:
+def _places(
+    catalog: Catalog, holdout: str | None, is_seen: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     place = np.full(len(catalog), TRAIN)
     if holdout:
         groups = catalog.codes([holdout])[:, 0]
         if groups.max() < 1:
             raise InputError(f"--holdout {holdout} needs a column with at least two values.")
         place[groups == NONE] = NONE
-        _hold_out(place, groups, rng)
+        _hold_out(place, groups, is_seen, rng)
     elif (own := own_splits(catalog)) is not None:
         place = own
-    _hold_out(place, catalog.contents, rng)
+    _hold_out(place, catalog.contents, is_seen, rng)
     return place
 
 
 def _hold_out(
-    place: np.ndarray, groups: np.ndarray, rng: np.random.Generator, least: int = 1
+    place: np.ndarray,
+    groups: np.ndarray,
+    is_seen: np.ndarray,
+    rng: np.random.Generator,
+    least: int = 1,
 ) -> None:
     """Move whole groups from training to each split that is still empty, while one would remain."""
     left = rng.permutation(np.unique(groups[place == TRAIN]))
+    left = left[np.argsort(np.isin(left, groups[is_seen]), kind="stable")]
     count = max(least, round(HELD_SHARE * len(left)))
     for split in (TEST, VALIDATION):
         if split not in place and len(left) > count:

@@ -102,7 +102,8 @@ def train(
     edges = bin_edges(catalog, settings.bins)
     cut = binned(catalog, edges)
     resumed = output.config_of(checkpoint)["provenance"] if checkpoint else None
-    recipe = kind.for_catalog(cut, settings)(cut, settings, args.seed, resumed)
+    seen = given.seen_images.cpu().numpy() if given else ()
+    recipe = kind.for_catalog(cut, settings)(cut, settings, args.seed, resumed, seen)
     blend = given.config.blend if given else None
     model, trained = starting.first_model(recipe, given)
     if not settings.trains_backbone:

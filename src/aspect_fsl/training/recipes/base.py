@@ -1,9 +1,10 @@
 """What every recipe provides, with the answers that suit tasks in named aspects."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from aspect_fsl.data.catalog import Catalog
@@ -31,6 +32,7 @@ class Recipe:
         margin: The default margin.
         slips: The share of answers that the loss takes for slips.
         resumed: The provenance of the checkpoint that the run goes on from, if any.
+        seen_before: The hashes of the images that the model has learned from in earlier runs.
         pictures: What the tasks' ids refer to: the run's catalog, unless the recipe makes its own.
         splits: The ids of the catalog's images in each split.
         record: What the checkpoint keeps about where the tasks came from.
@@ -45,10 +47,16 @@ class Recipe:
     splits: Splits
 
     def __init__(
-        self, catalog: Catalog, settings: Settings, seed: int, resumed: Provenance = None
+        self,
+        catalog: Catalog,
+        settings: Settings,
+        seed: int,
+        resumed: Provenance = None,
+        seen_before: ArrayLike = (),
     ) -> None:
         self.catalog = self.pictures = catalog
         self.settings, self.seed, self.resumed = settings, seed, resumed
+        self.seen_before = seen_before
         self.record: dict[str, Any] = {"supervision": self.name}
         self.prepare()
 
@@ -133,9 +141,9 @@ class Recipe:
             np.concatenate([self.splits["train"], self.splits["validation"]])
         ]
 
-    def split(self, holdout: str | None, *usable: Any) -> Splits:
+    def split(self, holdout: str | None, usable: Callable[[Splits], bool] = bool) -> Splits:
         """Split the catalog's images, and record which values of `holdout` went where."""
-        splits = split_images(self.catalog, holdout, self.seed, *usable)
+        splits = split_images(self.catalog, holdout, self.seed, usable, self.seen_before)
         if holdout:
             column = self.catalog.column(holdout)
             values = {name: sorted(set(column.iloc[ids])) for name, ids in splits.items()}

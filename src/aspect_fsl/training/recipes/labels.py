@@ -82,7 +82,7 @@ class FromLabels(base.Recipe):
                 f"With fewer than {CLASSES_TO_HOLD_OUT} classes, splitting each class's images"
             )
             every.require(2, 2 * len(SPLITS), purpose)
-            splits = split_within(catalog, catalog.codes([label])[:, 0], seed)
+            splits = split_within(catalog, catalog.codes([label])[:, 0], seed, self.seen_before)
         classes = {name: Classes.of(catalog, label, ids) for name, ids in splits.items()}
         fixed = settings.fixed_members
         ways = min(

@@ -40,9 +40,9 @@ def split_images(
     splits are `usable`; the last draw stands if none is. `seen` has the hashes that a model has
     learned from already. They can be no test of it, so the others are held out first.
     """
-    rng = np.random.default_rng(seed)
+    rng, is_seen = np.random.default_rng(seed), np.isin(catalog.hashes, seen)
     for _ in range(TRIES):
-        splits = _as_splits(catalog, _places(catalog, holdout, np.isin(catalog.hashes, seen), rng))
+        splits = _as_splits(catalog, _places(catalog, holdout, is_seen, rng))
         if usable(splits):
             break
     return splits

@@ -29,7 +29,9 @@ PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF", "JPEG2000", "PPM", "ICO")
 MAX_PIXELS = 120_000_000
 # A JPEG is decoded at a fraction of its size.
-MAX_JPEG_PIXELS, _RAISING_LIMIT = 250_000_000, threading.Lock()
+MAX_JPEG_PIXELS = 250_000_000
+# Without it, one thread could restore the limit that another has raised.
+_RAISING_LIMIT = threading.Lock()
 # Scaling takes memory by the length of a side, however thin the picture is.
 MAX_SIDE = 1_000_000
 TILE = 1024

@@ -63,26 +63,31 @@ def joined_model(tower, toys):
     model.word_codes.copy_((127 * word_vectors(tower, WORDS[2:])).round())
     model.word_scales.fill_(1 / 127)
     model.config.image_mean = model.config.image_std = [0.5] * 3
-    files = sorted(toys.glob("images/*.png"))
+    teach(model, sorted(toys.glob("images/*.png")))
+    return model
+
+
+def teach(model, files):
+    """In double precision, so that every machine gets the same tower: training magnifies a rounding."""
+    tower, rng = model.tower.double(), np.random.default_rng(0)
     pairs = side_by_side(files)
-    pixels = model.image_processor()([*files, *pairs.values()]).pixel_values[:, 3:]
+    pixels = model.image_processor()([*files, *pairs.values()]).pixel_values[:, 3:].double()
     wanted = word_vectors(tower, [file.name for file in files])
     halves = word_vectors(tower, [name for pair in pairs for name in pair]).unflatten(0, (-1, 2))
-    shares = patch_shares([WHOLE_BOX, *WINDOW_BOXES], 4)
-    mixed = F.normalize(shares @ patch_shares(HALVES, 4).T @ halves, dim=2)
-    torch.manual_seed(0)
-    optimiser = torch.optim.Adam(model.tower.parameters())
+    shares = patch_shares([WHOLE_BOX, *WINDOW_BOXES], 4).double()
+    mixed = F.normalize(shares @ patch_shares(HALVES, 4).double().T @ halves.double(), dim=2)
+    optimiser = torch.optim.Adam(tower.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=500)
     for _ in range(500):
         optimiser.zero_grad()
-        some = torch.randint(len(files), (36,))
+        some = torch.from_numpy(rng.integers(len(files), size=36))
         batch = torch.cat([pixels[some], pixels[len(files) :]])
-        found = F.normalize(model.tower.pooled_within(batch, shares), dim=2)
+        found = F.normalize(tower.pooled_within(batch, shares), dim=2)
         errors = found[: len(some)] - wanted[some, None], found[len(some) :] - mixed
         sum(each.square().mean() for each in errors).backward()
         optimiser.step()
         schedule.step()
-    return model
+    tower.float()
 
 
 def side_by_side(files):

@@ -82,10 +82,12 @@ def test_typed_values_that_say_nothing_rank_as_plain_similarity_does_and_are_uns
 
 @pytest.mark.parametrize("count", [1, 2, 5])
 def test_nothing_is_sure_of_an_aspect_that_cannot_be_seen(every, folder, count):
-    every.define("session", labels=few(folder, 3, count))
-    table = guesses(every, "session", 3)
-    assert table.confidence.max() < 0.9
-    assert count == 1 or table.confidence.mean() < 1 / 5 + 0.15
+    confidences = []
+    for seed in range(10):
+        every.define(f"session {seed}", labels=few(folder, 3, count, seed))
+        confidences.append(guesses(every, f"session {seed}", 3).confidence)
+    assert np.max(confidences) < 0.9
+    assert count == 1 or np.mean(confidences) < 1 / 5 + 0.15
 
 
 def test_labels_of_one_value_make_nothing_sure(every, folder):

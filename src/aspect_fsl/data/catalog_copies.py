@@ -67,13 +67,17 @@ def _by_sketches(greys: Tensor, colours: Tensor) -> np.ndarray:
     found = []
     for sources, crops in _lots(colours):
         theirs = forms[:, crops].flatten(0, 1)
-        for part in sources.split(CHUNK):
+        # Made once: small results that are kept between large products fragment the heap, by gigabytes.
+        least = torch.empty(len(sources), min(2 * TOO_MANY, len(crops)))
+        best = torch.empty_like(least, dtype=torch.long)
+        for start in range(0, len(sources), CHUNK):
+            part = sources[rows := slice(start, start + CHUNK)]
             fits = overlay.sketches(greys[part] / 255, sides).flatten(1, 2) @ theirs.T
             gaps = (2 - 2 * fits.amax(dim=1).unflatten(1, (2, -1)).amax(dim=1)) / usual[crops]
             gaps = gaps.masked_fill(part[:, None] == crops, torch.inf)
-            gaps, best = gaps.topk(min(2 * TOO_MANY, len(crops)), largest=False)
-            close = gaps < CLOSE
-            found.append((crops[best[close]], part[close.nonzero()[:, 0]], gaps[close]))
+            least[rows], best[rows] = gaps.topk(least.shape[1], largest=False)
+        close = least < CLOSE
+        found.append((crops[best[close]], sources[close.nonzero()[:, 0]], least[close]))
     columns = (torch.cat(each).numpy() for each in zip(*found, strict=True))
     return np.concatenate([whole.places, _likeliest(*columns)])
 

@@ -208,7 +208,7 @@ def driver_memory():
     return table(header, rows, "feeds_memory")
 
 
-CPUS = {"indexing_bf16": "Zen 4, with bf16 and VNNI", "indexing": "Zen 3, with only AVX2"}
+CPUS = {"indexing_bf16": "Zen 5, with bf16 and VNNI", "indexing": "Zen 3, with only AVX2"}
 
 
 def _indexing_cells(found):

@@ -1,14 +1,20 @@
 import evaluate
+import numpy as np
 import pytest
+import torch
 
 from aspect_fsl import METRIC_PATH
-from aspect_fsl.evaluation.scoring import wilson_interval
+
+
+@pytest.fixture(scope="module")
+def metric():
+    return evaluate.load(METRIC_PATH)
 
 
 @pytest.fixture
-def compute():
+def compute(metric):
     def call(rows):
-        return evaluate.load(METRIC_PATH).compute(
+        return metric.compute(
             predictions=[{"distances": row[0], "pair_distance": row[1]} for row in rows],
             references=[
                 {"answer": row[2], "negative": 0, "aspect": row[3], "episode": row[4]}
@@ -49,10 +55,51 @@ def test_an_answer_that_is_no_other_candidate_is_refused(compute, answer):
         compute([([0.1, 0.2], 0.3, answer, "color", 0)])
 
 
-def test_no_tasks_are_refused(compute):
-    with pytest.raises(ValueError, match="no tasks"):
-        compute([])
+TASK = {"distances": [0.9, 0.1], "pair_distance": 1.2}
 
 
-def test_the_interval_is_wilsons():
-    assert wilson_interval(0.5, 100) == pytest.approx([0.4038, 0.5962], abs=1e-4)
+@pytest.mark.parametrize(
+    ("predictions", "references", "pairwise"),
+    [
+        ([[0.9, 0.1], [0.1, 0.9, 0.5]], [1, 2], None),
+        (np.array([[0.9, 0.1], [0.1, 0.9]]), torch.tensor([1, 1]), None),
+        ([{"distances": torch.tensor([0.9, 0.1])}] * 2, [{"answer": 1}, {"answer": 0}], None),
+        ([TASK] * 2, [{"answer": 1, "query": 7}, {"answer": 0, "episode": "a"}], 0.5),
+    ],
+)
+def test_distances_and_answers_are_enough(metric, predictions, references, pairwise):
+    result = metric.compute(predictions=predictions, references=references)
+    assert (result["fsl_accuracy"], result.get("pairwise_accuracy")) == (0.5, pairwise)
+    assert (result["fsl_accuracy_by_aspect"], result["fsl_episodes"]) == ({}, None)
+
+
+def test_tasks_may_be_added_one_by_one_or_in_batches(metric):
+    metric.add(prediction=[0.9, 0.1], reference=1)
+    metric.add(predictions=[0.9, 0.1], references=1)
+    metric.add_batch(predictions=[[0.9, 0.1]] * 2, references=[1, 0])
+    assert metric.compute()["fsl_accuracy"] == 0.75
+
+
+@pytest.mark.parametrize(
+    ("inputs", "cause"),
+    [
+        ({}, "no tasks"),
+        ({"predictions": [], "references": []}, "no tasks"),
+        ({"predictions": [TASK]}, "references must be a list.*not None"),
+        ({"preds": [TASK], "references": [1]}, "Unknown argument 'preds'"),
+        ({"predictions": TASK, "references": {"answer": 1}}, "predictions must be a list"),
+        ({"predictions": [TASK] * 2, "references": [1]}, "2 predictions but 1 references"),
+        ({"predictions": [1, 0], "references": [1, 1]}, "Task 0: .*distance to each"),
+        ({"predictions": [["a", "b"]], "references": [1]}, "Task 0: .*distance to each"),
+        ({"predictions": [{"scores": [1, 2]}], "references": [1]}, "lacks 'distances'"),
+        ({"predictions": [TASK], "references": [{"label": 1}]}, "lacks 'answer'"),
+        ({"predictions": [TASK], "references": ["red"]}, "position from 0 to 1, not 'red'"),
+        ({"predictions": [TASK], "references": [{"answer": 1, "aspects": "a"}]}, "it 'aspect'"),
+        ({"predictions": [TASK | {"distances": [1, 2, 3]}], "references": [1]}, "the negative"),
+        ({"predictions": [TASK, [1, 2]], "references": [1, 1]}, "Task 1 has no pair_distance"),
+    ],
+)
+def test_a_mistake_in_the_inputs_is_named(metric, inputs, cause):
+    with pytest.raises(ValueError, match=cause):
+        metric.compute(**inputs)
+    assert metric.compute(predictions=[TASK], references=[1])["fsl_accuracy"] == 1

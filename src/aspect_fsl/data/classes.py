@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.tasks import NONE, Tasks
@@ -35,6 +36,11 @@ class Classes:
     def __len__(self) -> int:
         return len(self.names)
 
+    def with_at_least(self, images: int) -> "Classes":
+        kept = self.counts >= images
+        names = [name for name, is_kept in zip(self.names, kept, strict=True) if is_kept]
+        return Classes(names, self.members[kept.repeat(self.counts)], self.counts[kept])
+
     def require(self, classes: int, images: int, purpose: str) -> None:
         if len(self) < classes:
             raise InputError(f"{purpose} needs {classes} classes, but there are {len(self)}.")
@@ -57,21 +63,38 @@ class Classes:
         return self.draw(distinct_below(np.full(count, len(self)), ways, rng), images, rng)
 
     def one_shot_tasks(
-        self, count: int, ways: int, rng: np.random.Generator, support_form: bool
+        self,
+        count: int,
+        ways: int,
+        rng: np.random.Generator,
+        support_form: bool,
+        queries: "Classes | None" = None,
     ) -> Tasks:
-        """A query and one image of each class, with those as examples or with none."""
-        drawn = self.episodes(count, ways, 2, rng)
+        """A query and one image of each class, with those as examples or with none.
+
+        Args:
+            queries: Other images to ask about. A task about a class that has none is dropped.
+        """
+        classes = distinct_below(np.full(count, len(self)), ways, rng)
+        drawn = self.draw(classes, 2, rng)
         answer = rng.integers(ways, size=count)
+        query = drawn[np.arange(count), answer, 1]
+        if queries is not None:
+            asked = pd.Index(queries.names).get_indexer(self.names)[
+                classes[np.arange(count), answer]
+            ]
+            drawn, answer, asked = (each[asked != NONE] for each in (drawn, answer, asked))
+            query = queries.draw(asked, 1, rng)[:, 0]
         examples = drawn[:, : ways * support_form, 0]
         return Tasks(
-            query=drawn[np.arange(count), answer, 1],
+            query=query,
             candidates=drawn[..., 0],
             examples=examples,
             other_examples=examples,
             answer=answer,
             negative=(answer + 1) % ways,
-            aspect=np.full(count, "label"),
-            relaxed=np.zeros(count, dtype=bool),
+            aspect=np.full(len(query), "label"),
+            relaxed=np.zeros(len(query), dtype=bool),
         )
 
 

@@ -10,12 +10,8 @@ from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.data.votes import Votes
 from aspect_fsl.encoding.features import embed_features, encode
-from aspect_fsl.evaluation.scoring import (
-    Distances,
-    measure,
-    measure_without_context,
-    wilson_interval,
-)
+from aspect_fsl.evaluation.intervals import picture_interval
+from aspect_fsl.evaluation.scoring import Distances, measure, measure_without_context
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
@@ -71,11 +67,11 @@ def _scores(votes: Votes, picks: dict[str, np.ndarray]) -> dict[str, Any]:
     pairs = (counts * (counts - 1)).sum(axis=1)[repeated] / (totals * (totals - 1))[repeated]
 
     def against_people(picked: np.ndarray) -> dict[str, Any]:
-        majority = float(picked[untied, counts[untied].argmax(axis=1)].mean())
+        right = picked[untied, counts[untied].argmax(axis=1)]
         single = ((picked * counts).sum(axis=1) / totals)[repeated]
         return {
-            "fsl_accuracy": majority,
-            "fsl_interval": wilson_interval(majority, int(untied.sum())),
+            "fsl_accuracy": float(right.mean()),
+            "fsl_interval": picture_interval(right[:, None], votes.members()[untied]),
             "vote_accuracy": float(single.mean()) if repeated.any() else None,
         }
 

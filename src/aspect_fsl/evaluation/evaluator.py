@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from aspect_fsl.data.bins import binned
@@ -17,21 +18,21 @@ from aspect_fsl.encoding.features import embed_features, encode
 from aspect_fsl.evaluation.agreement import agreement_report
 from aspect_fsl.evaluation.few_shot import few_shot_report
 from aspect_fsl.evaluation.held_out import held_out_tasks, unseen_images
+from aspect_fsl.evaluation.intervals import picture_interval
 from aspect_fsl.evaluation.scoring import (
+    Distances,
     accuracies,
     calibration_error,
+    judged,
     measure,
     measure_untrained,
     measure_without_context,
-    wilson_interval,
 )
 from aspect_fsl.evaluation.searching import search_report
 from aspect_fsl.generator.collections import changed
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.sources import Data, open_checked, training_data, training_table
-
-MEASURES = ("fsl", "pairwise", "flip")
 
 
 def evaluate_model(
@@ -101,7 +102,9 @@ def report(
     model: AspectCTMModel, catalog: Catalog, tasks: Tasks, precision: str = "auto"
 ) -> dict[str, Any]:
     used, tasks = tasks.compacted()
-    catalog = catalog.subset(used)
+    is_drawn, catalog = bool(catalog.episodes), catalog.subset(used)
+    # Copies of a picture are no further evidence. Stored episodes come with none.
+    pictures = np.unique(used if is_drawn else catalog.contents, return_inverse=True)[1]
     features = encode(model, catalog, precision)
     embeddings = embed_features(model, features)
     told, misled = measure(model, embeddings, tasks), measure(model, embeddings, tasks.flipped())
@@ -115,21 +118,26 @@ def report(
         "tasks": len(tasks),
         "candidates": tasks.candidates.shape[1],
         "relaxed": float(tasks.relaxed.mean()),
-        **_with_intervals(accuracies(tasks, told, misled), tasks),
+        **_scores(tasks, pictures, told, misled),
         "calibration_error": calibration_error(told, tasks, model.config.temperature),
         "search": search_report(model, catalog, embeddings, means, tasks),
         "controls": {
             "chance": {f"{name}_accuracy": value for name, value in chance.items()},
-            "context_free": _with_intervals(accuracies(tasks, plain, plain), tasks),
-            "untrained": _with_intervals(accuracies(tasks, *untrained), tasks),
-            "other_examples": _with_intervals(accuracies(tasks, misled, told), tasks),
+            "context_free": _scores(tasks, pictures, plain, plain),
+            "untrained": _scores(tasks, pictures, *untrained),
+            "other_examples": _scores(tasks, pictures, misled, told),
         },
     }
 
 
-def _with_intervals(scores: dict[str, Any], tasks: Tasks) -> dict[str, Any]:
-    # An episode's tasks share their triplet, so each episode counts as one trial.
-    return scores | {
-        f"{name}_interval": wilson_interval(scores[f"{name}_accuracy"], tasks.num_episodes)
-        for name in MEASURES
+def _scores(
+    tasks: Tasks, pictures: np.ndarray, distances: Distances, flipped: Distances
+) -> dict[str, Any]:
+    """Each measure with its interval. Images with one number in `pictures` count as one."""
+    # An episode's tasks share their triplet, so each episode is one trial.
+    same, trials = tasks.renumbered(pictures), (tasks.num_episodes, -1)
+    shared = np.column_stack([same.query, same.candidates, same.examples, same.other_examples])
+    return accuracies(tasks, distances, flipped) | {
+        f"{name}_interval": picture_interval(right.reshape(trials), shared.reshape(trials))
+        for name, right in judged(tasks, distances, flipped).items()
     }

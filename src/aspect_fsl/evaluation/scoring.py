@@ -113,10 +113,10 @@ def calibration_error(
     return float(abs(np.bincount(places, weights=gaps)).sum() / len(tasks))
 
 
-def accuracies(
+def judged(
     tasks: Tasks, distances: Distances, flipped: Distances | None = None
-) -> dict[str, Any]:
-    """The metric's figures, and flip accuracy given the distances under the other examples."""
+) -> dict[str, np.ndarray]:
+    """Whether each task is right by each measure. Flip needs the distances under the other examples."""
     right = judge(
         distances.to_candidates.numpy(), distances.pair.numpy(), tasks.answer, tasks.negative
     )
@@ -124,12 +124,12 @@ def accuracies(
         there = distances.at(tasks.answer) < distances.at(tasks.negative)
         back = flipped.at(tasks.negative) < flipped.at(tasks.answer)
         right["flip"] = (there & back).numpy()
-    return summarise(right, tasks.aspect, np.arange(len(tasks)) // tasks.per_episode)
+    return right
 
 
-def wilson_interval(share: float, count: int) -> list[float]:
-    """The 95% interval of a share among `count` independent trials (Wilson 1927)."""
-    extra = 1.96**2
-    centre = (share * count + extra / 2) / (count + extra)
-    half = 1.96 * (count * share * (1 - share) + extra / 4) ** 0.5 / (count + extra)
-    return [max(0.0, centre - half), min(1.0, centre + half)]
+def accuracies(
+    tasks: Tasks, distances: Distances, flipped: Distances | None = None
+) -> dict[str, Any]:
+    """The metric's figures, and flip accuracy given the distances under the other examples."""
+    episode = np.arange(len(tasks)) // tasks.per_episode
+    return summarise(judged(tasks, distances, flipped), tasks.aspect, episode)

@@ -1,5 +1,8 @@
 """Search, sort and match pictures in the respect that you mean.
 
+    model = aspect_fsl.fit(["a.jpg", "b.jpg"], ["scratched", "sound"])
+    model.predict(["c.jpg"])
+
     index = aspect_fsl.build_index("photos", "photos-index")
     index.discover()                             # what the pictures differ in
     index.search("query.png", aspect="colour")
@@ -7,6 +10,7 @@
     index.search(text="an umbrella")
 
 Start here
+    fit              Teach a model from a few labelled pictures.
     build_index      Read a folder, a feed or a bucket once, into an index.
     Index            Open one, to search, label and find duplicates.
     InputError       What a mistake in the input raises.
@@ -46,6 +50,7 @@ if TYPE_CHECKING:
     from aspect_fsl.evaluation.classifying import classify
     from aspect_fsl.evaluation.evaluator import evaluate_model
     from aspect_fsl.evaluation.figures import show_episode
+    from aspect_fsl.fitting import fit
     from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
     from aspect_fsl.model.default import default_model
     from aspect_fsl.model.image_processing_aspect_ctm import AspectCTMImageProcessor
@@ -61,6 +66,7 @@ __version__ = version("aspect-fsl")
 
 __all__ = [  # noqa: RUF022
     # Start here
+    "fit",
     "build_index",
     "Index",
     "InputError",
@@ -91,6 +97,7 @@ _LAZY = {
     "Traversal": "model.traversals",
     "Index": "search.index",
     "build_index": "search.build",
+    "fit": "fitting",
     "default_model": "model.default",
     "register_traversal": "model.traversals",
     "classify": "evaluation.classifying",

@@ -12,6 +12,7 @@ WATCHED = ["transformers"] + [
     for name in (
         *("backbones", "configuration_aspect_ctm", "default", "heads", "loading"),
         *("image_processing_aspect_ctm", "modeling_aspect_ctm", "pipeline", "saving", "towers"),
+        *("card", "checkpoint", "published"),
     )
 ]
 

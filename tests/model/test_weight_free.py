@@ -8,7 +8,7 @@ from aspect_fsl.model.weight_free import CLOSE, AlongExamples, RawDistance
 
 def term(examples, present, sizes, shares):
     """From the differences between candidates and a query to their distances."""
-    along = AlongExamples(examples, present, RawDistance(sizes, shares))
+    along = AlongExamples.of(examples, present, RawDistance(sizes, shares))
     return lambda gaps: along.distances(Parts(None, 0 * gaps[:, :1]), Parts(None, gaps))
 
 

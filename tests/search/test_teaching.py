@@ -9,8 +9,8 @@ from toys import COLOURS, SIZES
 
 from aspect_fsl import Index, InputError, build_index, classify
 from aspect_fsl.aspects.saved import Saved
-from aspect_fsl.encoding.packing import pack
 from aspect_fsl.explorer.steps import Steps
+from aspect_fsl.model.packing import pack
 from aspect_fsl.search.served import ServedIndex
 
 QUERY = "blue-large-left-0-0.png"

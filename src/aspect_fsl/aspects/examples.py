@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from aspect_fsl.aspects.saved import Key, Saved
-from aspect_fsl.encoding.packing import from_bytes
+from aspect_fsl.model.packing import from_bytes
 
 
 class Example(NamedTuple):

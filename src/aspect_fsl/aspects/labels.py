@@ -2,7 +2,8 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,17 +14,19 @@ from torch.nn import functional as F
 
 from aspect_fsl.aspects.saved import Key, Labels, Saved
 from aspect_fsl.aspects.scan import as_tensor, scan
-from aspect_fsl.aspects.values import encoded_values
+from aspect_fsl.aspects.values import encoded_values, in_order
 from aspect_fsl.data.listing import some
+from aspect_fsl.data.text import as_text
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.fits import NO_VALUE, Fits, proper
-from aspect_fsl.model.labelling import Start, taught
+from aspect_fsl.model.expectation import expectation
+from aspect_fsl.model.fits import Fits
+from aspect_fsl.model.labelling import Start, Taught, taught
 from aspect_fsl.model.scope import Limit
+from aspect_fsl.model.sorting import NO_VALUE, NONE_OF_THESE, proper
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.ranking import among
 from aspect_fsl.stores.base import View
-from aspect_fsl.stores.batch import Picture
 
 # More labels are sampled, the rarest values first.
 MOST_LABELS = 10_000
@@ -49,39 +52,40 @@ def from_labels(
     applies_to: Sequence[str] = (),
     start: Start | None = None,
     before: Sequence[Limit] = (),
+    ordered: bool = False,
 ) -> Saved:
     """
     Args:
         what: The aspect's name, for messages.
-        values: More values, which need no label.
+        values: More values, which need no label. If they are `ordered`, all of them.
         start, before: The aspect that they correct, and the scopes that it had.
     """
     reader, labels = fits.basis.reader, {key: each for key, each in labels.items() if each}
     labelled = view.pictures([key for key in labels if isinstance(key, int)])
     if not (present := [each for each in labelled if each.present]):
         raise InputError(f"No picture has a value of {what}; label some, or give only values.")
-    labels, values = _one_spelling(
-        what, labels, values, start.values if start else (), present[0].name
-    )
-    fitted = _sampled(present, labels)
+    fixed, row = start.values if start else (), f", as in the row of {present[0].name}"
+    labels, values = one_spelling(what, labels, values, fixed, ordered, row)
+    by_hash = sorted(present, key=lambda each: (each.hash, each.name))
+    fitted = fitted_on([(each.hash, each.id) for each in by_hash], labels)
     # Those that are fitted on come first, and those whose picture is gone last.
     order: list[Key] = [*fitted, *(each.id for each in present), *labels]
     labels = {key: labels[key] for key in order}
-    places = {value: place for place, value in enumerate(values)}
-    every = np.zeros((len(labels), len(values)), bool)
-    for row, own in enumerate(labels.values()):
-        every[row, [places[value] for value in own]] = True
-    ids, has = np.array(list(labels)[: len(present)]), every[: len(fitted)]
+    every, ids = value_table(labels.values(), values), np.array(list(labels)[: len(present)])
     embeddings = as_tensor(reader, view.embeddings(ids[: len(fitted)]))
-    parts, targets = reader.parts(embeddings), torch.as_tensor(has).to(embeddings)
-    vectors = encoded_values(reader, values) if reader.config.knows_words and not start else None
-    found = taught(
-        fits, values, parts, F.normalize(targets, p=1), vectors, applies_to, start, before
+    unlabelled = ~np.isin(view.settings.sample, [each.hash for each in present])
+    (sorting, shares), quality = learned(
+        fits,
+        values,
+        embeddings,
+        every[: len(fitted)],
+        unlabelled,
+        applies_to,
+        start,
+        before,
+        ordered,
     )
-    judged, shares = parts[None, :JUDGED], found.held_out
-    points = found.head.points_with(judged, shares[None, :JUDGED])[0]
-    quality = _quality(points, reader.plain(fits).points(judged)[0], shares, has)
-    work = partial(scan, reader, lambda parts: found.head.shares(parts)[..., : len(values)])
+    work = partial(scan, reader, lambda parts: sorting.shares(parts)[..., : len(values)])
     rest = view.apply(work, ids[len(fitted) :])
     every_share = np.zeros(every.shape, np.float32)
     every_share[: len(ids)] = np.concatenate([shares.cpu().numpy(), rest.reshape(-1, len(values))])
@@ -91,8 +95,66 @@ def from_labels(
     tensors = {"verdicts": torch.from_numpy(np.column_stack(looks)).float()}
     definition: dict[str, Any] = {"values": values, "labels": list(labels.items())}
     definition |= {"applies_to": list(applies_to)} if applies_to else {}
-    definition |= {"corrects": start.name, "unused": found.unused} if start else {}
-    return Saved(definition, view.settings.encoder, tensors, quality, found.head, found.scopes)
+    unused = list(sorting.values[len(values) :])
+    definition |= {"corrects": start.name, "unused": unused} if start else {}
+    definition |= {"ordered": True} if ordered else {}
+    return Saved(definition, view.settings.encoder, tensors, quality, sorting.head, sorting.scopes)
+
+
+def learned(
+    fits: Fits,
+    values: list[str],
+    embeddings: Tensor,
+    has: np.ndarray,
+    unlabelled: np.ndarray,
+    applies_to: Sequence[str] = (),
+    start: Start | None = None,
+    before: Sequence[Limit] = (),
+    ordered: bool = False,
+) -> tuple[Taught, dict[str, Any]]:
+    """With its quality.
+
+    Args:
+        has: Whether each labelled picture has each value.
+        unlabelled: Which of the sample's pictures are.
+    """
+    reader, sample = fits.basis.reader, fits.basis.sample
+    parts, labels = reader.parts(embeddings), F.normalize(torch.as_tensor(has).to(embeddings), p=1)
+    vectors = encoded_values(reader, values) if reader.config.knows_words and not start else None
+    sorting, shares = taught(fits, values, parts, labels, vectors, applies_to, start, before)
+    judged = parts[None, :JUDGED]
+    points = sorting.head.points_with(judged, shares[None, :JUDGED])[0]
+    quality = _quality(points, reader.plain(fits).points(judged)[0], shares, has)
+    rest = sorting.shares(sample)[torch.from_numpy(unlabelled).to(reader.device), : len(values)]
+    quality |= expectation(values, shares, labels, rest)
+    if ordered:
+        sorting = replace(sorting, head=in_order(fits, sorting.head, values, parts, labels))
+    return Taught(sorting, shares), quality
+
+
+def as_values(label: object) -> list[str]:
+    """A picture has none, one or several."""
+    label = label.tolist() if isinstance(label, np.ndarray | Tensor) else label
+    return list(filter(None, map(as_text, label if isinstance(label, list | tuple) else [label])))
+
+
+def value_table(labels: Iterable[list[str]], values: list[str]) -> np.ndarray:
+    """Whether each picture has each value."""
+    places, rows = {value: place for place, value in enumerate(values)}, list(labels)
+    found = np.zeros((len(rows), len(values)), bool)
+    for row, own in enumerate(rows):
+        found[row, [places[value] for value in own]] = True
+    return found
+
+
+def checked_order(values: Sequence[Any] | None, ordered: bool) -> list[str]:
+    """The values that are given beside labels."""
+    if ordered and not values:
+        raise InputError(
+            'Ordered values need their order; give them all, as in values=["sound", "worn", "broken"].'
+        )
+    texts = list(map(as_text, values)) if isinstance(values, list | tuple) else values
+    return reading.checked_values(texts, least=1 + ordered) if texts else []
 
 
 def verdicts(saved: Saved) -> dict[Key, Verdict]:
@@ -109,21 +171,28 @@ def verdicts(saved: Saved) -> dict[Key, Verdict]:
     }
 
 
-def _one_spelling(
-    what: str, labels: Labels, more: Sequence[str], fixed: Sequence[str], one_name: str
+def one_spelling(
+    what: str,
+    labels: Labels,
+    more: Sequence[str],
+    fixed: Sequence[str] = (),
+    ordered: bool = False,
+    where: str = "",
 ) -> tuple[Labels, list[str]]:
+    """The labels, and all values. Case and spaces do not count, and `fixed` spellings come first."""
+    if not labels:
+        raise InputError(f"No picture has a value of {what}; label at least one for each value.")
     counts = Counter([*(value for each in labels.values() for value in each), *more])
     spelling = {fold(value): value for value, _ in reversed(counts.most_common())}
-    spelling |= {fold(each): each for each in (*fixed, *{NO_VALUE} & spelling.keys())}
+    spelling |= {fold(each): each for each in (*fixed, *more * ordered)}  # type: ignore[operator]
+    spelling |= dict.fromkeys({NO_VALUE, NONE_OF_THESE} & spelling.keys(), NO_VALUE)
     labels = {
         key: list(dict.fromkeys(spelling[fold(value)] for value in each))
         for key, each in labels.items()
     }
-    if len(spelling) == 1:
-        (value,) = spelling.values()
+    if len(values := sorted(set(spelling.values()), key=_in_order)) == 1:
         raise InputError(
-            f"{what} has only one value, {value!r}, as in the row of {one_name}; an aspect needs at "
-            "least two."
+            f"{what} has only one value, {values[0]!r}{where}; an aspect needs at least two."
         )
     if len(spelling) > reading.MAX_VALUES:
         raise InputError(
@@ -135,13 +204,25 @@ def _one_spelling(
             f"No value of {what} occurs twice, as with ids, so there is little to learn.",
             stacklevel=2,
         )
-    return labels, sorted(spelling.values(), key=fold)
+    if not ordered:
+        return labels, values
+    order = proper(spelling[fold(each)] for each in more)
+    if others := [each for each in proper(values) if each not in order]:
+        raise InputError(
+            f"The label {others[0]!r} has no place among the ordered values of {what} ({some(order)}); "
+            "add it to them."
+        )
+    return labels, order + [NO_VALUE] * (NO_VALUE in values)
 
 
-def _sampled(pictures: list[Picture], labels: Labels) -> list[int]:
-    """In a fixed random order, with copies once: one would vouch for the other."""
-    pictures = sorted(pictures, key=lambda each: (each.hash, each.name))
-    ids = list({(each.hash, *labels[each.id]): each.id for each in pictures}.values())
+def _in_order(value: str) -> tuple[int, str]:
+    """Whole numbers go by their size, so that the values of a data set's classes keep their places."""
+    return len(value) if value.isdecimal() else 10**6, fold(value)
+
+
+def fitted_on(pictures: Sequence[tuple[Hashable, int]], labels: Labels) -> list[int]:
+    """Of some contents and ids in a random order. Copies count once: one would vouch for the other."""
+    ids = list({(content, *labels[id]): id for content, id in pictures}.values())
     seen: Counter[str] = Counter()
     early = []
     for id in ids:

@@ -31,7 +31,7 @@ from aspect_fsl.regions import Box
 if TYPE_CHECKING:
     from aspect_fsl.data.catalog import Catalog
 
-PIXELS_PER_BATCH = 2**19
+PIXELS_PER_BATCH, BATCHES_HELD = 2**19, 32
 Result = TypeVar("Result")
 
 
@@ -162,9 +162,18 @@ def embed_images(
     encoder: Runtime | AspectCTMModel, images: Sequence[ImageSource], size: int | None = None
 ) -> Tensor:
     """The embeddings of any pictures, in batches of this size and without the cache."""
-    runtime = encoder if isinstance(encoder, Runtime) else Runtime(encoder)
-    runtime.expect(len(images), in_bulk=False)
+    runtime = encoder if isinstance(encoder, Runtime) else Runtime.of(encoder)
+    runtime.expect(runtime.counted(len(images)), in_bulk=False)
     size = size or batch_size(runtime.model.config)
+    # A data set's pictures are fetched only as they are needed.
+    chunks = (
+        [images[place] for place in range(start, min(len(images), start + size * BATCHES_HELD))]
+        for start in range(0, len(images), size * BATCHES_HELD)
+    )
+    return torch.cat([_embedded(runtime, each, size) for each in chunks])
+
+
+def _embedded(runtime: Runtime, images: list[ImageSource], size: int) -> Tensor:
     batches = [images[start : start + size] for start in range(0, len(images), size)]
 
     def job(batch: Sequence[ImageSource]) -> Tensor:

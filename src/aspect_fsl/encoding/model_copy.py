@@ -8,7 +8,6 @@ import os
 import zlib
 from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +19,6 @@ from torch import Tensor
 from aspect_fsl.encoding.devices import choose_device, place
 from aspect_fsl.migrations.checkpoints import without_gate
 from aspect_fsl.model.bundled import DEFAULT, LIGHT, default_reader
-from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.reader import Layout, Reader
 from aspect_fsl.stores.base import Damaged, View
 from aspect_fsl.stores.settings import StoredModel, digest
@@ -39,11 +37,18 @@ Files = dict[str, bytes]
 
 
 def as_files(model: "AspectCTMModel") -> tuple[StoredModel, Files]:
+    """Without what it was taught, which an index keeps as saved aspects."""
+    from aspect_fsl.model.published import own_weights, published_parts
+
+    model = model.untaught()
     config, weights = model.config, {key: each.cpu() for key, each in model.state_dict().items()}
     reading = {key: each for key, each in weights.items() if not key.startswith(ENCODER_PARTS)}
     known = {name: getattr(config, name) for name in ("knows_words", "fixed_members")}
     described = {"config": config.to_dict() | known, "layout": asdict(model.layout)}
-    own, published = _less_published(model, weights)
+    # A trained model keeps its timm backbone, which is small, so that its index needs no download.
+    is_tower = config.tower and not config.joined
+    published = published_parts(model, ["backbone"] * bool(model.bundled or is_tower) + ["tower"])
+    own = own_weights(weights, published)
     # With nothing left out, the files are an ordinary checkpoint too.
     own = {key: each for key, each in own.items() if not (published and key in reading)}
     source = _source(model, reading)
@@ -52,7 +57,7 @@ def as_files(model: "AspectCTMModel") -> tuple[StoredModel, Files]:
         reading = {key: each for key, each in reading.items() if not key.startswith("word_")}
     files = {
         CONFIG: config.to_json_string().encode(),
-        OWN_WEIGHTS if published else ALL_WEIGHTS: _saved(own, shorten=bool(published)),
+        OWN_WEIGHTS if published else ALL_WEIGHTS: _saved(own),
         READER: json.dumps(described).encode(),
         READER_WEIGHTS: _saved(reading),
     }
@@ -61,43 +66,8 @@ def as_files(model: "AspectCTMModel") -> tuple[StoredModel, Files]:
     return StoredModel(name, checksums, published, source), files
 
 
-def _saved(weights: dict[str, Tensor], shorten: bool = False) -> bytes:
-    """The bundled head came in half precision, and so loses nothing in it."""
-
-    def shortest(each: Tensor) -> Tensor:
-        exact = shorten and each.is_floating_point() and torch.equal(each.half().float(), each)
-        return (each.half() if exact else each).contiguous()
-
-    return save({key: shortest(each) for key, each in weights.items()}, {"format": "pt"})
-
-
-def _less_published(
-    model: "AspectCTMModel", weights: dict[str, Tensor]
-) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """A trained model keeps its timm backbone, which is small, so that its index needs no download."""
-    from aspect_fsl.model.backbones import repository_of
-    from aspect_fsl.model.fetching import WEIGHTS, cached, cached_weights
-
-    config, tower, sources = model.config, model.config.tower, {}
-    if model.bundled and (file := cached(str(repository_of(config.backbone)), WEIGHTS)):
-        sources["backbone"] = {"id": config.backbone, "revision": Path(file).parent.name}
-    if tower and tower["revision"] and cached_weights(tower["name"], tower["revision"]):
-        part = "tower" if config.joined else "backbone"
-        sources[part] = {"id": tower["name"], "revision": tower["revision"]}
-    for part, source in list(sources.items()):
-        published = _published(config.image_size, part, source)
-        if all(torch.equal(each, weights[key]) for key, each in published.items()):
-            weights = {key: each for key, each in weights.items() if key not in published}
-        else:
-            del sources[part]
-    return weights, sources
-
-
-def _published(image_size: int, part: str, source: dict[str, str]) -> dict[str, Tensor]:
-    from aspect_fsl.model.backbones import pretrained_weights
-
-    weights = pretrained_weights(source["id"], image_size, source["revision"])
-    return {f"{part}.{key}": each for key, each in weights.items()}
+def _saved(weights: dict[str, Tensor]) -> bytes:
+    return save({key: each.contiguous() for key, each in weights.items()}, {"format": "pt"})
 
 
 def _source(model: "AspectCTMModel", reading: dict[str, Tensor]) -> str | None:
@@ -165,6 +135,7 @@ def load_reader(view: View, device: str | None) -> Reader | None:
 def load_model(view: View, device: str | None) -> "AspectCTMModel":
     from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
     from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+    from aspect_fsl.model.published import published_weights
 
     stored = view.settings.model
     own = [OWN_WEIGHTS, READER_WEIGHTS] if stored.published else [ALL_WEIGHTS]
@@ -172,14 +143,7 @@ def load_model(view: View, device: str | None) -> "AspectCTMModel":
         view, CONFIG, own if READER in stored.files else own[:1]
     )
     config = AspectCTMConfig.from_dict(described)
-    for part, source in stored.published.items():
-        try:
-            weights |= _published(config.image_size, part, source)
-        except InputError as error:
-            raise InputError(
-                f"The index {view.title} needs {source['id']} at revision {source['revision']}, which "
-                "cannot be fetched; connect to the Hugging Face Hub once."
-            ) from error
+    weights |= published_weights(stored.published, config.image_size, f"The index {view.title}")
     model = AspectCTMModel.from_weights(config, weights)
     model.bundled = source_of(stored) in (DEFAULT, LIGHT) and bool(stored.published)
     return place(model, device)

@@ -27,6 +27,7 @@ class Runtime:
         is_stock = model.config.squeezed and "results" not in (model.config.provenance or {})
         self.model, self.precision = model, precision or ("auto" if is_stock else "fp32")
         self.compiled: Callable[[Tensor, Tensor], Tensor] | None = None
+        self.device, self._pictures = model.device, 0
         self._may_compile = (
             model.config.squeezed
             and model.config.views == 1
@@ -35,6 +36,18 @@ class Runtime:
             and os.environ.get("ASPECT_FSL_RUNTIME") != "torch"
             and find_spec("openvino") is not None
         )
+
+    @classmethod
+    def of(cls, model: AspectCTMModel) -> "Runtime":
+        """The model's own, which stays with it for as long as it stays on one device."""
+        if not ((own := model.runtime) and own.device == own.model.device == model.device):
+            model.runtime = cls(model)
+        return model.runtime
+
+    def counted(self, pictures: int) -> int:
+        """With all that it was asked for before. Many small calls pay for OpenVINO too."""
+        self._pictures += pictures
+        return self._pictures
 
     def expect(self, pictures: int, in_bulk: bool = True) -> None:
         """Start OpenVINO if so many pictures pay for that, unless torch is faster.

@@ -7,19 +7,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from aspect_fsl.aspects.values import encoded_values
+from aspect_fsl.aspects.fitting import taught_aspect
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.classes import Classes
+from aspect_fsl.data.pictures import pictures_of
 from aspect_fsl.encoding.devices import placed_model
 from aspect_fsl.encoding.features import embed_images, map_pixels
 from aspect_fsl.encoding.runtime import Runtime
 from aspect_fsl.evaluation.classifiers import classifier_named
 from aspect_fsl.model import reading
-from aspect_fsl.model.basis import SAMPLE
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.fits import Sorting
 from aspect_fsl.model.images import ImageSource
-from aspect_fsl.model.labelling import taught
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.words import Values
@@ -44,7 +42,9 @@ def classify(
     """The likeliest class of each image, as `{"label", "score"}`.
 
     Args:
-        support: A folder with one subfolder for each class, or with a table that has `label`.
+        images: Paths, PIL images, arrays, a Dataset or its column.
+        support: A folder with one subfolder for each class or with a table that has `label`, or a
+            Dataset. A taught model needs none.
         label: That table's column. By default the one the model was trained on, or `label`.
         classifier: `reader`, which learns the aspect from the support and gives a stray the label None.
             Or `prototypes`, `knn`, `mahalanobis` or `matching`. Default: `reader` for the default
@@ -52,11 +52,11 @@ def classify(
         aspect, values: The respect in which to compare with the support, in place of plain
             similarity. Without support, the classes are the aspect's values.
     """
-    if not isinstance(images, list | tuple) or not images:
+    if not len(images := pictures_of(images, "images to classify")):
         raise InputError("Give the images to classify as a list with at least one.")
     reading.check_one_way(aspect=aspect, values=values)
     if support is None:
-        return _by_words(images, model, aspect, values, device)
+        return _without_support(images, model, aspect, values, device)
     is_told = aspect is not None or values is not None
     if classifier == READER and is_told:
         raise InputError(
@@ -73,31 +73,18 @@ def classify(
     classes.require(2, 1, f"Classifying by the support set {catalog.name}")
     support_set = catalog.subset(classes.members)
     chosen = reading.from_words(model, aspect, values) or model.plain()
-    (runtime := Runtime(model)).expect(len(images) + len(support_set), in_bulk=False)
+    (runtime := Runtime.of(model)).expect(len(images) + len(support_set), in_bulk=False)
     both = embed_images(runtime, images), _embedded(runtime, support_set)
-    members = torch.eye(len(classes)).repeat_interleave(torch.from_numpy(classes.counts), dim=0)
     if classifier == READER or (classifier is None and model.reads_blocks and not is_told):
-        return _by_reader(model, *both, members.to(model.device), list(classes.names))
+        # The support alone is the sample, so that no label depends on the other pictures that are asked.
+        labels = np.repeat(classes.names, classes.counts).tolist()
+        own = taught_aspect(model, both[1], labels, label)
+        return own.sorting.predictions(model.parts(both[0]), own.labels)  # type: ignore[union-attr]
+    members = torch.eye(len(classes)).repeat_interleave(torch.from_numpy(classes.counts), dim=0)
     queries, known = (chosen.points(model.parts(each)[None])[0].cpu() for each in both)
     return _likeliest(
         score(known[None], members, queries[None], model.config.temperature)[0], classes.names
     )
-
-
-def _by_reader(
-    model: AspectCTMModel,
-    queries: torch.Tensor,
-    support: torch.Tensor,
-    members: torch.Tensor,
-    names: list[str],
-) -> list[dict[str, Any]]:
-    """The support alone is the sample, so that no picture's label depends on the others that are asked."""
-    order = torch.randperm(len(support), generator=torch.Generator().manual_seed(0))
-    fits, known = model.fit_basis(support[order[:SAMPLE]]), model.parts(support[order])
-    vectors = encoded_values(model, names) if model.config.knows_words else None
-    found = taught(fits, names, known, members[order], vectors)
-    sorted_ = Sorting(names, found.head.shares, found.scopes)(model.parts(queries)).tolist()
-    return [{"label": [*names, None][int(place)], "score": score} for score, place in sorted_]
 
 
 def _embedded(runtime: Runtime, catalog: Catalog) -> torch.Tensor:
@@ -110,16 +97,23 @@ def _embedded(runtime: Runtime, catalog: Catalog) -> torch.Tensor:
     return torch.cat([rows for _, rows in batches])
 
 
-def _by_words(
+def _without_support(
     images: Sequence[ImageSource],
     given: Any,
     aspect: reading.Names | None,
     values: Sequence[str] | None,
     device: str | None,
 ) -> list[dict[str, Any]]:
-    if values is None and not isinstance(aspect, str):
-        raise InputError("Say what the classes are: give --support, --values or one --aspect.")
+    unsaid = InputError(
+        "Say what the classes are: give --support, --values, one --aspect or a taught --model."
+    )
+    if values is None and not isinstance(aspect, str) and (given is None or aspect is not None):
+        raise unsaid
     model = placed_model(given, device)
+    if values is None and model.taught and (aspect is None or fold(str(aspect)) in model.taught):
+        return model.predict(images, aspect=aspect and str(aspect))  # type: ignore[arg-type]
+    if values is None and aspect is None:
+        raise unsaid
     if values is not None:
         term, values = reading.values_term(model, values), reading.checked_values(values)
     elif called := (vocabulary := model.vocabulary()).called(str(aspect)):

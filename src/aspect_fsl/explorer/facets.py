@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.fits import NO_VALUE
+from aspect_fsl.model.sorting import NO_VALUE
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.search import labels, listing, names
 from aspect_fsl.search.asking import Where

@@ -6,9 +6,10 @@ from typing import Any
 from aspect_fsl.data.cells import values_in
 from aspect_fsl.explorer.facets import facets
 from aspect_fsl.model.aspect import Parts
-from aspect_fsl.model.fits import Fit, proper
+from aspect_fsl.model.fits import Fit
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.scope import all_hold
+from aspect_fsl.model.sorting import proper
 from aspect_fsl.regions import checked_box
 from aspect_fsl.search import labels, names
 from aspect_fsl.search.columns import Column

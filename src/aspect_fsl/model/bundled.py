@@ -18,6 +18,11 @@ TOWER = "google/siglip2-base-patch16-224"
 REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
 
 
+def is_bundled(name: object) -> bool:
+    """A checkpoint's folder of that name comes first."""
+    return name in (DEFAULT, LIGHT) and not Path(str(name), "config.json").exists()
+
+
 def shipped_traversal() -> dict[str, Tensor]:
     return load_file(TRAVERSAL)
 

@@ -14,9 +14,9 @@ from .towers import describe, has_text, is_tower
 from .traversals import Traversal, plug_in_module, traversal_for, traversal_named
 from .views import MAX_VIEWS
 
-# Version 2 adds towers, 3 squeezing, and 4 the reader of blocks. A model is written in the first
-# version that holds it.
-FORMAT_VERSION = 4
+# Version 2 adds towers, 3 squeezing, 4 the reader of blocks, and 5 taught aspects and backbones that
+# are only named. A model is written in the first version that holds it.
+FORMAT_VERSION = 5
 CHOICES = {
     "stages": ("all", "last"),
     "pooling": ("detailed", "moments", "mean", "none"),
@@ -63,6 +63,10 @@ class AspectCTMConfig(PreTrainedConfig):
             Embeddings then carry the features that it reads.
         aspect_spreads: For each aspect known by name, how far apart its examples typically lie.
         temperature: Logits are negative distances divided by this.
+        published: The id and revision of each backbone whose weights are fetched, and not stored. Unless
+            it is None, saving leaves out all that it can.
+        taught: The names of the aspects that the model was taught.
+        shipped_vocabulary: Whether the package adds the default model's aspects to the stored ones.
         provenance: What the model was trained on and how. Training writes it.
         num_seen_images: How many hashes of training images and questions are kept, to leave out of tests.
     """
@@ -97,6 +101,9 @@ class AspectCTMConfig(PreTrainedConfig):
     alignment_weight: float | int = 0.0
     aspect_spreads: dict[str, float] | None = None
     temperature: float | int = 1.0
+    published: dict[str, dict[str, str]] | None = None
+    taught: list[str] | None = None
+    shipped_vocabulary: bool = False
     provenance: dict[str, Any] | None = None
     num_seen_images: int = 0
     format_version: int = 1
@@ -104,8 +111,7 @@ class AspectCTMConfig(PreTrainedConfig):
     def __post_init__(self, **kwargs: Any) -> None:
         if is_tower(self.backbone) and not self.tower:
             self.tower = describe(self.backbone)
-        older = 3 if self.squeezed else 2 if self.tower else 1
-        self.format_version = 4 if self.reader_traversal else older
+        self.update_version()
         if self.reader_traversal not in (None, EVIDENCE):
             self.reader_module = plug_in_module(
                 traversal_named(self.reader_traversal, self.reader_module)
@@ -133,6 +139,16 @@ class AspectCTMConfig(PreTrainedConfig):
                 f"The number of views must be from 1 to {MAX_VIEWS}, not {self.views}."
             )
         super().__post_init__(**kwargs)
+
+    def update_version(self) -> None:
+        needs = [
+            True,
+            self.tower,
+            self.squeezed,
+            self.reader_traversal,
+            self.published or self.taught,
+        ]
+        self.format_version = max(number for number, each in enumerate(needs, 1) if each)
 
     @property
     def traversal_class(self) -> type[Traversal]:

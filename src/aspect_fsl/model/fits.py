@@ -1,8 +1,8 @@
 """The aspects that a collection has unasked: the vocabulary's, and groupings with no words."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -10,19 +10,18 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from . import scope
-from .aspect import Aspect, Parts
+from .aspect import Aspect
 from .basis import LOOK, Basis, Block, Code, Form
 from .blocks import Shifted
 from .calibration import with_slips
 from .clusters import Clusters, as_members, k_means, means_of, merged
 from .scope import Limit
+from .sorting import NO_VALUE, Sorting
 from .teaching import Head, from_guesses
 from .vocabulary import Vocabulary
 from .worded import NO_SUPPORT, Worded, ramp
 from .words import Values
 
-# The label of a picture that has no value.
-NO_VALUE = "does not apply"
 # The groupings that have no words, each with the block that is smoothed for it.
 LOOKS = {
     LOOK: ("looks", Form.PROJECTED),
@@ -51,27 +50,6 @@ AS_CLEAR = 0.7
 BORNE_OUT = 0.5
 # From where a scope begins to count, to where it counts in full.
 TOGETHER, CLEAR_ANYWAY = (0.8, 0.9), (0.4, 0.6)
-
-
-def proper(values: Iterable[str]) -> list[str]:
-    """Without the label for having none."""
-    return [each for each in values if each != NO_VALUE]
-
-
-@dataclass(frozen=True, eq=False)
-class Sorting:
-    """What gives a picture its value. `shares` are of the `values`, for some pictures, (..., values)."""
-
-    values: list[str]
-    shares: Callable[[Parts], Tensor]
-    scopes: Sequence[Limit] = ()
-
-    def __call__(self, parts: Parts) -> Tensor:
-        """Each picture's confidence and the place of its value, (..., 2). With no value, 0 and -1."""
-        confidence, place = self.shares(parts).max(dim=-1)
-        has = torch.tensor([each != NO_VALUE for each in self.values], device=place.device)[place]
-        has &= scope.all_hold(self.scopes, parts)
-        return torch.stack([confidence * has, torch.where(has, place, -1).to(confidence)], dim=-1)
 
 
 class Fit(Worded):
@@ -186,11 +164,11 @@ class Fit(Worded):
     @cached_property
     def sorting(self) -> Sorting:
         if not self.is_fitted:
-            return Sorting(self.words.entry.values, self.head.shares, self.scopes)
+            return Sorting(self.words.entry.values, self.head, self.scopes)
         values, guesses = self.named_clusters
         head = replace(from_guesses(self.kernel, self.own, guesses), slip=1 - self.weight)
         head, values = self.opened(head, values)
-        return Sorting(values, head.shares, self.scopes)
+        return Sorting(values, head, self.scopes)
 
     @cached_property
     def values(self) -> list[str]:
@@ -235,7 +213,7 @@ class Look:
     @cached_property
     def sorting(self) -> Sorting:
         head = from_guesses(Aspect.of(self.block.term), self.basis.sample, self.clusters.members)
-        return Sorting(self.values, head.shares)
+        return Sorting(self.values, head)
 
 
 class Fits:

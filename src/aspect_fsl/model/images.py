@@ -3,9 +3,9 @@
 import io
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -50,6 +50,24 @@ TURNS = {
 WHITE = (255, 255, 255)
 
 ImageSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | torch.Tensor
+
+
+def is_one_picture(given: object) -> bool:
+    is_array = isinstance(given, np.ndarray | torch.Tensor)
+    return isinstance(given, str | os.PathLike | bytes | Image.Image) or (
+        is_array and given.ndim in (2, 3)  # type: ignore[attr-defined]
+    )
+
+
+def as_list(pictures: Any, what: str) -> Sequence[Any]:
+    """A sequence stays as it is, since it may read its pictures only when they are asked for."""
+    if (
+        is_one_picture(pictures)
+        or isinstance(pictures, Mapping)
+        or not isinstance(pictures, Iterable)
+    ):
+        raise InputError(f"Give the {what} as a list of images.")
+    return pictures if isinstance(pictures, Sequence) else list(pictures)
 
 
 def read_image(

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from torch import Tensor
 from torch.nn import functional as F
 
-from .aspect import Aspect, Parts
-from .fits import NO_VALUE, Fit, Fits, Sorting
+from .aspect import Aspect, Parts, Term
+from .fits import Fit, Fits
 from .scope import Familiar, Limit, all_hold, strays
-from .teaching import Head, from_labels
+from .sorting import NO_VALUE, Sorting
+from .teaching import from_labels
 from .worded import Worded
 
 # Of the labelled pictures, for a guess at what the aspect applies to to stand.
@@ -31,11 +32,13 @@ class Start(NamedTuple):
     fit: Fit | None
 
     @classmethod
-    def of(cls, name: str, sorting: Sorting, fits: Fits, fit: Fit | None) -> "Start":
+    def of(
+        cls, name: str, sorting: Sorting, fits: Fits, fit: Fit | None, block: Term | None = None
+    ) -> "Start":
+        """`block` is the one that the guesses come from, unless the name tells."""
         sample, look = fits.basis.sample, fits.looks.get(name)
-        kernel = (
-            fit.kernel if fit else Aspect.of(look.block.term if look else fits.basis.smoothed_looks)
-        )
+        block = block or (look.block.term if look else fits.basis.smoothed_looks)
+        kernel = fit.kernel if fit else Aspect.of(block)
         places = sorting.shares(sample).argmax(dim=1)[all_hold(sorting.scopes, sample)]
         return cls(name, sorting, [sorting.values[each] for each in places.tolist()], kernel, fit)
 
@@ -45,12 +48,10 @@ class Start(NamedTuple):
 
 
 class Taught(NamedTuple):
-    """`held_out` has each labelled picture's shares without its label. `unused` values follow the head's."""
+    """`held_out` has each labelled picture's shares without its label."""
 
-    head: Head
-    scopes: list[Limit]
+    sorting: Sorting
     held_out: Tensor
-    unused: list[str]
 
 
 def taught(
@@ -79,7 +80,7 @@ def taught(
             basis, code, inside, labelled, labels, None, guesses, start.kernel
         )
         head, every = start.fit.opened(head, values) if start.fit else (head, values)
-        return Taught(head, scopes, held_out, every[len(values) :])
+        return Taught(Sorting(every, head, scopes), held_out)
     if vectors is not None:
         has_word = labels.new_tensor([each != NO_VALUE for each in values]).bool()
         vectors = vectors.where(has_word[:, None], vectors[has_word].mean(dim=0))
@@ -93,4 +94,5 @@ def taught(
     familiar = all_hold([each for each in before if isinstance(each, Familiar)], sample)
     inside = all_hold(scopes, sample) & familiar
     head, held_out = from_labels(basis, code, inside, labelled, labels, words)
-    return Taught(head, [*scopes, *strays(basis, sample[familiar], labelled)], held_out, [])
+    scopes += strays(basis, sample[familiar], labelled)
+    return Taught(Sorting(values, head, scopes), held_out)

@@ -2,12 +2,20 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
+import torch
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoImageProcessor, AutoModel, PreTrainedConfig
+from transformers import (
+    AutoConfig,
+    AutoImageProcessor,
+    AutoModel,
+    AutoModelForImageClassification,
+    PreTrainedConfig,
+)
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from .bundled import DEFAULT, LIGHT
+from .bundled import LIGHT, is_bundled
 from .configuration_aspect_ctm import AspectCTMConfig
 from .default import default_model, light_model
 from .errors import InputError
@@ -19,6 +27,7 @@ from .pipeline import AspectMatchingPipeline
 def register() -> None:
     AutoConfig.register(AspectCTMConfig.model_type, AspectCTMConfig)
     AutoModel.register(AspectCTMConfig, AspectCTMModel)
+    AutoModelForImageClassification.register(AspectCTMConfig, AspectCTMModel)
     AutoImageProcessor.register(
         AspectCTMConfig, image_processor_classes={"torchvision": AspectCTMImageProcessor}
     )
@@ -42,12 +51,22 @@ def could_be_repository(name: str) -> bool:
     )
 
 
+def bundled_model(name: str, with_info: bool = False, **options: Any) -> Any:
+    """For `from_pretrained`, with those of its options that apply."""
+    model: Any = load_model(name)
+    dtype, device = options.get("dtype"), options.get("device_map")
+    if dtype not in (None, "auto"):
+        model.to(getattr(torch, dtype) if isinstance(dtype, str) else dtype)
+    if device is not None:
+        best = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+        model.to(best if device == "auto" else device)
+    return (model, {"missing_keys": set(), "unexpected_keys": set()}) if with_info else model
+
+
 def load_model(name: str | os.PathLike[str] | None) -> AspectCTMModel:
     """The checkpoint in a folder or in a Hub repository, or a bundled model."""
-    if name is None or (name == DEFAULT and not Path(DEFAULT, "config.json").exists()):
-        return default_model()
-    if name == LIGHT and not Path(LIGHT, "config.json").exists():
-        return light_model()
+    if name is None or is_bundled(name):
+        return light_model() if name == LIGHT else default_model()
     name = os.fspath(name)
     cure = "give the --output_dir of a finished training run, or a Hub repository"
     local = os.path.exists(name) or not could_be_repository(name)

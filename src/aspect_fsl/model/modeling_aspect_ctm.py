@@ -2,7 +2,9 @@
 
 import os
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, fields
 from importlib import import_module
 from pathlib import Path
@@ -15,13 +17,17 @@ from transformers import PreTrainedModel
 from transformers.utils import ModelOutput, cached_file
 
 from .backbones import SMALL_CNNS, create_backbone, pretrained_weights, published_statistics
+from .bundled import is_bundled
+from .card import taught_card
+from .checkpoint import complete, stored_form
 from .configuration_aspect_ctm import AspectCTMConfig
 from .errors import InputError, check_names
 from .heads import create_head
 from .image_processing_aspect_ctm import AspectCTMImageProcessor
-from .reader import Reader
-from .saving import DATA_FILES, STAGING, move_checkpoint, refuse_foreign
+from .predicting import Predictor
+from .saving import ASPECTS, CARD, DATA_FILES, STAGING, move_checkpoint, refuse_foreign
 from .task_forms import choose_examples
+from .taught import TaughtAspect, as_bytes
 from .towers import VisionTower, pixel_statistics, quietly
 from .uploading import upload
 from .views import views
@@ -46,8 +52,20 @@ class AspectCTMOutput(ModelOutput):
     points: Tensor = None  # type: ignore[assignment]
 
 
-class AspectCTMModel(PreTrainedModel, Reader):
-    """Measures how alike pictures are in the respect in which some examples differ."""
+@dataclass
+class PicturesOutput(ModelOutput):
+    """
+    Attributes:
+        pooler_output: As `encode` gives them, (pictures, length).
+        logits: Of a taught model's values, (pictures, values). A stray's are all but even.
+    """
+
+    pooler_output: Tensor = None  # type: ignore[assignment]
+    logits: Tensor | None = None
+
+
+class AspectCTMModel(PreTrainedModel, Predictor):
+    """Measures how alike pictures are in some respect: one that examples show, or one that it was taught."""
 
     config_class = AspectCTMConfig
     config: AspectCTMConfig
@@ -55,6 +73,8 @@ class AspectCTMModel(PreTrainedModel, Reader):
     seen_images: Tensor
     # Whether it was loaded as one of the package's own models.
     bundled = False
+    # Whether it was taught since it was loaded, and so needs a card of its own.
+    _is_new = False
 
     def __init__(self, config: AspectCTMConfig) -> None:
         """Random weights throughout; `from_backbone` starts from pretrained ones."""
@@ -102,12 +122,14 @@ class AspectCTMModel(PreTrainedModel, Reader):
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
-        """As in transformers, but a checkpoint that lacks weights is refused."""
-        with_info = kwargs.pop("output_loading_info", False)
-        with quietly():
-            loaded: Any = super().from_pretrained(
-                pretrained_model_name_or_path, *args, output_loading_info=True, **kwargs
+        """As in transformers, but a checkpoint that lacks weights is refused. Also `default` and `light`."""
+        with_info, name = kwargs.pop("output_loading_info", False), pretrained_model_name_or_path
+        if is_bundled(name):
+            return import_module("aspect_fsl.model.loading").bundled_model(
+                name, with_info, **kwargs
             )
+        with quietly():
+            loaded: Any = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
         model, info = loaded
         if getattr(model.config, "gated", False):
             # By name, since a checkpoint's own copy of this code never meets an older format.
@@ -118,19 +140,26 @@ class AspectCTMModel(PreTrainedModel, Reader):
                 new.to(model.device, model.dtype),
                 set(info["missing_keys"]) - {"word_centre"},
             )
-            model.name_or_path = model.config.name_or_path = os.fspath(
-                pretrained_model_name_or_path
-            )
-        model._origin = {name: kwargs[name] for name in ORIGIN if name in kwargs}
+            model.name_or_path = model.config.name_or_path = os.fspath(name)
+        model._origin = {key: kwargs[key] for key in ORIGIN if key in kwargs}
+        if name is not None:
+            info["missing_keys"] = set(info["missing_keys"]) - complete(model, name, model._origin)
         if missing := sorted(info["missing_keys"]):
             raise InputError(
-                f"{pretrained_model_name_or_path} lacks {len(missing)} weights, such as "
-                f"{missing[0]}; it is no whole aspect-fsl checkpoint."
+                f"{name} lacks {len(missing)} weights, such as {missing[0]}; it is no whole "
+                "aspect-fsl checkpoint."
             )
         return (model, info) if with_info else model
 
-    def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:  # type: ignore[override]
-        """Save the model with its image processor. No file is replaced until all are written."""
+    def save_pretrained(  # type: ignore[override]
+        self, save_directory: str | os.PathLike[str], *, with_backbones: bool = False, **kwargs: Any
+    ) -> None:
+        """Save the model with its image processor. No file is replaced until all are written.
+
+        Args:
+            with_backbones: Also the published weights that a taught or trained model only names, for
+                a machine that cannot fetch them.
+        """
         if not kwargs.get("is_main_process", True):
             return
         folder = Path(save_directory)
@@ -138,33 +167,53 @@ class AspectCTMModel(PreTrainedModel, Reader):
             names = ("commit_message", "private", "token", "revision", "create_pr")
             options = {name: kwargs.pop(name) for name in names if name in kwargs}
             repo_id = kwargs.pop("repo_id", folder.name)
-            self.save_pretrained(folder, **kwargs)
+            self.save_pretrained(folder, with_backbones=with_backbones, **kwargs)
             self.push_to_hub(repo_id, **options)
             return
-        refuse_foreign(folder, DATA_FILES)
+        refuse_foreign(folder, [*DATA_FILES, *(ASPECTS, CARD) * bool(self.taught)])
         if (folder / "model.safetensors").exists():
             # The weights may be mapped from that file, which Windows would then not replace.
             for weights in self.state_dict(keep_vars=True).values():
                 weights.data = weights.data.clone()
         folder.mkdir(parents=True, exist_ok=True)
+        every = kwargs.pop("state_dict", None) or self.state_dict()
+        config, own = stored_form(self, every, with_backbones)
         with tempfile.TemporaryDirectory(dir=folder, prefix=STAGING) as staging:
             with quietly():
-                super().save_pretrained(staging, **kwargs)
+                super().save_pretrained(staging, state_dict=own, **kwargs)
+            self._save_config(config, staging)
             self.image_processor().save_pretrained(staging)
+            if self.taught:
+                Path(staging, ASPECTS).write_bytes(as_bytes(self.taught))
+                card = taught_card(config, self.taught).encode() if self._is_new else self._card()
+                if card:
+                    Path(staging, CARD).write_bytes(card)
             move_checkpoint(Path(staging), folder)
+
+    def _save_config(self, config: AspectCTMConfig, folder: str) -> None:
+        """In place of the one that transformers has written, with what that has added."""
+        config.architectures, config.dtype = self.config.architectures, self.config.dtype
+        code = dict(self.config.auto_map)
+        config.auto_map = code | {"AutoModelForImageClassification": code["AutoModel"]}
+        config.to_json_file(Path(folder, "config.json"))
+
+    def _card(self) -> bytes | None:
+        """The one that it was loaded with."""
+        with suppress(OSError):
+            if self.name_or_path and (file := cached_file(self.name_or_path, CARD, **self._origin)):
+                return Path(file).read_bytes()
+        return None
 
     def hub_files(self, folder: str) -> dict[str, Path | bytes]:
         """What a push sends, saved into an empty folder, with the card this model was loaded with."""
         self.save_pretrained(folder)
         files: dict[str, Path | bytes] = {file.name: file for file in Path(folder).iterdir()}
         if self.config.tower and not self.config.tower["revision"]:
-            files["config.json"] = self.config.without_paths().to_json_string().encode()
-        with suppress(OSError):
-            if self.name_or_path and (
-                card := cached_file(self.name_or_path, "README.md", **self._origin)
-            ):
-                files["README.md"] = Path(card).read_bytes()
-        return files
+            saved = AspectCTMConfig.from_json_file(Path(folder, "config.json"))
+            files["config.json"] = saved.without_paths().to_json_string().encode()
+        written = Path(folder, CARD)
+        card = written.read_bytes() if written.exists() else self._card()
+        return files | ({CARD: card} if card else {})
 
     def push_to_hub(self, repo_id: str, **options: Any) -> str:
         """Upload the model with its image processor, its code and its card.
@@ -174,6 +223,26 @@ class AspectCTMModel(PreTrainedModel, Reader):
         """
         with tempfile.TemporaryDirectory() as folder:
             return upload(self.hub_files(folder), repo_id, **options)
+
+    def with_taught(self, aspects: Mapping[str, TaughtAspect]) -> "AspectCTMModel":
+        """A copy that knows these aspects and no others. It shares the memory of the backbones' weights."""
+        towers = [each for each in (self.backbone, self.tower) if each]
+        shared = {
+            id(each): nn.Parameter(each.data, each.requires_grad)
+            for tower in towers
+            for each in tower.parameters()
+        }
+        model = deepcopy(self, shared)
+        model.set_taught(aspects)
+        model.runtime, model._is_new = self.runtime, True
+        model.config.published = (self.config.published or {}) if aspects else None
+        model.config.shipped_vocabulary = False
+        model.config.update_version()
+        return model
+
+    def untaught(self) -> "AspectCTMModel":
+        """One that is whole when it is saved."""
+        return self.with_taught({}) if self.taught or self.config.published is not None else self
 
     def image_processor(self) -> AspectCTMImageProcessor:
         return AspectCTMImageProcessor.for_config(self.config)
@@ -244,17 +313,26 @@ class AspectCTMModel(PreTrainedModel, Reader):
 
     def forward(
         self,
-        query_pixel_values: Tensor,
-        candidate_pixel_values: Tensor,
+        query_pixel_values: Tensor | None = None,
+        candidate_pixel_values: Tensor | None = None,
         example_pixel_values: Tensor | None = None,
-    ) -> AspectCTMOutput:
-        """
+        pixel_values: Tensor | None = None,
+    ) -> AspectCTMOutput | PicturesOutput:
+        """Compare a query with candidates, or else read pictures on their own.
+
         Args:
             query_pixel_values: (tasks, 3, size, size).
             candidate_pixel_values: (tasks, N, 3, size, size), or with K shots after N.
             example_pixel_values: (tasks, E, 3, size, size), or with K shots after E. If omitted,
                 four or more candidates serve as the examples too. E = 0 is plain similarity.
+            pixel_values: (pictures, 3, size, size), as transformers' pipelines give them.
         """
+        if pixel_values is not None:
+            found = self.outputs(self.embed(pixel_values))
+            logits = found["probabilities"].log() if "probabilities" in found else None
+            return PicturesOutput(found["vector"], logits)
+        if query_pixel_values is None or candidate_pixel_values is None:
+            raise InputError("Give pixel_values, or query_pixel_values and candidate_pixel_values.")
         groups = [query_pixel_values, candidate_pixel_values]
         groups += [] if example_pixel_values is None else [example_pixel_values]
         if groups[0].ndim != 4 or any(

@@ -2,8 +2,6 @@
 
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import torch
@@ -17,7 +15,6 @@ from .reading import Names, check_one_way, from_words, match_distances, read_asp
 from .task_forms import check_examples, choose_examples
 
 Ranking = list[dict[str, Any]]
-BATCH_SIZE = 16
 
 
 def task_images(task: object) -> tuple[ImageSource, list[ImageSource], list[ImageSource]]:
@@ -51,7 +48,6 @@ class AspectMatchingPipeline(Pipeline):
     _load_feature_extractor: Any = False
     _load_tokenizer: Any = False
     model: Any
-    _pictures = 0
 
     def _sanitize_parameters(  # type: ignore[override]
         self,
@@ -110,33 +106,14 @@ class AspectMatchingPipeline(Pipeline):
         return {"images": [image for _, image in known.values()], "tasks": tasks}
 
     def _forward(self, input_tensors: dict[str, Any], batch_size: int | None = None) -> Any:  # type: ignore[override]
-        embeddings = self._embed(input_tensors["images"], batch_size)
+        images = input_tensors["images"]
+        embeddings = list(self.model.embed_pictures(images, batch_size)) if images else []
         return [self._compare(embeddings, *task) for task in input_tensors["tasks"]]
-
-    @cached_property
-    def _runtime(self) -> Any:
-        return import_module("aspect_fsl.encoding.runtime").Runtime(self.model)
-
-    @torch.no_grad()
-    def _embed(self, images: Sequence[ImageSource], batch_size: int | None = None) -> list[Tensor]:
-        # A checkpoint's own copy of the code runs without the package, and so without its runtime.
-        has_package = type(self.model).__module__.startswith("aspect_fsl.")
-        if images and has_package and self.model.dtype == torch.float32:
-            self._pictures += len(images)
-            self._runtime.expect(self._pictures, in_bulk=False)
-            features = import_module("aspect_fsl.encoding.features")
-            return list(features.embed_images(self._runtime, images, batch_size))
-        processor, batch_size = self.model.eval().image_processor(), batch_size or BATCH_SIZE
-        embeddings: list[Tensor] = []
-        for start in range(0, len(images), batch_size):
-            pixels = processor(images[start : start + batch_size])["pixel_values"]
-            embeddings += self.model.embed(pixels.to(self.device, self.model.dtype))
-        return embeddings
 
     def read_aspect(self, examples: Sequence[ImageSource]) -> str | None:
         """The name of the aspect that the model reads from these examples, if it knows one."""
         check_examples(len(examples))
-        return read_aspect(self.model, torch.stack(self._embed(examples))) if examples else None
+        return read_aspect(self.model, self.model.embed_pictures(examples)) if examples else None
 
     def _compare(
         self,

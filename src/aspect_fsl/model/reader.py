@@ -17,6 +17,7 @@ from .errors import InputError
 from .evidence import Evidence, EvidenceTraversal, Way, Weights, reader_traversal
 from .fits import Fits
 from .scope import Limit, Outside
+from .taught import TaughtAspect, as_bytes, from_bytes
 from .text_tower import encode_texts
 from .traversals import traversal_for
 from .vocabulary import Entry, Vocabulary, Words, unpacked
@@ -97,13 +98,8 @@ class Reader(nn.Module):
     def _add_parts(self, layout: Layout) -> None:
         config, self.layout = self.config, layout
         self.reader_traversal = reader_traversal(config) if config.reader_traversal else None
-        self._entries = {
-            name: Entry(**each) for name, each in sorted((config.vocabulary or {}).items())
-        }
-        if count := sum(sum(each.counts) for each in self._entries.values()):
-            self.register_buffer("word_codes", torch.zeros(count, layout.meaning, dtype=torch.int8))
-            self.register_buffer("word_scales", torch.zeros(count, 1))
-            self.register_buffer("word_centre", torch.zeros(layout.meaning))
+        self.set_vocabulary(config.vocabulary)
+        self._taught: tuple[torch.device | None, dict[str, TaughtAspect]] = None, {}
         self.traversal = traversal_for(config)(config, layout.channels)
         # One row for each named aspect, in the alphabetical order of the names.
         self.register_buffer("aspect_masks", torch.zeros(0, config.embedding_dim))
@@ -111,6 +107,31 @@ class Reader(nn.Module):
             masked = self.traversal.eval().reshaper(torch.zeros(1, layout.channels, 1, 1))
             self.aspect_masks = torch.zeros(len(names), masked.shape[1])
             self.traversal.train()
+
+    def set_vocabulary(
+        self, entries: dict[str, Any] | None, weights: Mapping[str, Tensor] | None = None
+    ) -> None:
+        """With no `weights`, its words are zeros until they are loaded."""
+        self.config.vocabulary, length = entries, self.layout.meaning
+        self._entries = {name: Entry(**each) for name, each in sorted((entries or {}).items())}
+        if count := sum(sum(each.counts) for each in self._entries.values()):
+            blank = {
+                "word_codes": torch.zeros(count, length, dtype=torch.int8),
+                "word_scales": torch.zeros(count, 1),
+                "word_centre": torch.zeros(length),
+            }
+            for name, each in blank.items():
+                self.register_buffer(
+                    name, weights[name].to(getattr(self, name)) if weights else each
+                )
+
+    @property
+    def taught(self) -> dict[str, TaughtAspect]:
+        """The aspects that it was taught, by name. They follow it to another device."""
+        device, aspects = self._taught
+        if aspects and device != self.device:
+            self._taught = self.device, from_bytes(as_bytes(aspects), "the model", self.device)
+        return self._taught[1]
 
     @property
     def device(self) -> torch.device:
@@ -259,7 +280,7 @@ class Reader(nn.Module):
             return self._from_blocks(embeddings, shots, self.masked(mask), fits, code)
         if not (weight := self.config.alignment_weight):
             return self.masked(mask)
-        along = AlongExamples(parts.take(examples).raw, present, self.layout.raw_distance)
+        along = AlongExamples.of(parts.take(examples).raw, present, self.layout.raw_distance)
         return self.masked(mask) + Aspect.of(along, weight)
 
     def _from_blocks(

@@ -86,8 +86,10 @@ def values_term(reader: Reader, values: Sequence[str]) -> Values:
 
 
 def from_name(reader: Reader, aspect: str) -> Aspect:
-    """A trained aspect's average mask, or else an aspect of the model's vocabulary."""
+    """A taught aspect, a trained one's average mask, or else an aspect of the model's vocabulary."""
     trained, name = list(reader.config.aspect_spreads or {}), fold(aspect)
+    if name in reader.taught:
+        return reader.taught[name].vectors.aspect
     if name in trained:
         return reader.masked(reader.aspect_masks[sorted(trained).index(name)][None, :, None, None])
     vocabulary = reader.vocabulary()
@@ -95,7 +97,7 @@ def from_name(reader: Reader, aspect: str) -> Aspect:
         term = Values.of(vocabulary.words[called[0]].values)
         return reader.with_values(Aspect.of(term), (), called[0])
     general = (own for own, each in vocabulary.words.items() if each.entry.general)
-    raise unknown(reader, aspect, list(dict.fromkeys([*trained, *general])))
+    raise unknown(reader, aspect, list(dict.fromkeys([*reader.taught, *trained, *general])))
 
 
 def unknown(reader: Reader, aspect: str, names: Sequence[str]) -> InputError:

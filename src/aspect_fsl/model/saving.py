@@ -13,6 +13,7 @@ from .errors import InputError
 HERE = Path(__file__).parent
 MODELING = "modeling_aspect_ctm.py"
 STAGING = ".saving-"
+ASPECTS, CARD = "aspects.safetensors", "README.md"
 DATA_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")
 
 
@@ -44,7 +45,7 @@ def refuse_foreign(folder: str | os.PathLike[str], names: Iterable[str]) -> None
     def is_ours(name: str) -> bool:
         if name.endswith(".py"):
             return name in own_code or (folder / name).read_bytes() == (HERE / name).read_bytes()
-        signs = {"README.md": b"\n- aspect-fsl", "preprocessor_config.json": b"AspectCTM"}
+        signs = {CARD: b"\n- aspect-fsl", "preprocessor_config.json": b"AspectCTM"}
         return finished or (_says(folder / name, signs[name]) if name in signs else begun)
 
     for name in [*names, *sorted(code_in(HERE))]:
@@ -57,7 +58,12 @@ def refuse_foreign(folder: str | os.PathLike[str], names: Iterable[str]) -> None
 
 def move_checkpoint(staging: Path, folder: Path) -> None:
     """The config goes last: its presence is what makes the folder a checkpoint."""
+    has_aspects = (staging / ASPECTS).exists()
+    had_aspects = _says(folder / "config.json", b'"taught": [')
     for file in sorted(staging.iterdir(), key=lambda file: file.name == "config.json"):
         # safetensors lets only the owner read what it writes.
         shutil.copymode(staging / "config.json", file)
         file.replace(folder / file.name)
+    if had_aspects and not has_aspects:
+        # An earlier model's hold embeddings of its pictures, and must not travel with this one.
+        (folder / ASPECTS).unlink(missing_ok=True)

@@ -84,6 +84,11 @@ class Familiar(Limit):
         own, turn = self.features.points(parts), self._in_full[0]
         return F.normalize(own if turn is None else own @ turn, dim=-1)
 
+    def remoteness(self, parts: Parts) -> Tensor:
+        """About 1 at its reach. The nearest anchor does not count, since it may be the picture itself."""
+        nearest = (self.directions(parts) @ self._in_full[1].T).topk(STRAY_NEIGHBOURS + 1).values
+        return (1 - nearest[..., 1:].mean(dim=-1)).relu() / self.reach
+
     @remembered
     def beyond(self, parts: Parts) -> Tensor:
         """Each stray lies its own way, so that one as a query still finds the pictures that fit it."""

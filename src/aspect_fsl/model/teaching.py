@@ -35,6 +35,8 @@ FOLDS = 5
 AS_LABELS = 20
 # In logits, by how much a word that the sample never used must lead.
 NOVELTY = 4.0
+# How far apart the first and the last of ordered values lie, beside their differing at all.
+SPAN = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,7 @@ class Head(Term):
         spare, spare_bias: To the direction that decides among pictures whose value is in doubt.
         slip: The chance that the logits say nothing of a picture.
         listed, unused: An open list's words, and which of those no picture had. They follow the values.
+        position: Along the values, if they are ordered. Pictures are closer the less it differs.
     """
 
     inputs: tuple[Term, ...]
@@ -56,6 +59,7 @@ class Head(Term):
     slip: float = 0.0
     listed: Values | None = None
     unused: Tensor | None = None
+    position: Term | None = None
 
     @classmethod
     def of_words(cls, words: Values) -> "Head":
@@ -82,7 +86,10 @@ class Head(Term):
     def points_with(self, parts: Parts, shares: Tensor | None = None) -> Tensor:
         inputs = joined(self.inputs, parts)
         shares = self._shares(inputs) if shares is None else shares
-        return with_doubt(shares, inputs @ self.spare + self.spare_bias)
+        points = with_doubt(shares, inputs @ self.spare + self.spare_bias)
+        if not self.position:
+            return points
+        return torch.cat([points, self.position.points(parts) * SPAN / (len(self.bias) - 1)], -1)
 
 
 def _targets(shares: Tensor) -> Tensor:

@@ -30,32 +30,42 @@ class RawDistance(Term):
         return torch.cat(list(map(torch.mul, parts.raw.split(self.sizes, dim=2), scales)), dim=2)
 
 
+@dataclass(frozen=True, eq=False)
 class AlongExamples(Term):
     """The mean squared cosine between a candidate's difference from the query and the examples' own.
 
     It is low for a candidate that is like the query in the aspect, however unlike in the rest. Each
     block is judged apart; where the examples show no direction it is judged as in `plain`.
 
-    Args:
-        examples: Their raw part, (tasks, E, F).
-        present: Which are real and not padding, (tasks, E).
+    Attributes:
+        pairs: The places of each two examples, (2, pairs).
+        directions: In each block, the examples less the first.
     """
 
+    plain: RawDistance
+    pairs: Tensor
+    directions: tuple[Tensor, ...]
+    spread: Tensor
+    weights: Tensor
     has_exact_points = False
 
-    def __init__(self, examples: Tensor, present: Tensor, plain: RawDistance) -> None:
-        count, self.plain = examples.shape[1], plain
-        first, second = self.pairs = torch.triu_indices(count, count, 1, device=examples.device)
-        self.directions = (examples - examples[:, :1]).split(plain.sizes, dim=2)
+    @classmethod
+    def of(cls, examples: Tensor, present: Tensor, plain: RawDistance) -> "AlongExamples":
+        """From their raw part, (tasks, E, F), and which are real and not padding, (tasks, E)."""
+        count = examples.shape[1]
+        first, second = pairs = torch.triu_indices(count, count, 1, device=examples.device)
+        directions = (examples - examples[:, :1]).split(plain.sizes, dim=2)
         exact = "donot_use_mm_for_euclid_dist"
-        gaps = torch.stack([torch.cdist(own, own, compute_mode=exact) for own in self.directions])
+        gaps = torch.stack([torch.cdist(own, own, compute_mode=exact) for own in directions])
         gaps = gaps[..., first, second].square()
         # Examples that differ only by rounding show no direction.
         shown = present[:, first] & present[:, second] & (gaps > 1e-8)
         shares = shown * _trust(gaps.sum(dim=0), shown.any(dim=0))
         shares = shares / shares.sum(dim=2, keepdim=True).clamp(min=1e-30)
-        self.spread = (gaps * shares).sum(dim=2, keepdim=True)
-        self.weights = torch.where(shown, shares / gaps, 0)[:, :, None]
+        spread = (gaps * shares).sum(dim=2, keepdim=True)
+        return cls(
+            plain, pairs, directions, spread, torch.where(shown, shares / gaps, 0)[:, :, None]
+        )
 
     def points(self, parts: Parts) -> Tensor:
         """Roughly: as if every two pictures were as far apart as the examples are."""

@@ -5,45 +5,55 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from aspect_fsl.aspects.examples import Example, copies_of
-from aspect_fsl.aspects.labels import from_labels
+from aspect_fsl.aspects.labels import checked_order, from_labels
 from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.aspects.values import from_values
 from aspect_fsl.data.numbers import is_number
 from aspect_fsl.data.text import as_text
-from aspect_fsl.encoding.packing import from_bytes
 from aspect_fsl.ingest.thumbnails import KEPT, as_jpeg
-from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
+from aspect_fsl.model.packing import from_bytes
 from aspect_fsl.search import names, respects
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.changing import changed, is_picture
 from aspect_fsl.search.columns import Column
-from aspect_fsl.search.labels import labels_by_id
+from aspect_fsl.search.handing_on import from_model
+from aspect_fsl.search.labels import corrected_model, labels_by_id
 from aspect_fsl.search.pairs import marked_in, shown_in
 from aspect_fsl.search.snapshot import Embedded, Name, Snapshot
+from aspect_fsl.search.triplets import of_triplets, triplet_ids
 from aspect_fsl.stores.batch import WHOLE, WINDOWS
 
 # A part's source, name and weight, and a copy of it if the user could change it.
 Part = tuple[str, str, float, Saved | None]
 
 
-def defined(
-    now: Snapshot, name: str, asked: Query, column: str | None, labels: Mapping[str, Any] | None
-) -> Saved:
-    own = _with_values(now, name, asked, column, labels)
+class Teaching(NamedTuple):
+    """What `define` takes beside a search's arguments."""
+
+    column: str | None = None
+    labels: Mapping[str, Any] | None = None
+    ordered: bool = False
+    triplets: Any = None
+    model: Any = None
+
+
+def defined(now: Snapshot, name: str, asked: Query, teaching: Teaching) -> Saved:
+    own = _taught(now, name, asked, teaching)
     more = asked.marks or asked.text or asked.where or asked.focus or asked.changes
     if own and not (more or asked.box is not None):
         return own
     says = own or asked.told or asked.text or asked.like or asked.focus or asked.changes
     if not (says or asked.query is not None):
         raise InputError(
-            f"Say what {name} is, with --values, --example, --group, --like, --aspect or --column."
+            f"Say what {name} is, with --values, --example, --group, --like, --aspect, --labels, "
+            "--column, --triplets or --model."
         )
     if asked.box is not None and asked.query is None:
         raise InputError("A box is a part of a query; give that picture too.")
@@ -66,20 +76,21 @@ def defined(
     return replace(saved, quality=own.quality if own else None)
 
 
-def _with_values(
-    now: Snapshot, name: str, asked: Query, column: str | None, labels: Mapping[str, Any] | None
-) -> Saved | None:
-    values = asked.values
-    if column is not None or labels or (labels is not None and values is None):
-        known = {} if column is None else Column.of(now, column).labels(now)
-        known |= labels_by_id(now, labels or {})
-        more = reading.checked_values(values, least=1) if values else ()
-        return from_labels(now.fits, now.view, column or name, known, more, asked.applies_to)
-    return (
-        None
-        if values is None
-        else from_values(now.fits, now.settings.encoder, values, asked.applies_to)
-    )
+def _taught(now: Snapshot, name: str, asked: Query, teaching: Teaching) -> Saved | None:
+    (column, labels, ordered, triplets, model), values = teaching, asked.values
+    if triplets is not None:
+        return of_triplets(now, name, triplet_ids(now, triplets))
+    known = {} if column is None else Column.of(now, column).labels(now)
+    known |= labels_by_id(now, {} if labels is None else labels)
+    if model is not None:
+        saved = from_model(now, name, model)
+        return corrected_model(now, name, saved, known) if known else saved
+    more, fits, applies_to = checked_order(values, ordered), now.fits, asked.applies_to
+    if column is not None or known or (labels is not None and values is None):
+        return from_labels(fits, now.view, column or name, known, more, applies_to, ordered=ordered)
+    if values is None:
+        return None
+    return from_values(fits, now.settings.encoder, values, applies_to, ordered)
 
 
 def _with_parts(now: Snapshot, asked: Query) -> tuple[Query, list[Part]]:

@@ -7,22 +7,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aspect_fsl.aspects.short_vectors import ShortVectors
 from aspect_fsl.data.listing import check_output
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.reading import Names
+from aspect_fsl.model.short_vectors import ShortVectors
 from aspect_fsl.ranking import TOP, nearest
 from aspect_fsl.search import bulk
 from aspect_fsl.search.respects import combined, named_codes
 from aspect_fsl.search.snapshot import Snapshot
 
-LENGTH = 256
 RECALL_QUERIES = 30
 RECALL_PICTURES = 20_000
 
 
-def short_vectors(now: Snapshot, aspect: Names) -> ShortVectors:
-    return ShortVectors(combined(now, aspect), now.basis.sample, LENGTH)
+def short_vectors(now: Snapshot, aspect: Names | None) -> ShortVectors:
+    """With none, of plain similarity. A model that was taken in keeps the vectors that it gives itself."""
+    if aspect is None:
+        return ShortVectors.of(now.reader.plain(now.fits), now.basis.sample)
+    found = combined(now, aspect)
+    saved = now.named[-1].saved
+    if saved and saved.vectors and saved.vectors.aspect is found:
+        return saved.vectors
+    return ShortVectors.of(found, now.basis.sample)
 
 
 def refuse_own_files(now: Snapshot, output: Path, index: Path | None) -> None:
@@ -30,7 +36,7 @@ def refuse_own_files(now: Snapshot, output: Path, index: Path | None) -> None:
     check_output(output, index, now.view.folder, source and now.view.folder / source)
 
 
-def export(now: Snapshot, output: Path, aspect: Names, index: Path | None) -> dict[str, Any]:
+def export(now: Snapshot, output: Path, aspect: Names | None, index: Path | None) -> dict[str, Any]:
     from aspect_fsl.data.writing import check_suffix, write_rows
 
     check_suffix(output, ".parquet", ".jsonl")

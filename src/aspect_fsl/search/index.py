@@ -1,35 +1,39 @@
 """The public face of an index."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from aspect_fsl.data.pictures import pictures_of
 from aspect_fsl.ingest import changes
 from aspect_fsl.ingest.thumbnails import KEPT, as_jpeg
 from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.fits import LOOKS
-from aspect_fsl.model.images import ImageSource
+from aspect_fsl.model.images import ImageSource, is_one_picture
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.search.asking import Query, Where
 from aspect_fsl.search.collection import Collection
-from aspect_fsl.search.definitions import defined
+from aspect_fsl.search.definitions import Teaching, defined
 from aspect_fsl.search.duplicates import duplicates
 from aspect_fsl.search.export import export, short_vectors
 from aspect_fsl.search.files_out import copy_files
 from aspect_fsl.search.filters import as_filter, page
-from aspect_fsl.search.labels import label
+from aspect_fsl.search.handing_on import as_model, with_saved_aspects
+from aspect_fsl.search.labels import in_parts, label, predict
 from aspect_fsl.search.listing import discover, known_aspects
 from aspect_fsl.search.names import SEEN
 from aspect_fsl.search.neighbours import neighbours
 from aspect_fsl.search.own_words import own_entries, with_entries
 from aspect_fsl.search.pairs import readings
 from aspect_fsl.search.query import prepare, search
-from aspect_fsl.search.snapshot import Pictures, Snapshot, listed
+from aspect_fsl.search.snapshot import Pictures, Snapshot
+from aspect_fsl.search.suggesting import suggest
 from aspect_fsl.stores.base import NotFound
 from aspect_fsl.stores.batch import Batch
 
@@ -61,8 +65,9 @@ class Index:
 
     @property
     def model(self) -> "AspectCTMModel":
+        """With the saved aspects, so that it finds them by their names, and saves them with itself."""
         with self._collection.now() as now:
-            return now.model
+            return with_saved_aspects(now)
 
     def search(
         self,
@@ -234,6 +239,9 @@ class Index:
         examples: Pictures | None = None,
         column: str | None = None,
         labels: Mapping[str, Any] | None = None,
+        ordered: bool = False,
+        triplets: Iterable[Sequence[str]] | str | os.PathLike[str] | None = None,
+        model: "AspectCTMModel | str | os.PathLike[str] | None" = None,
         query: ImageSource | None = None,
         aspect: reading.Names | None = None,
         groups: Sequence[Pictures] | None = None,
@@ -254,15 +262,28 @@ class Index:
 
         Args:
             column: A column of the table, which may have empty cells.
-            labels: Values by `file_name`. They come before a column's.
+            labels: Values by `file_name`. They come before a column's. "none of these" teaches what
+                has no value.
             values: Words for the values. With labels, those that no picture is labelled with yet.
+            ordered: Whether `values` has all of them, in an order along which pictures get a position.
+            triplets: Up to 100,000 choices, as the file names (query, chosen, rejected). Or a table with
+                those columns, or a study's file.
+            model: A taught model, its folder or its repository. Labels beside it correct it.
 
         Returns:
-            With a column or labels, the quality on held-out pictures beside `plain` similarity's.
+            With a column or labels, the `expected_accuracy` on the pictures that have no label, with its
+            90% `expected_interval`, and the pairs of values that are most `confused`. Also the quality on
+            held-out labels, beside `plain` similarity's. With triplets, the `agreement` with held-out ones.
         """
-        for way in ({"values": values}, {"column": column}, {"labels": labels}):
-            for other in ({"examples": examples}, {"aspect": aspect}, {"group": groups}):
-                reading.check_one_way(**other, **way)
+        shown = {"examples": examples}, {"aspect": aspect}, {"group": groups}
+        taught = {"values": values}, {"column": column}, {"labels": labels}
+        whole = {"triplets": triplets}, {"model": model}
+        for first, second in (
+            *product(shown, taught + whole),
+            *product(whole, [taught[0], {"ordered": ordered or None}, {"applies-to": applies_to}]),
+            *product(whole[:1], [*taught[1:], whole[1]]),
+        ):
+            reading.check_one_way(**first, **second)
         if not (isinstance(name, str) and (key := fold(name))):
             raise InputError("An aspect needs a name; give one.")
         if not changes.is_printable(key):
@@ -285,7 +306,7 @@ class Index:
         )
         with self._collection.now() as now:
             as_filter(now, where)
-            saved = defined(now, name, asked, column, labels)
+            saved = defined(now, name, asked, Teaching(column, labels, ordered, triplets, model))
         self._collection.change(lambda now: Batch(now.settings, aspects={key: saved.to_bytes()}))
         # It is saved, whether or not this works.
         with suppress(InputError, OSError):
@@ -329,25 +350,50 @@ class Index:
         with self._collection.now() as now:
             return page(now, where, offset, limit)["rows"]
 
-    def label(self, aspect: str) -> "pd.DataFrame":
+    def label(self, aspect: str, *, precision: float | None = None) -> "pd.DataFrame":
         """Every picture's `file_name`, its `value` of an aspect or column, and the `confidence` in that.
 
         A label that was `given` stays. If it is probably wrong, `instead` has the likelier value. A
-        picture that the aspect does not apply to, or that no word fits, has an empty value.
+        picture that the aspect does not apply to, or that no word fits, has an empty value. `unusual` is
+        from 0 to 1, and over a half for a stray. Ordered values add a `position`, from 0 at the first.
+
+        Args:
+            precision: The share of the guesses that should be right, such as 0.95. Those that are too
+                unsure for that are left empty.
         """
         with self._collection.now() as now:
-            return label(now, aspect)
+            return label(now, aspect, precision=precision)
 
-    def vectors(self, pictures: Pictures, *, aspect: reading.Names) -> np.ndarray:
-        """What `export` would write for these pictures, (pictures, length)."""
-        if not listed(pictures, "pictures"):
-            raise InputError("Give at least one picture.")
+    def suggest(self, aspect: str | None = None, *, count: int = 10) -> list[str]:
+        """The file names of the pictures whose labels would teach the most, the most useful first.
+
+        With no aspect, those to begin with. With one, those that its labels leave most in doubt.
+        """
         with self._collection.now() as now:
-            short = short_vectors(now, aspect)
-            return short(now.reader.parts(now.embed(pictures))[None])[0].cpu().numpy()
+            return suggest(now, aspect, count)
 
-    def export(self, output: str | os.PathLike[str], *, aspect: reading.Names) -> dict[str, Any]:
-        """Write each `file_name` with a `vector`, as parquet or JSON Lines.
+    def predict(self, pictures: Any, *, aspect: str) -> Any:
+        """As a taught model's `predict`. Nothing is added to the index."""
+        with self._collection.now() as now:
+            if is_one_picture(pictures):
+                return predict(now, [pictures], aspect)[0]
+            return predict(now, pictures_of(pictures, "pictures"), aspect)
+
+    def as_model(self, aspect: str | None = None) -> "AspectCTMModel":
+        """A taught model that gives this aspect's values and vectors, or those of plain similarity."""
+        with self._collection.now() as now:
+            return as_model(now, aspect)
+
+    def vectors(self, pictures: Pictures, *, aspect: reading.Names | None = None) -> np.ndarray:
+        """What `export` would write for these pictures, (pictures, length)."""
+        with self._collection.now() as now:
+            short, every = short_vectors(now, aspect), pictures_of(pictures, "pictures")
+            return np.concatenate([short(e[None])[0].cpu().numpy() for e in in_parts(now, every)])
+
+    def export(
+        self, output: str | os.PathLike[str], *, aspect: reading.Names | None = None
+    ) -> dict[str, Any]:
+        """Write each `file_name` with a `vector`, as parquet or JSON Lines. No aspect is plain similarity.
 
         Returns:
             Their number as `pictures`, their `length`, whether their squared distance is `exact`ly the

@@ -1,24 +1,31 @@
 """A value of an aspect for every picture, and a label that the user corrects."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from aspect_fsl.aspects.labels import from_labels, verdicts
+from aspect_fsl.aspects.labels import as_values, from_labels, verdicts
 from aspect_fsl.aspects.saved import Labels, Saved
 from aspect_fsl.aspects.values import from_values
-from aspect_fsl.data.text import as_text
+from aspect_fsl.data.numbers import is_number
 from aspect_fsl.ingest.changes import named_pictures
+from aspect_fsl.model.aspect import Parts
+from aspect_fsl.model.blocks import Projected
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.fits import Fit, Look, Sorting, proper
+from aspect_fsl.model.expectation import least_confidence
+from aspect_fsl.model.fits import Fit, Look
 from aspect_fsl.model.labelling import Start
+from aspect_fsl.model.packing import from_bytes
+from aspect_fsl.model.scope import Familiar, strays
+from aspect_fsl.model.sorting import Sorting, proper
 from aspect_fsl.search import bulk, names, respects
 from aspect_fsl.search.derived import Derived
 from aspect_fsl.search.names import IN_WORDS, Taken
-from aspect_fsl.search.snapshot import Snapshot
+from aspect_fsl.search.snapshot import Pictures, Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,8 +94,58 @@ def sorted_by(
     return rows.take(bulk.VALUES, among)[0]
 
 
-def label(now: Snapshot, name: str) -> "pd.DataFrame":
-    return table_of(now, *source(now, name), now.view.select())
+def with_familiar(now: Snapshot, sorting: Sorting) -> Sorting:
+    """An aspect that knows no strays says how unusual a picture is in the collection as it is now."""
+    if any(isinstance(each, Familiar) for each in sorting.scopes):
+        return sorting
+    sample = now.basis.sample
+    own = now.once("familiar", lambda: strays(now.basis, sample, sample[:0]))
+    return replace(sorting, familiar=own[0] if own else None)
+
+
+def label(
+    now: Snapshot, name: str, ids: np.ndarray | None = None, precision: float | None = None
+) -> "pd.DataFrame":
+    if precision is not None and not (is_number(precision) and 0 < precision < 1):
+        raise InputError(
+            f"The precision must lie between 0 and 1, such as 0.95, not {precision!r}."
+        )
+    (taken, sorter), ids = source(now, name), now.view.select() if ids is None else ids
+    table, sorting = table_of(now, taken, sorter, ids), with_familiar(now, sorter.sorting)
+    if precision is not None:
+        table.loc[~table.given & (table.confidence < least_confidence(precision)), "value"] = ""
+
+    def measure(parts: Parts) -> Tensor:
+        return torch.stack([*sorting.measures(parts).values()], dim=2)[:, :, None]
+
+    def make() -> Derived:
+        key = respects.made_from(now, taken, sorter.saved)
+        return bulk.kept_for_each(now, ("measured", taken), key, measure)
+
+    rows = now.memory.get(("measured", taken), sorter.sorting, make)
+    found = rows.update(now.view, None if len(ids) == len(now.view) else ids).take(bulk.VALUES, ids)
+    table["unusual"] = found[0, :, 0].astype(float)
+    if sorting.head.position:
+        # A label outranks what is seen. Within its value, the picture keeps its place.
+        ranks = table.value.map({value: place for place, value in enumerate(sorter.values)})
+        known = ranks.astype(float).where(table.given)
+        seen = table.assign(own=found[0, :, 1].astype(float)).own.clip(known - 0.49, known + 0.49)
+        table["position"] = seen.where(table.confidence > 0).mask(table.given & (table.value == ""))
+    return table
+
+
+def predict(now: Snapshot, pictures: Pictures, name: str) -> list[dict[str, Any]]:
+    sorting = source(now, name)[1].sorting
+    return [each for parts in in_parts(now, pictures) for each in sorting.predictions(parts)]
+
+
+def in_parts(now: Snapshot, pictures: Pictures) -> Iterator[Parts]:
+    """Stored and new pictures, a few at a time."""
+    if not len(pictures):
+        raise InputError("Give at least one picture.")
+    for start in range(0, len(pictures), bulk.MEASURED):
+        places = range(start, min(len(pictures), start + bulk.MEASURED))
+        yield now.parts([pictures[each] for each in places])
 
 
 def table_of(now: Snapshot, taken: Taken, sorter: Sorter, ids: np.ndarray) -> "pd.DataFrame":
@@ -120,25 +177,60 @@ def relabelled(
         )
     saved = origin if isinstance(origin, Saved) else None
     old, definition = (saved.labels, saved.definition) if saved else ({}, {"corrects": found.name})
+    if saved and "model" in definition:
+        new = labels_by_id(now, dict.fromkeys(file_names, value))
+        return corrected_model(now, aspect, saved, old | new), _joined(old, new)
     start, applies_to = (
         _start(now, definition.get("corrects"), sorting),
         definition.get("applies_to", ()),
     )
-    values = [] if start else definition["values"]
+    values, ordered = [] if start else definition["values"], "ordered" in definition
     new = labels_by_id(now, dict.fromkeys(file_names, value))
-    before = ["; ".join(old.get(id, ())) or None for id in new]
+    before = _joined(old, new)
     left = [id for id, own in (old | new).items() if own]
     if any(each.present for each in now.view.pictures([e for e in left if isinstance(e, int)])):
         return from_labels(
-            now.fits, now.view, aspect, old | new, values, applies_to, start, sorting.scopes
+            now.fits,
+            now.view,
+            aspect,
+            old | new,
+            values,
+            applies_to,
+            start,
+            sorting.scopes,
+            ordered,
         ), before
     if left:
         raise InputError(
             f"All other labels of {aspect} are of pictures that are gone, and would be lost; label "
             "another picture first, or delete the aspect."
         )
-    words = proper(values)
-    return None if start else from_values(now.fits, now.settings.encoder, words, applies_to), before
+    if start:
+        return None, before
+    return from_values(now.fits, now.settings.encoder, proper(values), applies_to, ordered), before
+
+
+def _joined(old: Labels, new: Labels) -> list[str | None]:
+    return ["; ".join(old.get(id, ())) or None for id in new]
+
+
+def corrected_model(now: Snapshot, name: str, saved: Saved, labels: Labels) -> Saved:
+    """The model that was taken in guesses the other pictures. It is kept, for the next correction."""
+    if "model" in saved.tensors:
+        content = saved.tensors["model"].cpu().numpy().tobytes()
+        saved = Saved.from_bytes(content, name, now.reader.device)
+    if not (sorting := saved.sorting):
+        raise InputError("The model's aspect has no values to label with; leave out the labels.")
+    if not any(labels.values()):
+        return saved
+    block = Projected.of([sorting.head], now.basis.sample)
+    start, ordered = Start.of(name, sorting, now.fits, None, block), "ordered" in saved.definition
+    own = from_labels(now.fits, now.view, name, labels, sorting.values, (), start, (), ordered)
+    return replace(
+        own,
+        definition=own.definition | {"model": saved.definition["model"]},
+        tensors=own.tensors | {"model": from_bytes(saved.to_bytes())},
+    )
 
 
 def _start(now: Snapshot, name: str | None, sorting: Sorting) -> Start | None:
@@ -155,8 +247,5 @@ def labels_by_id(now: Snapshot, labels: Mapping[str, Any]) -> Labels:
         raise InputError(
             'Give the labels as a mapping from file names to values, such as {"a.jpg": "red"}.'
         )
-    pictures = named_pictures(now.view, list(map(os.fspath, labels)))
-    return {
-        picture.id: list(filter(None, map(as_text, e if isinstance(e, list | tuple) else [e])))
-        for picture, e in zip(pictures, labels.values(), strict=True)
-    }
+    pictures = named_pictures(now.view, list(labels))
+    return {each.id: as_values(own) for each, own in zip(pictures, labels.values(), strict=True)}

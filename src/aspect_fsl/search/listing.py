@@ -17,7 +17,8 @@ from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.clusters import means_of
 from aspect_fsl.model.discovery import discovered
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.fits import Fit, Look, proper
+from aspect_fsl.model.fits import Fit, Look
+from aspect_fsl.model.sorting import proper
 from aspect_fsl.search import bulk, names
 from aspect_fsl.search.codes import own_words
 from aspect_fsl.search.columns import Column

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from aspect_fsl.aspects.chances import Scale, way_of
-from aspect_fsl.aspects.short_vectors import ShortVectors
 from aspect_fsl.close_points import NOTHING, Keys, closest
 from aspect_fsl.data.cells import shown
 from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.scope import unscoped
+from aspect_fsl.model.short_vectors import ShortVectors
 from aspect_fsl.search import bulk
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.duplicates import every_set
@@ -75,7 +75,7 @@ def _found(
     aspect, where = told(now, asked), as_filter(now, asked.where)
     numbers = torch.from_numpy(_numbers(now, asked.one_per, ids, hashes))
     passing = torch.from_numpy(np.flatnonzero(np.isin(ids, now.view.select(where))))
-    short = ShortVectors(aspect, now.basis.sample, LENGTH)
+    short = ShortVectors.of(aspect, now.basis.sample, LENGTH)
     queries = torch.from_numpy(bulk.measured(now, ids, short, named_codes(now)))
     keys = Keys(numbers, numbers[passing], bool(asked.one_per))
     count, measure = (

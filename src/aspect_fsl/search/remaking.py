@@ -7,6 +7,7 @@ from aspect_fsl.aspects.values import from_values
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.search.snapshot import Name, Snapshot
+from aspect_fsl.search.triplets import of_triplets
 from aspect_fsl.stores.settings import UNNAMED_ENCODER
 
 
@@ -20,9 +21,20 @@ def _made_again(now: Snapshot, name: str, saved: Saved) -> Saved:
     definition = saved.definition
     applies_to = definition.get("applies_to", ()) if now.reader.config.knows_words else ()
     if "labels" in definition:
-        return from_labels(now.fits, now.view, name, saved.labels, definition["values"], applies_to)
+        values, ordered = definition["values"], "ordered" in definition
+        return from_labels(
+            now.fits, now.view, name, saved.labels, values, applies_to, ordered=ordered
+        )
+    if "triplets" in definition:
+        return of_triplets(now, name, saved.tensors["triplets"].cpu().numpy())
+    if "model" in definition:
+        raise InputError(
+            f"The aspect {name} came from a model of the index's earlier encoder; index with that "
+            "model again, or define the aspect anew."
+        )
     if "examples" not in definition:
-        return from_values(now.fits, now.settings.encoder, definition["values"], applies_to)
+        values, ordered = definition["values"], "ordered" in definition
+        return from_values(now.fits, now.settings.encoder, values, applies_to, ordered)
     examples: list[ImageSource] = []
     for source in sources_of(saved):
         if isinstance(source, int) and (picture := now.view.pictures([source])[0]).present:

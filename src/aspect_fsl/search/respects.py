@@ -88,6 +88,8 @@ def aspect_of(now: Snapshot, part: Saved | Taken) -> Aspect:
     if isinstance(part, Saved):
         if "search" in part.definition:
             return _for_any_query(now, restored(now, part))
+        if part.vectors:
+            return part.vectors.aspect
         if part.head:
             return now.reader.with_values(Aspect.of(part.head), part.scopes)
         return reading.from_examples(now.reader, part.tensors["examples"], now.fits)

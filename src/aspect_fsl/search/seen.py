@@ -9,7 +9,8 @@ import numpy as np
 
 from aspect_fsl.data.text import as_text
 from aspect_fsl.model.errors import InputError, check_names
-from aspect_fsl.model.fits import NO_VALUE, Fit
+from aspect_fsl.model.fits import Fit
+from aspect_fsl.model.sorting import NO_VALUE
 from aspect_fsl.model.vocabulary import bare
 from aspect_fsl.search import labels
 from aspect_fsl.search.labels import Sorter

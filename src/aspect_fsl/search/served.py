@@ -80,12 +80,15 @@ class ServedIndex(Index):
         with self._collection.now() as now:
             return page(now, where, offset, limit)
 
-    def label_page(self, aspect: str, offset: int, limit: int) -> dict[str, Any]:
+    def label_page(
+        self, aspect: str, offset: int, limit: int, precision: float | None = None
+    ) -> dict[str, Any]:
         """Only these pictures are read."""
         with self._collection.now() as now:
             ids = now.view.select(limit=min(len(now.view), offset + limit))[offset:]
-            table = labels.table_of(now, *labels.source(now, aspect), ids)
-            return {"total": len(now.view), "labels": table.to_dict("records")}
+            table = labels.label(now, aspect, ids, precision)
+            rows = table.astype(object).where(table.notna(), None).to_dict("records")
+            return {"total": len(now.view), "labels": rows}
 
     def neighbours_page(self, offset: int, limit: int, **asked: Any) -> dict[str, Any]:
         """The last table is kept, for its other pages."""

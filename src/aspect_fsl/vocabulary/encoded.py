@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from aspect_fsl.encoding.cache import cached_vectors
-from aspect_fsl.encoding.packing import pack, unpack
+from aspect_fsl.model.packing import pack, unpack
 from aspect_fsl.model.reader import Reader
 from aspect_fsl.model.text_tower import encode_texts
 from aspect_fsl.model.vocabulary import THING_PROMPT, Entry, Words, unpacked

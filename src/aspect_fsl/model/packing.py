@@ -1,4 +1,4 @@
-"""Tensors with some JSON as one safetensors file, which is how an index keeps what a user defines."""
+"""Tensors with some JSON as one safetensors file, which is how what a user defines is stored."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from aspect_fsl.model.errors import InputError
+from .errors import InputError
 
 
 def from_bytes(content: bytes) -> Tensor:

@@ -215,7 +215,7 @@ def _table(path: Path, group: list[Headed], unread: list[str]) -> Table:
             "the same headings are joined."
         )
     delimiter, header = group[0].sheet.delimiter, group[0].header
-    pairs = {name: _column(each, is_typed=not delimiter) for name, each in values.items()}
+    pairs = {name: column_cells(each, is_typed=not delimiter) for name, each in values.items()}
     cells, written = (
         pd.DataFrame({name: pair[side] for name, pair in pairs.items()}, lines, dtype=object)
         for side in (0, 1)
@@ -260,7 +260,7 @@ def _unnamed(path: Path, header: list[str], rows: dict[int, list[Any]]) -> Itera
                 yield f"In {path}, column {place + 1} has no heading, and is not read ({some(cells)})."
 
 
-def _column(values: list[Any], is_typed: bool) -> tuple[list[str], list[str]]:
+def column_cells(values: list[Any], is_typed: bool) -> tuple[list[str], list[str]]:
     """Its cells, and the same as they are written. Equal ones share one string."""
     texts = {each for each in values if isinstance(each, str)}
     is_text = is_typed and all(each is None or isinstance(each, str) for each in values)

@@ -13,7 +13,11 @@ CONNECTIONS = 16
 
 @dataclass(frozen=True)
 class Build:
-    """The arguments of `build_index`. `file_column` is a feed's own."""
+    """The arguments of `build_index`. `file_column` is a feed's or a Dataset's own.
+
+    Attributes:
+        dataset: It holds the pictures, if there is one, and `source` only says so.
+    """
 
     source: Path | str
     output: str | os.PathLike[str]
@@ -30,3 +34,4 @@ class Build:
     file_column: str | None = None
     ray: str | None = None
     connections: int = CONNECTIONS
+    dataset: object = None

@@ -13,10 +13,11 @@ from aspect_fsl.data.cells import as_cell
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.data.headings import heading_of
 from aspect_fsl.data.text import as_text
+from aspect_fsl.ingest.table_ids import Named, as_name, find_named, unknown_picture
 from aspect_fsl.model.basis import SAMPLE
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource, check_header, read_image
-from aspect_fsl.stores.base import Unavailable, View, no_such_picture
+from aspect_fsl.stores.base import Unavailable, View
 from aspect_fsl.stores.batch import (
     ADDED,
     CORRECTED,
@@ -105,11 +106,11 @@ def added(view: View, new: Upload, row: Row) -> Batch:
     )
 
 
-def updated(view: View, name: str, row: Row) -> Batch:
+def updated(view: View, name: Named, row: Row) -> Batch:
     return _with_cells(view, named_picture(view, name), row)
 
 
-def removed(view: View, name: str) -> Batch:
+def removed(view: View, name: Named) -> Batch:
     """Its labels stay, for the day that it returns."""
     emptied = dict.fromkeys(view.settings.columns, "")
     stamp = VERSION_1 if (old := named_picture(view, name)).stamp == VERSION_1 else REMOVED
@@ -117,13 +118,14 @@ def removed(view: View, name: str) -> Batch:
     return _resampled(view, Batch(view.settings, [picture]))
 
 
-def named_picture(view: View, name: str) -> Picture:
+def named_picture(view: View, name: Named) -> Picture:
     return named_pictures(view, [name])[0]
 
 
-def named_pictures(view: View, names: Sequence[str]) -> list[Picture]:
-    if None in (ids := view.find_all(names)):
-        raise no_such_picture(names[ids.index(None)])
+def named_pictures(view: View, names: Sequence[Named]) -> list[Picture]:
+    """By their `file_name`, or else by their id in the table."""
+    if None in (ids := find_named(view, texts := list(map(as_name, names)))):
+        raise unknown_picture(view, texts[ids.index(None)])
     return view.pictures(np.array(ids, np.int64))
 
 

@@ -107,7 +107,8 @@ class Run:
         """Once the source holds these files in place of those pictures."""
         encoder, path, source = self.encoder, self.store.path, self.build.source
         known, next_id = {e.id: e for e in before}, 0 if old is None else old.settings.next_id
-        pictures = with_ids(before, files, next_id)
+        # A Dataset's names pass to other pictures when it is shuffled or filtered.
+        pictures = with_ids(before, files, next_id, by_name=self.build.dataset is None)
         # Those that were added during this run, and those whose copy is lost.
         lacking = self._unencoded(pictures.values())
         embeddings = [] if old is None else list(encode_copies(old, encoder, lacking))

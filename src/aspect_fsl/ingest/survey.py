@@ -64,10 +64,16 @@ def sparing(known: Sequence[Picture], files: list[File]) -> list[File]:
     return [each for each in kept if (each.name, each.hash) not in removed]
 
 
-def with_ids(known: Sequence[Picture], files: Sequence[File], next_id: int) -> dict[int, Picture]:
-    """All pictures, once the folder holds these files. An added one stays, unless a file has its name."""
+def with_ids(
+    known: Sequence[Picture], files: Sequence[File], next_id: int, by_name: bool = True
+) -> dict[int, Picture]:
+    """All pictures, once the folder holds these files. An added one stays, unless a file has its name.
+
+    Args:
+        by_name: Whether other content under a picture's name is an edit of that picture.
+    """
     found: dict[int, Picture] = {}
-    for present, likeness in product((True, False), LIKENESSES):
+    for present, likeness in product((True, False), LIKENESSES if by_name else LIKENESSES[:-1]):
         waiting = defaultdict(list)
         for old in reversed(known) if files else ():
             comparable = old.stamp != ADDED or likeness in (LIKENESSES[0], LIKENESSES[-1])

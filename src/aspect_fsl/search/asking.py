@@ -13,7 +13,7 @@ from aspect_fsl.model.marks import MAX_MARKS
 from aspect_fsl.model.scope import Limit
 from aspect_fsl.model.task_forms import MAX_EXAMPLES, check_examples
 from aspect_fsl.regions import checked_box
-from aspect_fsl.search.snapshot import Pictures, listed
+from aspect_fsl.search.snapshot import Pictures, is_several, listed, named
 from aspect_fsl.vocabulary.entries import phrases
 
 MAX_GROUPED, MAX_CHANGES = 1000, 8
@@ -57,14 +57,14 @@ class Query:
         for key, what in {"examples": "examples", "like": "likes", "dislike": "dislikes"}.items():
             asked[key] = listed(asked.get(key), what)
         if not isinstance(groups := asked.get("groups"), list | tuple | None) or not all(
-            isinstance(each, list | tuple) for each in groups or ()
+            map(is_several, groups or ())
         ):
             raise InputError("Give the groups as lists of images, such as [[a1, a2], [b1, b2]].")
-        asked["groups"] = list(map(list, groups or ()))
+        asked["groups"] = [listed(each, "groups") for each in groups or ()]
         asked["applies_to"] = phrases(asked.get("applies_to"), "applies_to")
         asked["change"], differ = asked.get("change") or {}, asked.get("differ")
         asked["differ"] = [differ] if isinstance(differ, str) else differ or ()
-        return cls(query, **asked)
+        return cls(named(query), **asked)
 
     def __post_init__(self) -> None:
         check_examples(len(self.examples))

@@ -1,10 +1,11 @@
-"""Make an index: of a folder, a feed or a bucket, or as a copy of another."""
+"""Make an index: of a folder, a feed, a bucket or a Dataset, or as a copy of another."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -25,11 +26,15 @@ from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores import is_url, store_at
 from aspect_fsl.stores.base import View
 from aspect_fsl.stores.batch import Batch, Space
+from aspect_fsl.stores.settings import DATASET
 from aspect_fsl.vocabulary.entries import Entry, read_entries
+
+if TYPE_CHECKING:
+    import datasets
 
 
 def build_index(
-    folder: str | os.PathLike[str],
+    folder: "str | os.PathLike[str] | datasets.Dataset | datasets.DatasetDict | datasets.Column",
     output: str | os.PathLike[str],
     *,
     model: AspectCTMModel | str | os.PathLike[str] | None = None,
@@ -53,12 +58,15 @@ def build_index(
 
     Args:
         folder: Or an `s3://` or `gs://` prefix, or a feed: a table whose `file_column` holds URLs.
+            Or a `datasets.Dataset`, a `DatasetDict` or an image column. The other columns are then the
+            table, and a picture's name is its `file_name` cell, or its path, or such as `row 12`.
         output: A folder, or the URL of a collection in PostgreSQL.
         model: The index's own if omitted, or else the default. An index refuses another encoder.
         precision: Of the backbone. The default is `auto` for a tower of transformers, and else `fp32`.
         overwrite: Take another encoder, precision or folder. All that you gave the index is kept.
         table: CSV, JSON Lines, parquet or Excel. Default: the one from before, or a `metadata.*`.
         file_column: Its column of paths, names or ids. Default: the only one that names pictures.
+            Of a Dataset, its image column.
         multiple: Columns whose cells hold several values, as in `red; white`.
         encoding: Of the table. Default: as before, or UTF-8.
         backbone, image_size: In place of `model`, the default one with another SigLIP, CLIP or DINOv2,
@@ -69,7 +77,7 @@ def build_index(
         ray: The address of a Ray cluster that fetches and encodes, or `local` to start one.
         connections: The most that are open to one host.
     """
-    source = as_source(folder)
+    source, dataset = _source(folder, table, ray)
     is_feed = isinstance(source, Path) and source.is_file()
     if isinstance(source, Path) and not source.exists():
         raise InputError(f"{source} is not a folder or a file; check the path.")
@@ -77,13 +85,27 @@ def build_index(
         raise InputError(f"{source} is a file, and so the table itself; leave out --table.")
     if connections < 1:
         raise InputError("--connections is at least 1.")
-    given = None if is_feed else TableFile.given(table, file_column)
+    given = None if is_feed or dataset is not None else TableFile.given(table, file_column)
     entries = None if vocabulary is None else read_entries(vocabulary)
     model = asked_model(model, backbone, image_size, device)
     options = precision, skip_unreadable, overwrite, device, given, multiple, encoding, regions
-    build = Build(source, output, model, *options, decimal, file_column, ray, connections)
+    build = Build(source, output, model, *options, decimal, file_column, ray, connections, dataset)
     *_, collection = build_in_stages(build, entries)
     return index_over(collection, Index)
+
+
+def _source(given: object, table: object, ray: str | None) -> tuple[Path | str, object]:
+    """And the Dataset, if it is one."""
+    if isinstance(given, str | os.PathLike):
+        return as_source(given), None
+    from aspect_fsl.data.dataset_columns import check_dataset
+
+    check_dataset(given)
+    if table is not None:
+        raise InputError("A Dataset's columns are its table; add yours to it, and leave out table.")
+    if ray:
+        raise InputError("Ray takes a folder, a feed or a bucket; leave out ray for a Dataset.")
+    return DATASET, given
 
 
 def build_in_stages(

@@ -17,6 +17,7 @@ from aspect_fsl.aspects.parts import Regions
 from aspect_fsl.aspects.scan import Measure, as_tensor, scan
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.encoding.model_copy import load_model, load_reader
+from aspect_fsl.ingest.table_ids import find_named, id_columns, is_whole_number, unknown_picture
 from aspect_fsl.ingest.upgrade import advise_once
 from aspect_fsl.memory import Memory, Recent
 from aspect_fsl.model.aspect import Parts
@@ -26,7 +27,7 @@ from aspect_fsl.model.fits import Fits
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.reader import Reader
 from aspect_fsl.regions import WINDOW_BOXES
-from aspect_fsl.stores.base import VOCABULARY, View, no_such_picture
+from aspect_fsl.stores.base import VOCABULARY, View
 from aspect_fsl.stores.batch import WHOLE, WINDOWS, Work
 from aspect_fsl.vocabulary.encoded import Own
 
@@ -42,7 +43,12 @@ MOST_HELD = 10_000
 
 
 class Name(str):
-    """A `file_name` of the index, which is never taken for a path."""
+    """A `file_name` of the index or an id of its table, which is never taken for a path."""
+
+
+def named(picture: Any) -> Any:
+    """A whole number is an id of the table."""
+    return Name(picture) if is_whole_number(picture) else picture
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,13 +165,13 @@ class Snapshot:
         return as_tensor(self.reader, self.view.embeddings(ids))
 
     def id_of(self, picture: ImageSource | Embedded) -> int | None:
-        """Of a picture that is given by its name in the index. A path that exists comes first."""
+        """Of a picture that is given by its name or its table's id. A path that exists comes first."""
         return self._each_id([picture])[0]
 
     def _each_id(self, pictures: Sequence[ImageSource | Embedded]) -> list[int | None]:
         keys = [
             (isinstance(e, Name), os.fspath(e)) if isinstance(e, str | os.PathLike) else None
-            for e in pictures
+            for e in map(named, pictures)
         ]
         self._look_up([key for key in keys if key and key not in self._ids])
         return [
@@ -179,12 +185,13 @@ class Snapshot:
         if not (keys := [key for key in keys if key not in self._ids]):
             return
         names = [text if is_name else Path(text).as_posix() for is_name, text in keys]
-        for (is_name, text), id in zip(keys, self.view.find_all(names), strict=True):
+        for (is_name, text), id in zip(keys, find_named(self.view, names), strict=True):
             if id is None and is_name:
-                raise no_such_picture(text)
+                raise unknown_picture(self.view, text)
             if id is None:
+                nor = "".join(f", nor in its column {each}" for each in id_columns(self.view))
                 raise InputError(
-                    f"Image {text} does not exist, and is no file_name of the index; check the path."
+                    f"Image {text} does not exist, and is no file_name of the index{nor}; check the path."
                 )
             self._ids[is_name, text] = id
 
@@ -274,6 +281,14 @@ class Snapshot:
 
 
 def listed(pictures: Pictures | None, what: str) -> list[ImageSource]:
-    if not isinstance(pictures, list | tuple | None):
+    """Of a list, a Dataset's column, a pandas Series, or an array of pictures or of names."""
+    if not (pictures is None or is_several(pictures)):
         raise InputError(f"Give the {what} as a list of images.")
-    return list(pictures or [])
+    return [] if pictures is None else list(map(named, pictures))
+
+
+def is_several(given: object) -> bool:
+    """An array of two or three dimensions is one picture."""
+    if hasattr(given, "ndim"):
+        return given.ndim in (1, 4)
+    return isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray)

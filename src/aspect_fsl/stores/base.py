@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from aspect_fsl.memory import Memory
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.stores.batch import (
     ADDED,
@@ -94,6 +95,7 @@ class View(ABC):
         folders: Where the pictures may lie, the likeliest first.
         lost: What it lacks, in words.
         path: Its own folder, if it has one.
+        memory: What is worked out from it, which later views mostly share.
     """
 
     title: str
@@ -101,6 +103,7 @@ class View(ABC):
     aspects: Mapping[str, bytes]
     version: Hashable
     folders: list[Path]
+    memory: Memory
     lost: Sequence[str] = ()
     path: Path | None = None
 
@@ -206,8 +209,9 @@ class View(ABC):
         return [name for name in self.aspects if name != VOCABULARY]
 
     def damaged(self, what: str) -> Damaged:
+        command = "build_index" if self.settings.is_of_dataset else "aspect-fsl index"
         return Damaged(
-            f"The index {self.title} has lost {what}; run aspect-fsl index on {self.source} again, "
+            f"The index {self.title} has lost {what}; run {command} on {self.source} again, "
             "with this --output. That computes only what is missing, and keeps all that you gave."
         )
 

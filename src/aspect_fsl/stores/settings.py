@@ -3,10 +3,13 @@
 import hashlib
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 # Version 1 did not record what made its embeddings.
 UNNAMED_ENCODER = "0" * 24
+# The `folder` of pictures that came as a `datasets.Dataset`, and how it begins if they were files.
+DATASET, DATASET_OF = "a Dataset", "a Dataset of "
 
 
 def digest(*things: object) -> str:
@@ -59,7 +62,7 @@ class Settings:
         encoder: The identity of what made the embeddings, which it ran in `precision`.
         half: Whether embeddings are kept in 16 bits.
         folder: Where the pictures lay when they were indexed, and `relative` the way from the index.
-        fetched: Whether that is a feed's file or a bucket's URL.
+        fetched: Whether that is a feed's file, a bucket's URL or a `DATASET`.
         columns: The headings, of the table and of the cells that the user set.
         sample: The hashes of the pictures that stand for the collection.
         unsampled: How many pictures have come or gone since those were drawn.
@@ -86,6 +89,15 @@ class Settings:
     def lineage(self) -> str:
         """It stays the same until another collection takes this one's place."""
         return self.built[:16]
+
+    @property
+    def is_of_dataset(self) -> bool:
+        return self.folder.startswith(DATASET)
+
+    @property
+    def place(self) -> Path:
+        """Where its files may still lie."""
+        return Path(self.folder.removeprefix(DATASET_OF))
 
     @cached_property
     def epoch(self) -> str:

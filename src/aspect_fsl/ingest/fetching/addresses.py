@@ -75,10 +75,16 @@ def name_of(url: str) -> str | None:
             return None
     except ValueError:
         return None
-    steps = (
-        each for each in re.split(r"[/\\]", unquote(parts.path)) if each not in ("", ".", "..")
-    )
-    name = f"{parts.netloc.rpartition('@')[2].lower()}/{'/'.join(steps) or 'index'}"
+    host = parts.netloc.rpartition("@")[2].lower()
+    return _storable(f"{host}/{as_relative(unquote(parts.path)) or 'index'}")
+
+
+def as_relative(path: str) -> str:
+    """A name that leads out of no folder."""
+    return _storable("/".join(e for e in re.split(r"[/\\]", path) if e not in ("", ".", "..")))
+
+
+def _storable(name: str) -> str:
     if not name.isprintable():
         name = "".join(each if is_printable(each) else "_" for each in name)
     return name[: LONGEST_NAME - 24]

@@ -64,7 +64,7 @@ def _read(path: Path, build: Build, old: View | None, ledger: Ledger) -> ReadTab
         lacking = table.written.index[table.written[column] == ""]
         empty, lines = empty + len(lacking), [*lines, *lacking][:4]
         rows, pictures = _pictures(path, table, column)
-        rows = _spelt_alike(evened(rows, exact=[column]), spellings, column)
+        rows = spelt_alike(evened(rows, exact=[column]), spellings, column)
         read = as_read(rows, None, settings, build.multiple, old, suggests=read is None)
         assert read.rows is not None
         cells = read.rows.set_index("file_name")
@@ -171,7 +171,7 @@ def _stored(urls: list[str]) -> str:
     return BETWEEN.join(as_text(addresses.stored_url(each)) for each in urls if name_of(each))
 
 
-def _spelt_alike(
+def spelt_alike(
     rows: pd.DataFrame, spellings: dict[str, dict[str, str]], column: str
 ) -> pd.DataFrame:
     """As in the parts before."""

@@ -1,4 +1,4 @@
-"""A run over a feed or a bucket, or on Ray. It lists, has workers fetch and encode, and ends in one batch."""
+"""A run over a feed, a bucket or a Dataset, or on Ray: it lists, has workers encode, and writes one batch."""
 
 import errno
 import sqlite3
@@ -42,10 +42,11 @@ def ingest_fetched(build: Build, store: Store, spaces: Spaces | None) -> Encoder
         raise InputError("A launcher's processes share only a folder; start one, with --ray.")
     if build.ray:
         cluster.check(build.ray)
-    source = _source(build.source)
+    source = _source(build)
     with _new_ledger() as ledger, store.building(build.overwrite):
         with store.remains() as old:
             table = source.list(build, old, ledger)
+            build = replace(build, source=source.title(build))
             ledger.name_apart()
             ledger.know(old)
             _check_listing(ledger, build, source, old)
@@ -54,15 +55,19 @@ def ingest_fetched(build: Build, store: Store, spaces: Spaces | None) -> Encoder
         _fetch(run, source, ledger)
         dead_links.report(ledger, build.source, build.skip_unreadable)
         dead_links.spare(ledger, run.held, source.has_hosts)
-        if not (build.overwrite or isinstance(source, SharedFolder)):
+        if not (build.overwrite or source.may_shrink):
             _refuse_mass_loss(ledger, build)
         run.keep_added(ledger.known(ADDED))
         store.append(partial(_batch, run, ledger, table))
     return run.encoder
 
 
-def _source(place: Path | str) -> Source:
-    if isinstance(place, str):
+def _source(build: Build) -> Source:
+    if build.dataset is not None:
+        from aspect_fsl.ingest.fetching.dataset import DatasetRows
+
+        return DatasetRows(build.dataset)
+    if isinstance(place := build.source, str):
         return Bucket(place)
     return Feed(place) if place.is_file() else SharedFolder(place.resolve())
 
@@ -87,7 +92,7 @@ def _check_listing(ledger: Ledger, build: Build, source: Source, old: View | Non
             f"({some(ledger.repeated)}), and are not read.",
             stacklevel=2,
         )
-    if old is not None and not build.overwrite and not isinstance(source, SharedFolder):
+    if old is not None and not (build.overwrite or source.may_shrink):
         own = str(build.source.resolve()) if isinstance(build.source, Path) else build.source
         if old.source != own and not ledger.count("listed WHERE name IN (SELECT name FROM known)"):
             raise InputError(

@@ -50,6 +50,8 @@ class Source(ABC):
 
     # Whether the first part of a name is its host.
     has_hosts = False
+    # Whether a listing that has lost most of its pictures is believed.
+    may_shrink = False
 
     @abstractmethod
     def list(self, build: Build, old: View | None, ledger: Ledger) -> ReadTable:
@@ -59,12 +61,17 @@ class Source(ABC):
     def fetcher(self, connections: int, stopped: threading.Event) -> Fetch:
         """For many threads, which stop waiting when it is `stopped`."""
 
+    def title(self, build: Build) -> Path | str:
+        """What the index remembers of it, once it is listed."""
+        return build.source
+
 
 @dataclass(frozen=True)
 class SharedFolder(Source):
     """One that every worker sees at this path."""
 
     path: Path
+    may_shrink = True
 
     def list(self, build: Build, old: View | None, ledger: Ledger) -> ReadTable:
         def seen(name: str) -> Listed:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from aspect_fsl.memory import Memory
 from aspect_fsl.stores.base import Filter, Ids, View
 from aspect_fsl.stores.batch import (
     NO_CELLS,
@@ -50,8 +51,9 @@ class FolderView(View):
         self.mapped, self._copies = regions, copies
         self._whole = regions.get(WHOLE) or Mapped([], np.zeros(0, np.int64))
         beside = os.path.normpath(path.resolve() / self.settings.relative)
-        self.folders = [Path(beside)] * (not self.settings.fetched) + [Path(self.settings.folder)]
+        self.folders = [Path(beside)] * (not self.settings.fetched) + [self.settings.place]
         old = before if isinstance(before, FolderView) else None
+        self.memory = Memory() if old is None else old.memory
         self.aspects = {
             name: old.aspects[name] if old is not None and content is None else content or b""
             for name, content in changes.aspects.items()

@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Hashable, Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,7 +46,7 @@ class PostgresView(View):
         state: tuple[int, int, int, int, str],
         memory: Memory,
     ) -> None:
-        self._ask, self.title, self._memory = ask, title, memory
+        self._ask, self.title, self.memory = ask, title, memory
         self._latest: dict[int, Any] = {}
         table, version, self._count, aspects, settings = state
         self.settings = memory.get(
@@ -55,7 +54,7 @@ class PostgresView(View):
         )
         # What is restored from a backup has the same lineage, and uses its versions again.
         self._lineage = self.settings.lineage, table
-        self.version, self.folders = (self._lineage, version), [Path(self.settings.folder)]
+        self.version, self.folders = (self._lineage, version), [self.settings.place]
         self.aspects = memory.get(
             "aspects",
             (self._lineage, aspects),
@@ -87,7 +86,7 @@ class PostgresView(View):
         return as_ids(self._where(f"{text}ORDER BY start, id LIMIT %s::bigint", where, limit))
 
     def _mirrored(self, name: object, caught_up: Any) -> Any:
-        mirror: Mirror[Any] = self._memory.get(("mirror", name), self._lineage, Mirror)
+        mirror: Mirror[Any] = self.memory.get(("mirror", name), self._lineage, Mirror)
         return mirror.at(self.version[1], caught_up)
 
     @cached_property
@@ -158,7 +157,7 @@ class PostgresView(View):
 
     def _form(self, region: int) -> tuple[str, list[int]]:
         text = "SELECT type, shape FROM {regions} WHERE encoder = %s AND region = %s"
-        return self._memory.get(
+        return self.memory.get(
             ("region", region),
             (self.settings.encoder, self.settings.built),
             lambda: self._ask(text, self.settings.encoder, region)[0],

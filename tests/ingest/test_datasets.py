@@ -12,6 +12,7 @@ from PIL import Image
 from toys import small_model
 
 from aspect_fsl import Index, InputError, build_index
+from aspect_fsl.data.hf_datasets import read_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* pictures are gone")
 SHADES = [(40 * number, 0, 255 - 40 * number) for number in range(6)]
@@ -137,6 +138,16 @@ def test_an_image_folder_keeps_its_paths_and_originals(build, tmp_path, encoded)
     build(tmp_path / "pets", overwrite=True)
     with pytest.raises(InputError, match=r"is of .*pets; choose another"):
         build(data)
+
+
+def test_pictures_are_read_from_the_zip_file_that_they_were_left_in(build, tmp_path):
+    (tmp_path / "pets/cat").mkdir(parents=True)
+    disc("red").save(file := tmp_path / "pets/cat/1.png")
+    archive = shutil.make_archive(tmp_path / "pets", "zip", tmp_path / "pets")
+    data = of_paths(f"zip://cat/1.png::{archive}", f"zip://dog/1.png::{archive}", n=[0, 1])
+    with pytest.warns(UserWarning, match=r"Cannot read dog/1.png in .*pets.zip"):
+        assert column(build(data, skip_unreadable=True), "n") == {"cat/1.png": "0"}
+    assert read_dataset(data, "pets", trust_paths=True).sources[0] == file.read_bytes()
 
 
 def test_no_name_loses_a_row_leads_elsewhere_or_holds_a_secret(build):

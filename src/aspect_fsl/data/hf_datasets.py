@@ -11,6 +11,7 @@ import pandas as pd
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.folders import one_spelling
 from aspect_fsl.data.text import as_text
+from aspect_fsl.data.zipped import ZIPPED, unzipped
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
 
@@ -73,4 +74,4 @@ class _ImageColumn(Sequence[Path | bytes]):
             raise InputError(
                 f"{self.name}, row {row}: the image is a path, which is not followed; embed it."
             )
-        return Path(cell["path"])
+        return unzipped(found) if (found := ZIPPED.fullmatch(cell["path"])) else Path(cell["path"])

@@ -17,6 +17,7 @@ from aspect_fsl.data.folders import evened
 from aspect_fsl.data.headings import heading_of
 from aspect_fsl.data.splits import SPLIT_COLUMN
 from aspect_fsl.data.text import as_text
+from aspect_fsl.data.zipped import ZIPPED, unzipped
 from aspect_fsl.ingest.build import Build
 from aspect_fsl.ingest.encoder import ANEW
 from aspect_fsl.ingest.fetching.addresses import as_relative, name_of
@@ -139,6 +140,8 @@ def _file(path: str, is_embedded: bool) -> str:
 
 def _name(text: str) -> str:
     """A URL's user and query may be secrets."""
+    if zipped := ZIPPED.fullmatch(text):
+        return as_relative(zipped["name"])
     return (name_of(text) or "") if REMOTE.match(text) else as_relative(text.strip())
 
 
@@ -148,10 +151,13 @@ def _content(picture: bytes | str) -> bytes:
         return picture
     if not picture:
         raise Unfetched("its cell in the Dataset holds no picture", is_gone=True)
-    if REMOTE.match(picture):
+    if REMOTE.match(picture) and not ZIPPED.fullmatch(picture):
         cause = "its path is a URL, which is not opened; embed the pictures, or give a feed"
         raise Unfetched(cause, is_gone=True)
     try:
-        return Path(picture).read_bytes()
+        zipped = ZIPPED.fullmatch(picture)
+        return unzipped(zipped) if zipped else Path(picture).read_bytes()
+    except InputError as error:
+        raise Unfetched(str(error).removesuffix("."), is_gone=True) from None
     except (OSError, ValueError) as error:
         raise Unfetched(f"{getattr(error, 'strerror', error)} ({picture})", is_gone=True) from None

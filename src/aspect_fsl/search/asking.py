@@ -1,6 +1,6 @@
 """What a search asks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
@@ -8,12 +8,12 @@ from typing import Any
 from aspect_fsl.model import reading
 from aspect_fsl.model.aspect import Aspect
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.images import ImageSource
+from aspect_fsl.model.images import ImageSource, is_one_picture
 from aspect_fsl.model.marks import MAX_MARKS
 from aspect_fsl.model.scope import Limit
 from aspect_fsl.model.task_forms import MAX_EXAMPLES, check_examples
 from aspect_fsl.regions import checked_box
-from aspect_fsl.search.snapshot import Pictures, is_several, listed, named
+from aspect_fsl.search.snapshot import Pictures, listed, named
 from aspect_fsl.vocabulary.entries import phrases
 
 MAX_GROUPED, MAX_CHANGES = 1000, 8
@@ -57,7 +57,7 @@ class Query:
         for key, what in {"examples": "examples", "like": "likes", "dislike": "dislikes"}.items():
             asked[key] = listed(asked.get(key), what)
         if not isinstance(groups := asked.get("groups"), list | tuple | None) or not all(
-            map(is_several, groups or ())
+            isinstance(each, Iterable) and not is_one_picture(each) for each in groups or ()
         ):
             raise InputError("Give the groups as lists of images, such as [[a1, a2], [b1, b2]].")
         asked["groups"] = [listed(each, "groups") for each in groups or ()]

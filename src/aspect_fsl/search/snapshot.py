@@ -16,6 +16,7 @@ from aspect_fsl.aspects.examples import Example
 from aspect_fsl.aspects.parts import Regions
 from aspect_fsl.aspects.scan import Measure, as_tensor, scan
 from aspect_fsl.data.content import content_hash
+from aspect_fsl.data.pictures import pictures_of
 from aspect_fsl.encoding.model_copy import load_model, load_reader
 from aspect_fsl.ingest.table_ids import find_named, id_columns, is_whole_number, unknown_picture
 from aspect_fsl.ingest.upgrade import advise_once
@@ -282,13 +283,4 @@ class Snapshot:
 
 def listed(pictures: Pictures | None, what: str) -> list[ImageSource]:
     """Of a list, a Dataset's column, a pandas Series, or an array of pictures or of names."""
-    if not (pictures is None or is_several(pictures)):
-        raise InputError(f"Give the {what} as a list of images.")
-    return [] if pictures is None else list(map(named, pictures))
-
-
-def is_several(given: object) -> bool:
-    """An array of two or three dimensions is one picture."""
-    if hasattr(given, "ndim"):
-        return given.ndim in (1, 4)
-    return isinstance(given, Sequence) and not isinstance(given, str | bytes | bytearray)
+    return [] if pictures is None else list(map(named, pictures_of(pictures, what)))

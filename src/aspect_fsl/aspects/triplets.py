@@ -83,7 +83,7 @@ def _from_file(path: Path) -> Iterator[Triplet]:
 
 def _from_row(where: str, row: Any) -> Iterable[Triplet]:
     if not isinstance(row, Mapping):
-        if isinstance(row, str) or not isinstance(row, Sized) or len(row) != 3:
+        if isinstance(row, str | set) or not isinstance(row, Sized) or len(row) != 3:
             raise InputError(
                 f"{where} is {row!r:.80}; give three file names: query, chosen and rejected."
             )

@@ -3,13 +3,16 @@
 import csv
 import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 from statistics import mean, stdev
 
 import numpy as np
 import pytest
 import torch
 from pytorch_metric_learning.losses import ProxyAnchorLoss
-from toys import QUICK, pixels, small_model, write_toys
+from toys import QUICK, QUICK_FLAGS, pixels, small_model, write_toys
 from transformers import TrainerCallback
 
 from aspect_fsl import (
@@ -112,6 +115,19 @@ def test_loading_without_the_plug_in_says_what_to_import(tmp_path, refusal):
         AspectCTMModel.from_pretrained(tmp_path)
     assert f"--import {__name__}" in refusal("evaluate", tmp_path)
     assert "importing nowhere failed" in refusal("--import", "nowhere", "evaluate", tmp_path)
+
+
+@pytest.mark.parametrize("launcher", [[], ["-m", "accelerate.commands.launch", "--cpu"]])
+def test_the_training_script_imports_a_plug_in(toys, tmp_path, launcher):
+    (tmp_path / "mine.py").write_text(
+        "import aspect_fsl\nfrom aspect_fsl.model.traversals import SpreadTraversal\n"
+        "@aspect_fsl.register_traversal('mine')\nclass Mine(SpreadTraversal): ...\n"
+    )
+    script = Path(__file__).parents[2] / "train.py"
+    flags = ["--traversal", "mine", "--label", "side", "--output_dir", "run", "--max_steps", "1"]
+    words = [*launcher, script, "--import", "mine", toys, *flags, *QUICK_FLAGS]
+    subprocess.run([sys.executable, *words], cwd=tmp_path, check=True)
+    assert json.loads((tmp_path / "run/config.json").read_text())["traversal_module"] == "mine"
 
 
 def test_a_name_of_ours_cannot_be_taken():

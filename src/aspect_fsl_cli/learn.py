@@ -48,7 +48,9 @@ def train(
     aspects: options.Aspects = None,
     label: Annotated[
         str | None,
-        Option(help="Train on this column's classes. A folder per class gives the column label."),
+        Option(
+            help="Train on this column's classes, and keep them. A folder per class gives the column label."
+        ),
     ] = None,
     answers: options.Answers = None,
     self_supervised: Annotated[
@@ -160,6 +162,13 @@ def train(
         else:
             print_report(provenance["results"])
         say(f"The model is in {output_dir}.")
+        if not reader and (kept := provenance["results"].get("kept_classes")):
+            whole = kept["held_out_whole"]
+            note = f" It learned the {whole:,} held-out ones after their test." if whole else ""
+            say(
+                f"It keeps its {kept['classes']:,} classes.{note} "
+                f"Try: aspect-fsl classify IMAGE --model {output_dir}"
+            )
 
 
 def _given(context: Context) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from toys import COLOURS, QUICK, QUICK_FLAGS, toy
 
-from aspect_fsl import InputError, classify, evaluate_model, train
+from aspect_fsl import AspectCTMModel, InputError, classify, evaluate_model, train
 from aspect_fsl.data.classes import Classes
 from aspect_fsl.data.folders import read_folder
 from aspect_fsl.training.recipes.labels import ClassBatches, FromLabels
@@ -125,3 +125,5 @@ def test_a_small_cnn_trains_from_scratch_with_augmentation(toys, tmp_path):
         **options,
     )
     assert evaluate_model(tmp_path)["fsl_accuracy"] > 0.8
+    # The turned and mirrored classes serve only training.
+    assert AspectCTMModel.from_pretrained(tmp_path).taught_aspect().labels == sorted(COLOURS)

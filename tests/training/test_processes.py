@@ -127,6 +127,7 @@ def test_two_ranks_share_indexing_evaluation_an_uneven_epoch_and_mining(
     mining |= {"learning_rate": 1.0, "warmup_steps": 0}
     uneven = plain | {"aspects": "colour,size,side", "num_train_epochs": 1}
     options = {"mining": mining, "uneven": uneven | {"per_device_train_batch_size": 2}}
+    options["tuned"] = plain | {"label": "colour", "fine_tune": True, "max_steps": 1}
     (tmp_path / "jobs.py").write_text(JOBS)
     on_two_ranks(tmp_path / "jobs.py", toys, trained, tmp_path, json.dumps(options))
     met, steps, reports = zip(
@@ -154,6 +155,9 @@ def test_two_ranks_share_indexing_evaluation_an_uneven_epoch_and_mining(
     train(toys, output_dir=tmp_path / "alone", per_device_train_batch_size=2, **mining)
     mined = [weights(tmp_path / name) for name in ("mining", "alone")]
     torch.testing.assert_close(*mined, atol=1e-4, rtol=1e-3)
+    # Each rank encodes a share of the pictures that teach a fine-tuned model its classes.
+    for name in ("mining", "tuned"):
+        assert AspectCTMModel.from_pretrained(tmp_path / name).predict(toy(toys))["label"] == "red"
 
 
 def test_two_ranks_train_the_reader_as_one_does_with_twice_the_batch(toys, worded, tmp_path):

@@ -49,13 +49,24 @@ def split_images(
 
 
 def split_within(catalog: Catalog, classes: np.ndarray, seed: int, seen: ArrayLike = ()) -> Splits:
-    """Split each class's images, so that every split has at least two of every class."""
-    rng, place = np.random.default_rng(seed), np.where(classes == NONE, NONE, TRAIN)
-    is_seen = np.isin(catalog.hashes, seen)
+    """Hold out a fifth of each class's images for each split that the table does not give.
+
+    A small class keeps two for training. Then the test gets two, and validation what is left.
+    """
+    rng, is_seen = np.random.default_rng(seed), np.isin(catalog.hashes, seen)
+    own = own_splits(catalog)
+    place = np.where(classes == NONE, NONE, TRAIN if own is None else own)
+    fewest = {
+        split: least for split, least in {TEST: 2, VALIDATION: 1}.items() if split not in place
+    }
     for code in np.unique(classes[classes != NONE]):
-        own = place[classes == code]
-        _hold_out(own, catalog.contents[classes == code], is_seen[classes == code], rng, least=2)
-        place[classes == code] = own
+        ids = np.flatnonzero((classes == code) & (place == TRAIN))
+        left = _unseen_first(catalog.contents[ids], is_seen[ids], rng)
+        share = max(2, round(HELD_SHARE * len(left)))
+        for split, least in fewest.items():
+            if (count := min(share, len(left) - 2)) >= least:
+                place[ids[np.isin(catalog.contents[ids], left[:count])]] = split
+                left = left[count:]
     return _as_splits(catalog, place)
 
 
@@ -108,17 +119,18 @@ def _places(
     return place
 
 
+def _unseen_first(groups: np.ndarray, is_seen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The distinct groups in random order."""
+    order = rng.permutation(np.unique(groups))
+    return order[np.argsort(np.isin(order, groups[is_seen]), kind="stable")]
+
+
 def _hold_out(
-    place: np.ndarray,
-    groups: np.ndarray,
-    is_seen: np.ndarray,
-    rng: np.random.Generator,
-    least: int = 1,
+    place: np.ndarray, groups: np.ndarray, is_seen: np.ndarray, rng: np.random.Generator
 ) -> None:
     """Move whole groups from training to each split that is still empty, while one would remain."""
-    left = rng.permutation(np.unique(groups[place == TRAIN]))
-    left = left[np.argsort(np.isin(left, groups[is_seen]), kind="stable")]
-    count = max(least, round(HELD_SHARE * len(left)))
+    left = _unseen_first(groups[place == TRAIN], is_seen[place == TRAIN], rng)
+    count = max(1, round(HELD_SHARE * len(left)))
     for split in (TEST, VALIDATION):
         if split not in place and len(left) > count:
             place[(place == TRAIN) & np.isin(groups, left[:count])] = split

@@ -41,7 +41,10 @@ def _run_tables(report: dict[str, Any]) -> list[Table]:
             "Those whose query is a new image": report.get("new_queries"),
         }
         return [_agreement_table(title, part) for title, part in parts.items() if part]
-    return [_few_shot_table(report)] if "label" in report else _aspect_tables(report)
+    if "label" not in report:
+        return _aspect_tables(report)
+    kept = report.get("kept_classes", {})
+    return [_few_shot_table(report), *([_kept_table(kept)] if "accuracy" in kept else [])]
 
 
 def _methods(report: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -75,6 +78,14 @@ def _few_shot_table(report: dict[str, Any]) -> Table:
         ["", "few-shot"],
         [[name, percent(each, "fsl")] for name, each in _methods(report).items()],
     )
+
+
+def _kept_table(kept: dict[str, Any]) -> Table:
+    title = (
+        "Its own {classes:,} classes, predicted for {images:,} unseen images. "
+        "Accuracy in % (95% interval)"
+    ).format_map(kept)
+    return Table(title, ["", "accuracy"], [["model", _within(kept["accuracy"], kept["interval"])]])
 
 
 def _aspect_tables(report: dict[str, Any]) -> list[Table]:
@@ -129,10 +140,12 @@ def _aspect_tables(report: dict[str, Any]) -> list[Table]:
 
 
 def percent(scores: dict[str, Any], measure: str) -> str:
-    text = f"{100 * scores[f'{measure}_accuracy']:.1f}"
-    if interval := scores.get(f"{measure}_interval"):
-        text += f" ({100 * interval[0]:.1f}-{100 * interval[1]:.1f})"
-    return text
+    return _within(scores[f"{measure}_accuracy"], scores.get(f"{measure}_interval"))
+
+
+def _within(share: float, interval: list[float] | None) -> str:
+    text = f"{100 * share:.1f}"
+    return f"{text} ({100 * interval[0]:.1f}-{100 * interval[1]:.1f})" if interval else text
 
 
 def ranked(scores: dict[str, Any]) -> str:

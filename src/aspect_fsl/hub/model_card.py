@@ -8,6 +8,7 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from aspect_fsl.evaluation.summary import CONTROLS, MEASURES, Table, summary_tables
 from aspect_fsl.model.backbones import repository_of
+from aspect_fsl.model.card import as_markdown_text
 from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
 
 
@@ -15,13 +16,13 @@ def model_card(config: AspectCTMConfig, name: str) -> ModelCard:
     """From the config's provenance alone. A run that has not ended has no results yet."""
     provenance = config.provenance or {}
     report = provenance.get("results")
-    pretrained = provenance["training"]["pretrained"]
-    base_model = repository_of(config.backbone) if pretrained else None
+    kept = (report or {}).get("kept_classes")
+    backbones = _backbones(config)
     header = ModelCardData(
         library_name="transformers",
-        pipeline_tag="image-feature-extraction",
+        pipeline_tag="image-classification" if kept else "image-feature-extraction",
         tags=["aspect-fsl", "few-shot-learning", "metric-learning"],
-        base_model=base_model or None,
+        base_model=next(iter(backbones)) if len(backbones) == 1 else list(backbones) or None,
         model_name=_one_line(name),
         eval_results=_eval_results(report) if report else None,
     )
@@ -33,19 +34,21 @@ def model_card(config: AspectCTMConfig, name: str) -> ModelCard:
         module=re.sub(r"[^\w.]", "_", config.traversal_module or ""),
         provenance=provenance,
         training=provenance["training"],
+        kept=kept,
+        classes=list((config.id2label or {}).values()) if kept else [],
         tables=summary_tables(report) if report else [],
+        backbones=backbones,
         text=as_markdown_text,
     )
 
 
 def reader_card(config: AspectCTMConfig, name: str, table: Table) -> ModelCard:
     """Of a run with `--reader`."""
-    towers = [config.tower["name"]] if config.tower and config.tower["revision"] else []
+    backbones = _backbones(config)
     header = ModelCardData(
         library_name="transformers",
         tags=["aspect-fsl", "few-shot-learning", "metric-learning"],
-        base_model=list(dict.fromkeys(filter(None, [*towers, repository_of(config.backbone)])))
-        or None,
+        base_model=list(backbones) or None,
         model_name=_one_line(name),
     )
     return ModelCard.from_template(
@@ -58,16 +61,22 @@ def reader_card(config: AspectCTMConfig, name: str, table: Table) -> ModelCard:
         module=re.sub(r"[^\w.]", "_", config.reader_module or ""),
         record=(config.provenance or {})["reader"],
         table=table,
+        backbones=backbones,
         text=as_markdown_text,
     )
 
 
-def as_markdown_text(value: object) -> str:
-    """Text that Markdown and HTML show as it is, also inside a table's cell."""
-    text = re.sub(
-        r"[&<>\[\]`*|\\#!~${}@]|:(?=\S)", lambda found: f"&#{ord(found[0])};", _one_line(value)
+def _backbones(config: AspectCTMConfig) -> dict[str, str | None]:
+    """The repository of each that started from published weights, with its revision if that is known."""
+    provenance, tower = config.provenance or {}, config.tower
+    revisions = provenance.get("revisions", {})
+    is_pretrained = provenance.get("training", {}).get("pretrained", True)
+    found = (
+        {tower["name"]: tower["revision"]} if config.joined and tower and tower["revision"] else {}
     )
-    return text.replace("_", "\\_")
+    if is_pretrained and (repository := repository_of(config.backbone)):
+        found[repository] = revisions.get(config.backbone)
+    return found
 
 
 def _one_line(value: object) -> str:

@@ -6,8 +6,12 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import ModelCard
+
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.saving import (
+    ASPECTS,
     DATA_FILES,
     HERE,
     STAGING,
@@ -15,6 +19,7 @@ from aspect_fsl.model.saving import (
     is_checkpoint,
     refuse_foreign,
 )
+from aspect_fsl.storage import write_text
 
 WRITTEN_FILES = (*DATA_FILES, "README.md")
 OBJECTIVE_FILE = "objective.safetensors"
@@ -41,7 +46,7 @@ def resume_point(folder: Path, overwrite: bool, resume: bool | str) -> Path | No
     """The checkpoint to go on from, if any. Refuses to train over what the folder holds."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--output_dir {folder} is a file; name a folder.")
-    refuse_foreign(folder, [*WRITTEN_FILES, "trainer_state.json"])
+    refuse_foreign(folder, [*WRITTEN_FILES, ASPECTS, "trainer_state.json"])
     _refuse_foreign_checkpoints(folder)
     whole = list(filter(_is_whole, checkpoints(folder)))
     taken = [name for name in WRITTEN_FILES if (folder / name).exists()]
@@ -95,6 +100,14 @@ def _is_whole(checkpoint: Path) -> bool:
         return bool(json.loads((checkpoint / "trainer_state.json").read_bytes()))
     except (OSError, ValueError):
         return False
+
+
+def save_with_card(model: AspectCTMModel, folder: Path, card: ModelCard) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_text(folder / "README.md", str(card))
+    # Else a taught model would replace it with the card that it came with, or with one of its own.
+    model.name_or_path, model._origin, model._is_new = str(folder), {}, False
+    model.save_pretrained(folder)
 
 
 def clear_checkpoints(folder: Path) -> None:

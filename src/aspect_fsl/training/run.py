@@ -28,7 +28,7 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.shapes.builder import NAME
 from aspect_fsl.sources import Data, is_generated, note_data, open_checked
-from aspect_fsl.storage import naming_write_faults, write_text
+from aspect_fsl.storage import naming_write_faults
 from aspect_fsl.training import output, starting
 from aspect_fsl.training.arguments import training_arguments
 from aspect_fsl.training.calibration import fit_temperature, keep_the_better
@@ -101,9 +101,11 @@ def train(
     catalog = open_checked(data, settings.encoding, settings.skip_unreadable, table=table)
     edges = bin_edges(catalog, settings.bins)
     cut = binned(catalog, edges)
-    resumed = output.config_of(checkpoint)["provenance"] if checkpoint else None
+    begun = output.config_of(checkpoint) if checkpoint else {}
     seen = given.seen_images.cpu().numpy() if given else ()
-    recipe = kind.for_catalog(cut, settings)(cut, settings, args.seed, resumed, seen)
+    recipe = kind.for_catalog(cut, settings)(
+        cut, settings, args.seed, begun.get("provenance"), seen
+    )
     blend = given.config.blend if given else None
     model, trained = starting.first_model(recipe, given)
     if not settings.trains_backbone:
@@ -112,10 +114,13 @@ def train(
         for name, value in recipe.schedule().items():
             if name not in decided:
                 setattr(args, name, value)
+    earlier = (model.config.provenance or {}).get("revisions", {})
     provenance = _record(model, recipe, args)
     provenance |= {"bins": edges} if edges else {}
     if checkpoint:
         _check_same_run(checkpoint, model)
+    # A backbone that an earlier run fine-tuned is no longer the published one, but stems from it.
+    provenance["revisions"] = earlier | starting.name_backbones(model, begun.get("published"))
     inputs = starting.prepare_inputs(model.to(args.device), recipe, adapt=not trained)
     # The copies share the model's config.
     start = (
@@ -147,15 +152,14 @@ def train(
     report = provenance["results"] = evaluate_model(
         model, tested, answers=settings.answers, encoding=settings.encoding, precision=precision
     )
+    report |= recipe.finish(model, trainer.embed)
     if others:
         report["seeds"] = _over_seeds({args.seed: report} | others)
     if args.should_save:
         with naming_write_faults(folder):
             trainer.save_state()
             note_data(folder, data, table)
-            write_text(folder / "README.md", str(model_card(model.config, folder.resolve().name)))
-            model.save_pretrained(folder)
-        model.name_or_path = str(folder)
+            output.save_with_card(model, folder, model_card(model.config, folder.resolve().name))
         if pusher:
             pusher.finish(model)
     return model

@@ -1,5 +1,6 @@
 """The model that a run starts from, and the inputs that it trains on."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.heads import PooledHead
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.model.published import Sources, published_parts, published_weights
 from aspect_fsl.training.recipes import Recipe
 from aspect_fsl.training.settings import OF_THE_MODEL
 
@@ -31,8 +33,15 @@ def first_model(recipe: Recipe, given: AspectCTMModel | None) -> tuple[AspectCTM
     """The model to train, and whether it has been trained before."""
     settings = recipe.settings
     if given:
-        # What calibration fitted does not hold for the weights to come.
+        # What calibration fitted and what it was taught do not hold for the weights to come.
         config = given.config
+        if lost := sorted(set(given.taught) - {recipe.record.get("label")}):
+            warnings.warn(
+                f"Training changes the embeddings, so the new model will not know {', '.join(lost)}; "
+                "teach it again afterwards.",
+                stacklevel=2,
+            )
+        given.set_taught({})
         config.alignment_weight, config.aspect_spreads, config.temperature = 0.0, None, 1.0
         config.normalize_distance = recipe.model_settings()["normalize_distance"]
         config.blend = [1.0, 0.0] if config.reader_traversal else config.blend
@@ -45,6 +54,21 @@ def first_model(recipe: Recipe, given: AspectCTMModel | None) -> tuple[AspectCTM
     if settings.own_pixel_statistics or not settings.starts_pretrained:
         _use_own_statistics(model.config, recipe.pictures.subset(_sample(recipe)))
     return model, False
+
+
+def name_backbones(model: AspectCTMModel, resumed: Sources | None = None) -> dict[str, str]:
+    """Have its checkpoints leave out published weights. Gives each backbone's revision, for the card.
+
+    Args:
+        resumed: What the checkpoint names that the run goes on from. The Hub may have moved on since.
+    """
+    config = model.config
+    if resumed and resumed != published_parts(model):
+        weights = published_weights(resumed, config.image_size, "The checkpoint")
+        model.load_state_dict(weights, strict=False)
+        config.published = resumed
+    config.published = published_parts(model)
+    return {each["id"]: each["revision"] for each in config.published.values()}
 
 
 def _sample(recipe: Recipe) -> np.ndarray:

@@ -17,6 +17,7 @@ from aspect_fsl.encoding.devices import autocast
 from aspect_fsl.encoding.features import extract, features_of
 from aspect_fsl.evaluation.scoring import accuracies, measure
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+from aspect_fsl.model.published import published_weights
 from aspect_fsl.storage import naming_write_faults
 from aspect_fsl.training.augmentation import jittered
 from aspect_fsl.training.objectives import AspectObjective
@@ -60,11 +61,13 @@ class Learner(nn.Module):
 
     def load_state_dict(self, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
         """Checkpoints hold the model itself, so that each opens with `from_pretrained`."""
-        if self.model.config.tower:
+        config, stored = self.model.config, {key.partition(".")[0] for key in state_dict}
+        named = {part: own for part, own in (config.published or {}).items() if part not in stored}
+        # Not from memory: a backbone that trains is only named too, as long as no step has changed it.
+        state_dict = state_dict | published_weights(named, config.image_size, "The checkpoint")
+        if config.tower:
             # transformers saves some towers' weights under other names than they have in memory.
-            state_dict = self.model.from_weights(
-                deepcopy(self.model.config), state_dict
-            ).state_dict()
+            state_dict = self.model.from_weights(deepcopy(config), state_dict).state_dict()
         return self.model.load_state_dict(state_dict)
 
 
@@ -130,6 +133,11 @@ class AspectTrainer(Trainer):
     def validation_features(self) -> Tensor:
         precision = self.learner.settings.precision
         return features_of(self.learner.model, self.inputs, self.validation_images, precision)
+
+    @torch.no_grad()
+    def embed(self, ids: np.ndarray) -> Tensor:
+        model, precision = self.learner.model.eval(), self.learner.settings.precision
+        return model.head(features_of(model, self.inputs, ids, precision))
 
     @torch.no_grad()
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:

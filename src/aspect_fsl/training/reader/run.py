@@ -31,7 +31,7 @@ from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.traversals import plug_in_module, traversal_named
 from aspect_fsl.sources import Data, open_checked
-from aspect_fsl.storage import naming_write_faults, write_text
+from aspect_fsl.storage import naming_write_faults
 from aspect_fsl.training import output
 from aspect_fsl.training.arguments import training_arguments
 from aspect_fsl.training.progress import Progress
@@ -41,6 +41,7 @@ from aspect_fsl.training.reader.galleries import Gallery, galleries
 from aspect_fsl.training.reader.objective import LOSSES, Loss, ReaderObjective
 from aspect_fsl.training.reader.report import reader_table, search_scores
 from aspect_fsl.training.settings import Settings
+from aspect_fsl.training.starting import name_backbones
 
 SCHEDULE = {"max_steps": 1000, "learning_rate": 3e-3, "per_device_train_batch_size": 8}
 # Each draw takes about 1 MB. A longer run meets them again.
@@ -133,20 +134,15 @@ def train_reader(
         "processes": args.world_size,
     }
     record["collections"] = dict(zip(names, report, strict=True))
-    config.update(
-        changes
-        | {"format_version": 4, "provenance": (config.provenance or {}) | {"reader": record}}
-    )
+    earlier = config.provenance or {}
+    revisions = earlier.get("revisions", {}) | name_backbones(model)
+    config.update(changes | {"provenance": earlier | {"reader": record, "revisions": revisions}})
+    config.update_version()
     model.bundled = False
     if args.should_save:
         with naming_write_faults(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            write_text(
-                folder / "README.md",
-                str(reader_card(config, folder.resolve().name, reader_table(record))),
-            )
-            model.save_pretrained(folder)
-        model.name_or_path = str(folder)
+            card = reader_card(config, folder.resolve().name, reader_table(record))
+            output.save_with_card(model, folder, card)
         if pusher:
             pusher.finish(model)
     from_every_process(None)

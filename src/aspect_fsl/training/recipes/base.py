@@ -132,6 +132,16 @@ class Recipe:
     def calibrate(self, model: AspectCTMModel, features: Tensor, tasks: Tasks) -> None:
         """Fit what the validation tasks decide, but for the temperature."""
 
+    def finish(
+        self, model: AspectCTMModel, embed: Callable[[np.ndarray], Tensor]
+    ) -> dict[str, Any]:
+        """The last change to the model, after its test. Gives what the report gains.
+
+        Args:
+            embed: From ids of `pictures` to their embeddings. Every process must call it alike.
+        """
+        return {}
+
     def training_pictures(self) -> np.ndarray:
         return self.splits["train"]
 

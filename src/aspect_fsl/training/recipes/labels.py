@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from aspect_fsl.data.classes import Classes
-from aspect_fsl.data.splits import SPLITS, own_splits, split_within
+from aspect_fsl.data.splits import SPLITS, Splits, own_splits, split_within
 from aspect_fsl.encoding.features import blank_features
 from aspect_fsl.evaluation.classifiers import MATCHING_SCALE
 from aspect_fsl.losses import classic
@@ -21,6 +21,7 @@ from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.traversals import traversal_named
 from aspect_fsl.training.augmentation import SYMMETRIES, in_symmetry
+from aspect_fsl.training.kept_classes import Embed, keep_classes
 from aspect_fsl.training.objectives import own_loss
 from aspect_fsl.training.recipes import base
 from aspect_fsl.training.settings import LINEAR_HEAD, Settings
@@ -28,6 +29,8 @@ from aspect_fsl.training.settings import LINEAR_HEAD, Settings
 CLASS_BATCHES_PER_EPOCH = 10_000
 VALIDATION_WAYS = 20
 CLASSES_TO_HOLD_OUT = 15
+# Two to train on, one to validate, and two for a one-shot test.
+LEAST_TO_SPLIT = 5
 # These are defined on unnormalised embeddings; the other class losses work on the unit sphere.
 FREE_LOSSES = ("prototype", "lifted", "batch-hard")
 MARGINS = {"triplet": 0.2, "quadruplet": 1.0, "lifted": 1.0}
@@ -65,43 +68,55 @@ class FromLabels(base.Recipe):
         return 1
 
     def prepare(self) -> None:
-        """Whole classes are held out where there are enough, since few-shot learning is for new ones."""
-        catalog, settings, seed = self.catalog, self.settings, self.seed
+        catalog, settings, fixed = self.catalog, self.settings, self.settings.fixed_members
         label = self.record["label"] = fold(str(settings.label))
-        every = Classes.of(catalog, label, np.arange(len(catalog)))
-        every.require(2, 2, f"Training on {label}")
-        holdout = settings.holdout
-        if not holdout and own_splits(catalog) is None and len(every) >= CLASSES_TO_HOLD_OUT:
-            holdout = label
-        if holdout or own_splits(catalog) is not None:
-            splits = self.split(holdout)
-        elif catalog.episodes:
-            splits = self.stored_splits()
+        self.splits = self._split_classes(label)
+        train, validation, test = (Classes.of(catalog, label, self.splits[each]) for each in SPLITS)
+        train.require(2, 1, "The train split")
+        if len(test.with_at_least(2)) < 2:
+            test.require(2, 2, "The test split")
+        # A class with one picture has no match for it, so then the training pictures are the candidates.
+        is_short = len(validation) < 2 or validation.counts.min() < 2
+        if is_short and set(validation.names) & set(train.names):
+            candidates, queries = train, validation
         else:
-            purpose = (
-                f"With fewer than {CLASSES_TO_HOLD_OUT} classes, splitting each class's images"
-            )
-            every.require(2, 2 * len(SPLITS), purpose)
-            splits = split_within(catalog, catalog.codes([label])[:, 0], seed, self.seen_before)
-        classes = {name: Classes.of(catalog, label, ids) for name, ids in splits.items()}
-        fixed = settings.fixed_members
-        ways = min(
-            settings.classes_per_batch if fixed else VALIDATION_WAYS,
-            len(classes["train" if fixed else "validation"]),
-        )
-        for name, each in classes.items():
-            each.require(max(2, ways * fixed), 2, f"The {name} split")
+            if len(candidates := validation.with_at_least(2)) < 2:
+                validation.require(2, 2, "The validation split")
+            queries = None
+        most = min(settings.classes_per_batch, len(train)) if fixed else VALIDATION_WAYS
+        ways = min(most, len(candidates))
         self.batches = ClassBatches(
-            classes["train"],
+            train,
             ways if fixed else settings.classes_per_batch,
             settings.images_per_class,
             settings.symmetries,
-            seed,
+            self.seed,
         )
-        self.validation = classes["validation"].one_shot_tasks(
-            base.VALIDATION_TASKS, ways, np.random.default_rng(seed), fixed
+        self.validation = candidates.one_shot_tasks(
+            base.VALIDATION_TASKS, ways, np.random.default_rng(self.seed), fixed, queries
         )
-        self.splits = splits
+
+    def _split_classes(self, label: str) -> Splits:
+        """Whole classes are held out where there are enough, since few-shot learning is for new ones."""
+        catalog, holdout = self.catalog, self.settings.holdout
+        every = Classes.of(catalog, label, np.arange(len(catalog)))
+        every.require(2, 2, f"Training on {label}")
+        has_splits = own_splits(catalog) is not None
+        if holdout or (not has_splits and len(every) >= CLASSES_TO_HOLD_OUT):
+            return self.split(holdout or label)
+        # Earlier releases drew the missing splits without regard to class.
+        if has_splits and self.resumed and not self.resumed.get("stratified"):
+            return self.split(None)
+        if catalog.episodes and not has_splits:
+            return self.stored_splits()
+        if not has_splits and len(every.with_at_least(LEAST_TO_SPLIT)) < 2:
+            raise InputError(
+                f"Training, validation and a test need {LEAST_TO_SPLIT} pictures in at least two "
+                f"classes, but the second largest has {np.sort(every.counts)[-2]}; add more, or use "
+                "aspect-fsl fit, which learns from one."
+            )
+        self.record["stratified"] = True
+        return split_within(catalog, catalog.codes([label])[:, 0], self.seed, self.seen_before)
 
     def model_settings(self) -> dict[str, Any]:
         # On new classes a hidden layer, fitted to the training classes, does harm.
@@ -111,6 +126,12 @@ class FromLabels(base.Recipe):
     def objective(self, model: AspectCTMModel) -> nn.Module:
         size = model.plain_points(model.head(blank_features(model))).shape[1]
         return ClassObjective(self.settings, self.batches.num_classes, size)
+
+    def finish(self, model: AspectCTMModel, embed: Embed) -> dict[str, Any]:
+        kept = keep_classes(
+            model, self.catalog, self.record["label"], self.splits, embed, self.seed
+        )
+        return {"kept_classes": kept} if kept else {}
 
 
 def on_unit_sphere(settings: Settings) -> bool:

@@ -52,7 +52,7 @@ def _check_count(count: int) -> None:
 def _rows(given: Any) -> Iterable[Any]:
     """A DataFrame's columns go by their names, or by their order if they have none of ours."""
     if not hasattr(given, "itertuples"):
-        return given  # type: ignore[no-any-return]
+        return given
     header = [fold(str(each)) for each in given.columns]
     rows = given.itertuples(index=False, name=None)
     return (dict(zip(header, e, strict=True)) for e in rows) if {*ROLES} & {*header} else rows

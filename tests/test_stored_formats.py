@@ -315,7 +315,7 @@ def test_version_4_keeps_its_reader_and_what_it_was_taught(tmp_path):
         assert_same_hits(index, expected["query"], aspect, hits)
     index.add("stray.png", copy / "stray.png")
     for aspect, rows in expected["labels"].items():
-        assert index.label(aspect).to_dict("records") == [
+        assert index.label(aspect).drop(columns="unusual").to_dict("records") == [
             row | {"confidence": pytest.approx(row["confidence"], abs=0.02)} for row in rows
         ]
 

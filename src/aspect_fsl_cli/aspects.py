@@ -7,7 +7,15 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from aspect_fsl_cli import options
-from aspect_fsl_cli.printing import plain, print_json, print_table, say, say_copied, say_taken
+from aspect_fsl_cli.printing import (
+    plain,
+    print_expectation,
+    print_json,
+    print_table,
+    say,
+    say_copied,
+    say_taken,
+)
 
 SHOWN_DOUBTS = 10
 
@@ -18,6 +26,14 @@ def aspects(
     values: options.Values = None,
     examples: options.Examples = None,
     column: Annotated[str | None, Option(help="Learn it from this column of the table.")] = None,
+    labels: Annotated[
+        Path | None, Option(help="Learn it from this table, of a file_name and a label each.")
+    ] = None,
+    ordered: options.Ordered = False,
+    triplets: Annotated[
+        Path | None, Option(help="Learn it from a table of query,chosen,rejected, or a study.")
+    ] = None,
+    model: Annotated[str | None, Option(help="Take it from this taught model.")] = None,
     aspect: options.Aspect = None,
     groups: options.Groups = None,
     query: Annotated[
@@ -43,6 +59,10 @@ def aspects(
         "values": options.values(values),
         "examples": examples or None,
         "column": column,
+        "labels": labels,
+        "ordered": ordered or None,
+        "triplets": triplets,
+        "model": model,
         "aspect": options.weighted(aspect),
         "groups": options.groups(groups),
         "query": query,
@@ -60,6 +80,10 @@ def aspects(
         if not (name := name or column):
             raise BadParameter("give the aspect a NAME.")
         say_taken(gallery, given["aspect"])
+        if labels:
+            from aspect_fsl.data.label_files import read_labels
+
+            given["labels"] = read_labels(labels, name)
         quality = gallery.define(name, **given)
         say(f"Saved {name}; search with --aspect.")
     elif name:
@@ -82,8 +106,9 @@ def aspects(
     print_table("", ["aspect", "source", "values"], rows)
     if left := len(shown) - len(rows):
         say(f"{left} more built-in aspects do not divide these pictures; --json lists them too.")
-    if quality:
+    if quality and "map" in quality:
         _print_quality(quality)
+    print_expectation(quality or {})
 
 
 def _print_quality(quality: dict[str, Any]) -> None:
@@ -108,6 +133,12 @@ def label(
         Path | None, Option(help="Copy the pictures here, into a folder for each value.")
     ] = None,
     link: options.Link = False,
+    precision: Annotated[
+        float | None,
+        Option(
+            help="Leave empty the guesses that are too unsure for this share to be right, as 0.95."
+        ),
+    ] = None,
     device: options.Device = None,
 ) -> None:
     """Give every picture a value with a confidence, and point out labels that are likely wrong."""
@@ -121,17 +152,24 @@ def label(
     gallery = ServedIndex(index, device=device)
     if output:
         gallery.check_table(output)
-    table = gallery.label(aspect).round({"confidence": 4})
+    table = gallery.label(aspect, precision=precision).round(4)
+    if "position" in table:
+        table = table.sort_values("position", ascending=False, kind="stable")
     say_taken(gallery, aspect, columns_first=True)
     if into_folders:
         values = dict(zip(table.file_name, table.value, strict=True))
         say_copied(gallery.copy_files(values, into_folders, link=link), into_folders, link)
     if output:
-        write_rows(output, list(table), table.itertuples(index=False))
+        cells = table.astype(object).where(table.notna(), None)
+        write_rows(output, list(table), cells.itertuples(index=False))
     given, doubts = int(table.given.sum()), table[table.instead != ""].sort_values("confidence")
-    empty = int((table.value == "").sum())
-    filled = f"{len(table) - given - empty:,} values filled in, {given:,} as given"
-    rest = f", {empty:,} left empty since none applies" if empty else ""
+    guessed = table[~table.given]
+    empty, unsure = guessed.value == "", (guessed.value == "") & (guessed.confidence > 0)
+    filled = f"{(~empty).sum():,} values filled in, {given:,} as given"
+    rest = (
+        f", {count:,} left empty since none applies" if (count := (empty & ~unsure).sum()) else ""
+    )
+    rest += f", {unsure.sum():,} left empty as too unsure" if unsure.any() else ""
     print(plain(f"Wrote {output or into_folders}: {filled}{rest}."))
     if len(doubts):
         print_table(
@@ -139,20 +177,3 @@ def label(
             ["file", "value", "instead"],
             doubts[["file_name", "value", "instead"]].head(SHOWN_DOUBTS).to_numpy(),
         )
-
-
-def export(
-    index: options.Index,
-    aspect: options.Aspect,
-    output: Annotated[Path, Option(help="The file to write: .parquet or .jsonl.")],
-    device: options.Device = None,
-) -> None:
-    """Write short vectors whose Euclidean distance is an aspect's, for any vector database."""
-    from aspect_fsl.search.served import ServedIndex
-
-    gallery, named = ServedIndex(index, device=device), options.weighted(aspect)
-    found = gallery.export(output, aspect=named or "")
-    say_taken(gallery, named)
-    print(plain(f"Wrote {found['pictures']:,} vectors of length {found['length']} to {output}."))
-    if not found["exact"]:
-        print(f"They approximate the aspect. Measured recall at 10: {found['recall']:.2f}.")

@@ -23,6 +23,12 @@ COMMANDS = {
         "describe": "Find the aspects that an index's pictures differ in.",
         "search": "Find pictures by words, or like a query in an aspect.",
     },
+    "Teach from a few labels": {
+        "fit": "Teach a small model from labelled pictures.",
+        "classify": "Label pictures with a taught model, or by words.",
+        "suggest": "List the pictures of an index to label next.",
+        "export": "Write an aspect as vectors, a model or an ONNX file.",
+    },
     "Sort a collection": {
         "label": "Give every picture a value, or sort them into folders.",
         "duplicates": "List the sets of copies.",
@@ -32,11 +38,9 @@ COMMANDS = {
     "Serve a catalogue": {
         "serve": "Serve an index over HTTP.",
         "copy": "Copy an index into PostgreSQL.",
-        "export": "Write an aspect's vectors for another database.",
     },
     "Without an index": {
         "match": "Rank a few candidates by their likeness to a query.",
-        "classify": "Label pictures by words, or from a few labelled ones.",
         "cache": "List or clear what is kept on disk to save time.",
     },
     "Measure and train": {
@@ -66,7 +70,7 @@ FLAGS = {
         "Which hits": "like dislike where top-k offset min-score one-per exclude-query exact",
         "Output": "plot copy-to link json",
     },
-    "aspects": {"From the table": "column"}
+    "aspects": {"Teach it": "labels column ordered triplets model"}
     | _SEARCH
     | {"Marks and filters": "query like dislike where"},
     "evaluate": {

@@ -23,6 +23,7 @@ from aspect_fsl_cli import (
     learn,
     pages,
     study,
+    teach,
     use,
     whole,
 )
@@ -60,7 +61,9 @@ _command()(aspects.aspects)
 _command()(aspects.label)
 _command()(whole.duplicates)
 _command()(whole.neighbours)
-_command()(aspects.export)
+_command()(teach.fit)
+_command()(teach.suggest)
+_command()(teach.export)
 _command()(gallery.copy)
 _command()(pages.serve)
 _command()(study.study)

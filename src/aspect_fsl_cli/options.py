@@ -11,7 +11,7 @@ Index = Annotated[str, Argument(help="What aspect-fsl index wrote, or a postgres
 Json = Annotated[bool, Option("--json", help="Print JSON Lines and nothing else.")]
 Model = Annotated[
     str | None,
-    Option(help="A training run's folder, a Hub repository, default, or light for speed."),
+    Option(help="A model's folder, a Hub repository, default, or light for speed."),
 ]
 Backbone = Annotated[
     str | None,
@@ -73,6 +73,9 @@ Aspect = Annotated[
 ]
 Values = Annotated[
     str | None, Option(help="Words for the aspect's values, as striped,checked,plain.")
+]
+Ordered = Annotated[
+    bool, Option("--ordered", help="--values has all of them in order, as sound,worn,broken.")
 ]
 Groups = Annotated[
     list[str] | None,

@@ -70,6 +70,22 @@ def aspect_note(
     return f", in {name} (read from the {way})" if name else ""
 
 
+def print_expectation(quality: Mapping[str, Any]) -> None:
+    if "expected_accuracy" in quality:
+        low, high = quality["expected_interval"]
+        print(
+            f"It expects to get {quality['expected_accuracy']:.0%} of the unlabelled pictures right "
+            f"(90% interval: {low:.0%} to {high:.0%})."
+        )
+    if pairs := [" and ".join(each) for each in quality.get("confused", ())]:
+        print(plain(f"It most confuses {'; '.join(pairs)}."))
+    if quality.get("agreement") is not None:
+        print(
+            f"It agrees with {quality['agreement']:.0%} of held-out choices. Plain similarity agrees "
+            f"with {quality['plain']['agreement']:.0%}, and chance with 50%."
+        )
+
+
 def print_report(report: dict[str, Any]) -> None:
     from aspect_fsl.evaluation.summary import summary_tables
 

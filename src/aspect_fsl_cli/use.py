@@ -99,7 +99,7 @@ def classify(
     json: options.Json = False,
     device: options.Device = None,
 ) -> None:
-    """Label images from a few labelled ones, or with the values of an aspect."""
+    """Label images with a taught --model, from a few labelled ones, or with an aspect's values."""
     import aspect_fsl
 
     results = aspect_fsl.classify(
@@ -119,7 +119,11 @@ def classify(
             print_json({"image": image, **result})
     else:
         rows = [
-            [image, result["label"] or "(none fits)", f"{result['score']:.3f}"]
+            [
+                image,
+                "(none fits)" if result["label"] is None else result["label"],
+                f"{result['score']:.3f}",
+            ]
             for image, result in pairs
         ]
         print_table("", ["image", "label", "score"], rows)

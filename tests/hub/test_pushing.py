@@ -1,14 +1,12 @@
-import json
-import os
 import re
 import runpy
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from toys import QUICK, QUICK_FLAGS
+from visitors import fresh_process, snippets
 
 from aspect_fsl import AspectCTMModel, InputError, train
 from aspect_fsl_cli.main import app, run
@@ -28,26 +26,6 @@ def script(monkeypatch, capsys):
         return output.out
 
     return call
-
-
-def fresh_process(code, home):
-    """What the code prints last, run with an empty cache and nobody to answer a prompt."""
-    home.mkdir()
-    done = subprocess.run(
-        [sys.executable, "-c", code],
-        cwd=home,
-        env=os.environ | {"HF_HOME": str(home)},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    assert "trust_remote_code" not in done.stdout + done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
-
-
-def snippets(card):
-    return re.findall(r"```python\n(.*?)```", card.decode(), flags=re.DOTALL)
 
 
 def assert_only_the_model(files, *secrets):

@@ -184,7 +184,7 @@ def one_spelling(
         raise InputError(f"No picture has a value of {what}; label at least one for each value.")
     counts = Counter([*(value for each in labels.values() for value in each), *more])
     spelling = {fold(value): value for value, _ in reversed(counts.most_common())}
-    spelling |= {fold(each): each for each in (*fixed, *more * ordered)}  # type: ignore[operator]
+    spelling |= {fold(each): each for each in (*fixed, *(more if ordered else ()))}
     spelling |= dict.fromkeys({NO_VALUE, NONE_OF_THESE} & spelling.keys(), NO_VALUE)
     labels = {
         key: list(dict.fromkeys(spelling[fold(value)] for value in each))

@@ -61,7 +61,7 @@ def scopes_of(worded: Worded) -> list[Limit]:
     return [*worded.scopes, *strays(worded.basis, sample, sample[:0])]
 
 
-def encoded_values(reader: Reader, values: list[str]) -> Tensor:
+def encoded_values(reader: Reader, values: Sequence[str]) -> Tensor:
     """Cached, and cut short where they are too long."""
     revision = reader.config.tower["revision"]
     return cached_vectors(

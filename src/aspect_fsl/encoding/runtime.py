@@ -38,11 +38,12 @@ class Runtime:
         )
 
     @classmethod
-    def of(cls, model: AspectCTMModel) -> "Runtime":
+    def of(cls, model: AspectCTMModel, precision: str | None = None) -> "Runtime":
         """The model's own, which stays with it for as long as it stays on one device."""
-        if not ((own := model.runtime) and own.device == own.model.device == model.device):
-            model.runtime = cls(model)
-        return model.runtime
+        own = model.runtimes.get(precision)
+        if not (own and own.device == own.model.device == model.device):
+            model.runtimes = {**model.runtimes, precision: (own := cls(model, precision))}
+        return own
 
     def counted(self, pictures: int) -> int:
         """With all that it was asked for before. Many small calls pay for OpenVINO too."""

@@ -11,6 +11,7 @@ from transformers import (
     AutoImageProcessor,
     AutoModel,
     AutoModelForImageClassification,
+    AutoVideoProcessor,
     PreTrainedConfig,
 )
 from transformers.pipelines import PIPELINE_REGISTRY
@@ -31,6 +32,8 @@ def register() -> None:
     AutoImageProcessor.register(
         AspectCTMConfig, image_processor_classes={"torchvision": AspectCTMImageProcessor}
     )
+    # The image pipelines look for a video processor too, and would ask to trust remote code for one.
+    AutoVideoProcessor.register(AspectCTMConfig, AspectCTMImageProcessor)
     PIPELINE_REGISTRY.register_pipeline(
         "aspect-matching", pipeline_class=AspectMatchingPipeline, pt_model=AutoModel, type="image"
     )

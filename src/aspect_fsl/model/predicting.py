@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from importlib import import_module
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,13 @@ class Predictor(Reader):
     embed: Any
     image_processor: Any
     dtype: Any
-    # What runs its tower, once the package has encoded a picture.
-    runtime: Any = None
+    # By precision, what runs its tower, once the package has encoded a picture.
+    runtimes: Mapping[str | None, Any] = MappingProxyType({})
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is made again when it is needed."""
         state = super().__getstate__()
-        return {key: each for key, each in state.items() if key not in ("runtime", "_unpacked")}
+        return {key: each for key, each in state.items() if key not in ("runtimes", "_unpacked")}
 
     def set_taught(self, aspects: Mapping[str, TaughtAspect]) -> None:
         config, self._taught = self.config, (self.device, dict(aspects))
@@ -51,13 +52,14 @@ class Predictor(Reader):
                 f"The model was taught {', '.join(self.taught)}; name one as the aspect, or make a "
                 "model of one with Index.as_model."
             )
-        check_names(
-            [key := next(iter(self.taught)) if name is None else fold(name)], self.taught, "aspect"
-        )
+        key = next(iter(self.taught)) if name is None else fold(name)
+        check_names([key], self.taught, "aspect")
         return self.taught[key]
 
     @torch.no_grad()
-    def embed_pictures(self, images: Any, batch_size: int | None = None) -> Tensor:
+    def embed_pictures(
+        self, images: Any, batch_size: int | None = None, precision: str | None = None
+    ) -> Tensor:
         """The embeddings of one picture or of several, which may be a Dataset or its column."""
         images = [images] if is_one_picture(images) else images
         # A checkpoint's own copy of the code runs without the package, and so without its runtime.
@@ -66,9 +68,8 @@ class Predictor(Reader):
         if not len(images := listed(images, "pictures")):
             raise InputError("Give at least one picture.")
         if has_package and self.dtype == torch.float32:
-            return import_module("aspect_fsl.encoding.features").embed_images(
-                self, images, batch_size
-            )
+            features = import_module("aspect_fsl.encoding.features")
+            return features.embed_images(features.Runtime.of(self, precision), images, batch_size)
         processor, found = self.eval().image_processor(), []
         for places in torch.arange(len(images)).split(batch_size or BATCH_SIZE):
             pixels = processor([images[each] for each in places.tolist()])["pixel_values"]
@@ -86,7 +87,7 @@ class Predictor(Reader):
         return {"vector": self.plain_points(embeddings)}
 
     @torch.no_grad()
-    def predict(self, images: Any, *, aspect: str | None = None) -> Any:
+    def predict(self, images: Any, *, aspect: str | None = None, precision: str = "fp32") -> Any:
         """Each picture's `{"label", "score"}`, or just that for one picture.
 
         The label is None for a stray, and for "none of these". Ordered values add a `position`.
@@ -94,16 +95,20 @@ class Predictor(Reader):
         Args:
             images: Paths, PIL images, arrays, a Dataset or its column.
             aspect: Which one, if the model was taught several.
+            precision: Of the backbones. `auto` is faster on most machines, but moves the scores a
+                little, and so changes about one label in a hundred.
         """
         if not (sorting := (own := self.taught_aspect(aspect)).sorting):
             raise InputError("The model's aspect has no values to predict; use encode.")
-        chunks = self.embed_pictures(images).split(1024)
+        chunks = self.embed_pictures(images, precision=precision).split(1024)
         found = [each for e in chunks for each in sorting.predictions(self._in_full(e), own.labels)]
         return found[0] if is_one_picture(images) else found
 
     @torch.no_grad()
-    def encode(self, images: Any, *, aspect: str | None = None) -> np.ndarray:
+    def encode(
+        self, images: Any, *, aspect: str | None = None, precision: str = "fp32"
+    ) -> np.ndarray:
         """Vectors whose squared distance is the aspect's, (pictures, length), or (length,) for one."""
-        chunks = self.embed_pictures(images).split(1024)
+        chunks = self.embed_pictures(images, precision=precision).split(1024)
         found = torch.cat([self.outputs(each, aspect)["vector"] for each in chunks]).float().cpu()
         return (found[0] if is_one_picture(images) else found).numpy()

@@ -36,7 +36,7 @@ def published_parts(model: Any, parts: Collection[str] = ("backbone", "tower")) 
 
 
 def published_weights(sources: Sources, image_size: int, whose: str) -> dict[str, Tensor]:
-    found = {}
+    found: dict[str, Tensor] = {}
     for part, source in sources.items():
         try:
             weights = pretrained_weights(source["id"], image_size, source["revision"])

@@ -56,6 +56,13 @@ def refuse_foreign(folder: str | os.PathLike[str], names: Iterable[str]) -> None
             )
 
 
+def check_folder(folder: Path) -> None:
+    """Before the work whose result a taught model's files would hold."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; a model is saved in a folder.")
+    refuse_foreign(folder, [*DATA_FILES, ASPECTS, CARD])
+
+
 def move_checkpoint(staging: Path, folder: Path) -> None:
     """The config goes last: its presence is what makes the folder a checkpoint."""
     has_aspects = (staging / ASPECTS).exists()

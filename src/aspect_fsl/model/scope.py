@@ -97,7 +97,7 @@ class Familiar(Limit):
         return F.normalize((own - anchors.mean(dim=0))[..., -STRAY_WIDTH:], dim=-1) * is_stray
 
 
-def strays(basis: Basis, sample: Parts, labelled: Parts) -> list[Limit]:
+def strays(basis: Basis, sample: Parts, labelled: Parts) -> list[Familiar]:
     """What keeps them out. One that the sample has already must lie half as far again.
 
     A labelled picture is never one. A handful of pictures cannot say what is unlike them.

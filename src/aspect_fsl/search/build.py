@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ from aspect_fsl.ingest.folder import ingest_folder
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.search.collection import Collection
+from aspect_fsl.search.handing_on import taken_in
 from aspect_fsl.search.index import Index, index_over
 from aspect_fsl.search.own_words import add_entries
 from aspect_fsl.search.query import prepare, usual_codes
@@ -62,6 +64,7 @@ def build_index(
             table, and a picture's name is its `file_name` cell, or its path, or such as `row 12`.
         output: A folder, or the URL of a collection in PostgreSQL.
         model: The index's own if omitted, or else the default. An index refuses another encoder.
+            What a model was taught becomes saved aspects, unless the index has some of those names.
         precision: Of the backbone. The default is `auto` for a tower of transformers, and else `fp32`.
         overwrite: Take another encoder, precision or folder. All that you gave the index is kept.
         table: CSV, JSON Lines, parquet or Excel. Default: the one from before, or a `metadata.*`.
@@ -135,6 +138,8 @@ def build_in_stages(
         if vocabulary and is_main_process():
             add_entries(collection, vocabulary)
             vocabulary = None
+        if encoder.model.taught and is_main_process():
+            collection.change(partial(taken_in, encoder.model))
         yield collection
     if collection.store.path and is_main_process():
         # The index is whole, whether or not this works.

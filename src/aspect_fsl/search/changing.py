@@ -1,7 +1,7 @@
 """From `change` and `differ` to the aspect and the filter of a search."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -215,7 +215,7 @@ class _Changing:
         sample = fit.own if fit and fit.is_fitted else self.now.basis.sample
         return changes.by_words(changes.against(new, rivals, sample, bool(places)), fit), [0]
 
-    def _note(self, word: str, known: list[str]) -> None:
+    def _note(self, word: str, known: Sequence[str]) -> None:
         if not self.now.reader.config.knows_words and known:
             check_names([word], known, f"value of {self.name}")
         has = self.sorter.values if self.sorter else []

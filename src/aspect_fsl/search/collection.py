@@ -17,6 +17,12 @@ from aspect_fsl.stores.batch import Batch
 from aspect_fsl.stores.folder.store import Folder
 
 
+def is_index(place: str) -> bool:
+    return is_url(place) or any(
+        Folder(each).exists() for each in (Path(place), index_of(Path(place)))
+    )
+
+
 class Collection:
     def __init__(self, store: Store, device: str | None) -> None:
         self.store, self.memory, self.device = store, Memory(), device

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from decimal import Decimal
+from itertools import product
 from typing import Any, NamedTuple
 
 import torch
@@ -19,6 +20,7 @@ from aspect_fsl.ingest.thumbnails import KEPT, as_jpeg
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.packing import from_bytes
+from aspect_fsl.model.reading import check_one_way
 from aspect_fsl.search import names, respects
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.changing import changed, is_picture
@@ -42,6 +44,17 @@ class Teaching(NamedTuple):
     ordered: bool = False
     triplets: Any = None
     model: Any = None
+
+
+def check_ways(others: Mapping[str, object], teaching: Teaching) -> None:
+    """Refuse two that each say what the aspect is."""
+    given = teaching._asdict() | dict(others)
+    for first, second in (
+        *product(("examples", "aspect", "group"), ("values", *Teaching._fields)),
+        *product(("triplets", "model"), ("values", "ordered", "applies-to")),
+        *product(("triplets",), ("column", "labels", "model")),
+    ):
+        check_one_way(**{first: given[first], second: given[second]})
 
 
 def defined(now: Snapshot, name: str, asked: Query, teaching: Teaching) -> Saved:

@@ -69,7 +69,7 @@ def placed(now: Snapshot, pictures: Wanted) -> list[Placed]:
         taken.add(folders[value].casefold())
     found = []
     for file_name, own in values.items():
-        picture = named_picture(now.view, os.fspath(file_name))
+        picture = named_picture(now.view, file_name)
         source, path = original(now.view, picture), PurePosixPath(picture.name)
         suffix = ".jpg" if isinstance(source, bytes) else FORBIDDEN.sub("_", path.suffix)
         found.append(Placed(picture.name, source, folders[own], safe_name(path.stem) + suffix))

@@ -14,6 +14,7 @@ from aspect_fsl.model.taught import TaughtAspect
 from aspect_fsl.search import labels, respects
 from aspect_fsl.search.export import short_vectors
 from aspect_fsl.search.snapshot import Snapshot
+from aspect_fsl.stores.batch import Batch
 
 if TYPE_CHECKING:
     from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
@@ -72,10 +73,17 @@ def from_model(now: Snapshot, name: str, given: "AspectCTMModel | str | os.PathL
             f"The model has another encoder than the index {now.view.title}, so its aspect does not fit "
             "the stored embeddings; index the pictures with that model, or teach one with the index's."
         )
-    return as_saved(own, settings.encoder)
+    return _as_saved(own, settings.encoder)
 
 
-def as_saved(aspect: TaughtAspect, encoder: str) -> Saved:
+def taken_in(model: "AspectCTMModel", now: Snapshot) -> Batch:
+    """The aspects of the model that the index was built with. None replaces one of the index's."""
+    new = {name: each for name, each in model.taught.items() if name not in now.view.aspects}
+    saved = {name: _as_saved(each, now.settings.encoder).to_bytes() for name, each in new.items()}
+    return Batch(now.settings, aspects=saved)
+
+
+def _as_saved(aspect: TaughtAspect, encoder: str) -> Saved:
     quality = aspect.record.get("quality")
     saved = Saved({"model": aspect.record}, encoder, {}, quality, vectors=aspect.vectors)
     if not (sorting := aspect.sorting):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,7 +18,7 @@ from aspect_fsl.model.images import ImageSource, is_one_picture
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.search.asking import Query, Where
 from aspect_fsl.search.collection import Collection
-from aspect_fsl.search.definitions import Teaching, defined
+from aspect_fsl.search.definitions import Teaching, check_ways, defined
 from aspect_fsl.search.duplicates import duplicates
 from aspect_fsl.search.export import export, short_vectors
 from aspect_fsl.search.files_out import copy_files
@@ -46,8 +45,8 @@ if TYPE_CHECKING:
 class Index:
     """The embeddings of a collection, with the model that made them. `build_index` writes one.
 
-    Wherever it takes a picture it also takes a `file_name` of the index, and then encodes nothing.
-    A path that exists comes first. `path` may be the URL of a collection in PostgreSQL.
+    Wherever it takes a picture it also takes a `file_name` of the index or an id of its table, and then
+    encodes nothing. A path that exists comes first. `path` may be the URL of a collection in PostgreSQL.
     """
 
     def __init__(self, path: str | os.PathLike[str], *, device: str | None = None) -> None:
@@ -275,15 +274,11 @@ class Index:
             90% `expected_interval`, and the pairs of values that are most `confused`. Also the quality on
             held-out labels, beside `plain` similarity's. With triplets, the `agreement` with held-out ones.
         """
-        shown = {"examples": examples}, {"aspect": aspect}, {"group": groups}
-        taught = {"values": values}, {"column": column}, {"labels": labels}
-        whole = {"triplets": triplets}, {"model": model}
-        for first, second in (
-            *product(shown, taught + whole),
-            *product(whole, [taught[0], {"ordered": ordered or None}, {"applies-to": applies_to}]),
-            *product(whole[:1], [*taught[1:], whole[1]]),
-        ):
-            reading.check_one_way(**first, **second)
+        check_ways(
+            {"examples": examples, "aspect": aspect, "group": groups, "values": values}
+            | {"applies-to": applies_to, "ordered": ordered or None},
+            teaching := Teaching(column, labels, ordered, triplets, model),
+        )
         if not (isinstance(name, str) and (key := fold(name))):
             raise InputError("An aspect needs a name; give one.")
         if not changes.is_printable(key):
@@ -306,7 +301,7 @@ class Index:
         )
         with self._collection.now() as now:
             as_filter(now, where)
-            saved = defined(now, name, asked, Teaching(column, labels, ordered, triplets, model))
+            saved = defined(now, name, asked, teaching)
         self._collection.change(lambda now: Batch(now.settings, aspects={key: saved.to_bytes()}))
         # It is saved, whether or not this works.
         with suppress(InputError, OSError):
@@ -335,11 +330,11 @@ class Index:
         new = changes.Upload(file_name, hash, *encoded, as_jpeg(picture, KEPT))
         self._collection.change(lambda now: changes.added(now.view, new, row))
 
-    def update(self, file_name: str, row: Mapping[str, Any]) -> None:
+    def update(self, file_name: str | int, row: Mapping[str, Any]) -> None:
         """Set these cells of a picture's row. None empties a cell."""
         self._collection.change(lambda now: changes.updated(now.view, file_name, row))
 
-    def remove(self, file_name: str) -> None:
+    def remove(self, file_name: str | int) -> None:
         """Take a picture and its row out of the index. A file in the folder stays."""
         self._collection.change(lambda now: changes.removed(now.view, file_name))
 

@@ -15,7 +15,8 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import check_header
 from aspect_fsl.model.task_forms import MAX_EXAMPLES
 from aspect_fsl.search.asking import MAX_CHANGES
-from aspect_fsl.search.snapshot import Name
+from aspect_fsl.search.snapshot import Name, named
+from aspect_fsl.search.suggesting import MAX_SUGGESTIONS
 from aspect_fsl.web.guard import MAX_BODY
 
 # A phone's "50 megapixels" are a little more. A JPEG is decoded at a fraction of its size.
@@ -84,7 +85,7 @@ class Upload(Body):
 
 # Any text: a file's name may hold bytes that are not UTF-8, which pydantic's strings refuse.
 Picture = Annotated[
-    Upload | Any, Field(union_mode="left_to_right", description="A file_name, or an upload.")
+    Upload | Any, Field(union_mode="left_to_right", description="A file_name, an id or an upload.")
 ]
 Values = Annotated[list[Text], Field(max_length=MAX_VALUES)]
 Box = Annotated[list[float], Field(min_length=4, max_length=4)]
@@ -160,6 +161,28 @@ class Definition(Asking):
 
     column: Text | None = None
     labels: dict[Any, Cell | list[Cell]] | None = None
+    ordered: bool = False
+    triplets: list[list[Any]] | None = None
+
+
+class Pictures(Body):
+    """The arguments of `Index.vectors`."""
+
+    pictures: Annotated[list[Picture], Field(min_length=1, max_length=MAX_HITS)]
+    aspect: Names | Text | None = None
+
+
+class Prediction(Pictures):
+    """The arguments of `Index.predict`."""
+
+    aspect: Text
+
+
+class Suggesting(Body):
+    """The arguments of `Index.suggest`."""
+
+    aspect: Text | None = None
+    count: int = Field(10, ge=1, le=MAX_SUGGESTIONS)
 
 
 class Task(Body):
@@ -174,10 +197,10 @@ class Addition(Body):
 
 
 Kind = TypeVar("Kind", bound=Body)
-LISTS = ("examples", "like", "dislike", "values", "candidates")
+LISTS = ("examples", "like", "dislike", "values", "candidates", "pictures")
 ONE_OR_SEVERAL = ("aspect", "differ", "applies_to")
-AS_JSON = ("where", "row", "labels", "box", "groups", "change")
-PICTURES = ("query", "picture", "examples", "like", "dislike", "candidates")
+AS_JSON = ("where", "row", "labels", "box", "groups", "change", "triplets")
+PICTURES = ("query", "picture", "examples", "like", "dislike", "candidates", "pictures")
 
 
 def documented(kind: type[Body]) -> dict[str, Any]:
@@ -235,6 +258,7 @@ def _fields(body: Body, kept: dict[str, bytes] | None) -> dict[str, Any]:
 
     def picture(field: str, given: Any) -> Name | bytes | None:
         nonlocal uploads
+        given = named(given)
         if isinstance(given, str) or (given is None and field not in (*LISTS, "groups")):
             return None if given is None else Name(given)
         if isinstance(given, dict) and isinstance(given.get("upload"), str) and kept is not None:
@@ -251,7 +275,7 @@ def _fields(body: Body, kept: dict[str, bytes] | None) -> dict[str, Any]:
             raise InputError(f"The upload in {field} is not base64.") from None
         return checked_upload(content, f"the upload in {field}")
 
-    for field in set(PICTURES) & found.keys():
+    for field in () if isinstance(body, Files) else set(PICTURES) & found.keys():
         given = found[field]
         if field in LISTS:
             found[field] = [picture(field, each) for each in given] if given else None

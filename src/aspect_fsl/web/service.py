@@ -22,8 +22,11 @@ from aspect_fsl.web.bodies import (
     Definition,
     Files,
     Neighbours,
+    Pictures,
+    Prediction,
     Search,
     Showing,
+    Suggesting,
     documented,
     read_body,
 )
@@ -64,6 +67,7 @@ def _gives(kind: str) -> dict[int | str, dict[str, Any]]:
 
 def add_routes(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> None:
     _add_search(app, index, lanes)
+    _add_taught(app, index, lanes)
     _add_whole(app, index, lanes)
     _add_pictures(app, index, lanes)
 
@@ -103,7 +107,7 @@ def _add_search(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) ->
 
     @app.put("/aspects/{name:path}", dependencies=WRITING, openapi_extra=documented(Definition))
     async def define(name: str, request: Request) -> Answer:
-        """Save an aspect. With a column or labels, the answer has its held-out `quality`."""
+        """Save an aspect. With a column, labels or triplets, the answer has its held-out `quality`."""
         given = await read_body(request, Definition, bodies.MAX_ITEMS_WITH_LABELS)
         return Answer(
             await lanes.teaching.noting(
@@ -117,9 +121,37 @@ def _add_search(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) ->
         return Answer({"name": name})
 
     @app.get("/labels/{aspect:path}")
-    async def labels(aspect: str, offset: Offset = 0, limit: Limit = 100) -> Answer:
+    async def labels(
+        aspect: str,
+        offset: Offset = 0,
+        limit: Limit = 100,
+        precision: Annotated[float | None, Query(gt=0, lt=1)] = None,
+    ) -> Answer:
         """A page of `Index.label`."""
-        return Answer(await lanes.search(lambda: index().label_page(aspect, offset, limit)))
+        page = await lanes.search(lambda: index().label_page(aspect, offset, limit, precision))
+        return Answer(page)
+
+
+def _add_taught(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> None:
+    @app.post("/predict", openapi_extra=documented(Prediction))
+    async def predict(request: Request) -> Answer:
+        """The `predictions` of `Index.predict`. Nothing is added."""
+        asked = await read_body(request, Prediction)
+        return Answer(await lanes.search.noting(lambda: {"predictions": index().predict(**asked)}))
+
+    @app.post("/vectors", openapi_extra=documented(Pictures))
+    async def vectors(request: Request) -> Answer:
+        """The `vectors` of `Index.vectors`. With no aspect, those of plain similarity."""
+        asked = await read_body(request, Pictures)
+        return Answer(
+            await lanes.search.noting(lambda: {"vectors": index().vectors(**asked).tolist()})
+        )
+
+    @app.post("/suggest", openapi_extra=documented(Suggesting))
+    async def suggest(request: Request) -> Answer:
+        """The `suggestions` of `Index.suggest`."""
+        asked = await read_body(request, Suggesting)
+        return Answer(await lanes.search.noting(lambda: {"suggestions": index().suggest(**asked)}))
 
 
 def _add_whole(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> None:

@@ -112,7 +112,11 @@ def neighbour_mean(points: Tensor, anchors: Tensor, of_anchors: Tensor) -> Tenso
     gaps = 2 - 2 * cosines
     weights = (-gaps / REACH).exp() * ((gaps[:, -1:] - gaps) / FADE + 1e-3).clamp(max=1)
     weights = weights / (weights.sum(dim=1, keepdim=True) + OWN)
-    found = F.embedding_bag(places, of_anchors, mode="sum", per_sample_weights=weights)
+    if torch.compiler.is_exporting():
+        # ONNX has no such operator, and would get a loop.
+        found = (weights[:, None] @ of_anchors[places])[:, 0]
+    else:
+        found = F.embedding_bag(places, of_anchors, mode="sum", per_sample_weights=weights)
     return found.unflatten(0, points.shape[:-1])
 
 

@@ -1,0 +1,71 @@
+"""Store an ONNX graph's weights as integers, which a run expands one layer at a time.
+
+Floats take too much memory. So do 16-bit floats, since ONNX Runtime expands those as it loads the file.
+"""
+
+from collections.abc import Container
+
+import numpy as np
+import onnx_ir as ir
+
+# Smaller tensors stay exact, and add little to a file.
+LEAST_WEIGHTS = 2**14
+# So many 8-bit weights share a scale. One for each row would double the error.
+BLOCK = 32
+# Blocks lie along a layer's inputs, where ONNX Runtime can multiply the bytes as they are. Other
+# weights keep 16 bits: in 8, SigLIP's position embeddings and pooling move its vector by a fifth.
+INPUT_AXES = {"MatMul": 0, "Conv": 1}
+
+
+def quantise(graph: ir.Graph, in_bytes: Container[ir.Node]) -> None:
+    """Large weights get 16 bits, and those of the layers `in_bytes` get 8."""
+    for node in list(graph):
+        for value in node.inputs:
+            if value is None or not value.is_initializer() or value.const_value is None:
+                continue
+            weights = value.const_value.numpy()
+            is_large = weights.ndim > 1 and weights.size >= LEAST_WEIGHTS
+            if not (is_large and weights.dtype == np.float32 and np.isfinite(weights).all()):
+                continue
+            codes, scales, layout = (
+                _in_blocks(weights, INPUT_AXES[node.op_type])
+                if node in in_bytes and value is node.inputs[1]
+                else _in_rows(weights)
+            )
+            stored = [
+                _initializer(graph, f"{value.name}.{name}", each)
+                for name, each in (("codes", codes), ("scales", scales))
+            ]
+            expanding = ir.node("DequantizeLinear", stored, layout, name=f"{value.name}.expanding")
+            expanding.outputs[0].name = f"{value.name}.expanded"
+            graph.insert_before(node, expanding)
+            ir.convenience.replace_all_uses_with(value, expanding.outputs[0])
+            del graph.initializers[str(value.name)]
+
+
+def stored_bytes(graph: ir.Graph) -> int:
+    tensors = (each.const_value for each in graph.initializers.values())
+    return sum(each.nbytes for each in tensors if each is not None)
+
+
+def _in_rows(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
+    rows = weights.reshape(len(weights), -1)
+    scales = abs(rows).max(axis=1) / (2**15 - 1) + 1e-30
+    codes = (rows / scales[:, None]).round().astype(np.int16)
+    return codes.reshape(weights.shape), scales, {"axis": 0}
+
+
+def _in_blocks(weights: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
+    places = np.arange(weights.shape[axis])
+    scales = np.maximum.reduceat(abs(weights), places[::BLOCK], axis) / (2**7 - 1) + 1e-30
+    codes = (weights / scales.take(places // BLOCK, axis)).round().astype(np.int8)
+    return codes, scales, {"axis": axis, "block_size": BLOCK}
+
+
+def _initializer(graph: ir.Graph, name: str, array: np.ndarray) -> ir.Value:
+    tensor = ir.tensor(array, name=name)
+    value = ir.Value(
+        name=name, shape=ir.Shape(array.shape), type=ir.TensorType(tensor.dtype), const_value=tensor
+    )
+    graph.register_initializer(value)
+    return value

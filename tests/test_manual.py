@@ -72,6 +72,8 @@ def labelled(workplace, toys):
     shutil.copytree(toys / "images", "photos")
     for colour in ("red", "green", "blue"):
         shutil.copy(f"{colour}.png", "photos")
+        Path("examples", colour).mkdir(parents=True)
+        shutil.copy(f"{colour}.png", f"examples/{colour}")
 
 
 def test_the_readme_and_the_search_page_run(labelled, trained, command, capsys):
@@ -80,6 +82,17 @@ def test_the_readme_and_the_search_page_run(labelled, trained, command, capsys):
     assert Path("hits.png").exists()
     run_page("docs/search.md", command, skip=["a.png", "tasks.jsonl", "--backbone"])
     assert "\ncolour\n" in capsys.readouterr().out
+
+
+def test_the_pages_on_teaching_and_on_the_hub_run(labelled, command, hub):
+    # The page reads a picture's values from its name.
+    for colour in ("red", "green", "blue"):
+        Path(f"photos/{colour}.png").unlink()
+    aspect_fsl.build_index("photos", "photos-index")
+    run_page("docs/teaching.md", command)
+    assert {"kind", "grade", "similar", "defect"} < set(Index("photos-index").aspects())
+    run_page("docs/hub.md", command)
+    assert "aspects.safetensors" in hub.files("user/defects")
 
 
 def test_the_page_on_the_whole_collection_runs(workplace, command):
@@ -118,12 +131,11 @@ def test_the_curl_examples_run_against_each_store(workplace, serve, command, req
     if store == "postgres":
         command("copy", "shop-index", place := request.getfixturevalue("postgres").url + "#manual")
     address = serve("serve", place, "--write-token", "change-me")
-    lines = (
-        blocks("docs/serving.md", "sh")[0].replace("http://127.0.0.1:8000/", address).splitlines()
-    )
-    answers = [subprocess.check_output(shlex.split(line)) for line in lines]
+    lines = "".join(blocks("docs/serving.md", "sh")[:2]).replace("http://127.0.0.1:8000/", address)
+    answers = [subprocess.check_output(shlex.split(line)) for line in lines.splitlines()]
     assert {hit["row"]["gender"] for hit in json.loads(answers[0])["hits"]} == {"Women"}
     assert [hit["row"]["baseColour"] for hit in json.loads(answers[1])["hits"]] == ["red"] * 3
+    assert json.loads(answers[-2])["predictions"][0]["label"] == "red"
     assert (Image.open("thumbnail.jpg").size, len(Index(place))) == ((32, 32), 60)
 
 

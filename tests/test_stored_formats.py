@@ -320,6 +320,26 @@ def test_version_4_keeps_its_reader_and_what_it_was_taught(tmp_path):
         ]
 
 
+def test_version_5_keeps_a_taught_model_and_its_saved_aspects(published, tmp_path):
+    stored = STORED.with_name("v5")
+    source = json.loads((stored / "model/config.json").read_text())["published"]["backbone"]
+    published(f"timm/{source['id']}", revision=source["revision"])
+    expected, files = (
+        json.loads((stored / "expected.json").read_text()),
+        sorted(stored.glob("gallery/*")),
+    )
+    model = AspectCTMModel.from_pretrained(stored / "model")
+    assert_alike(model.predict(files, aspect="grade"), expected["predictions"])
+    index = build_index(stored / "gallery", tmp_path / "index", model=stored / "model")
+    aspects = {each.stem: each.read_bytes() for each in stored.glob("*.safetensors")}
+    store_at(tmp_path / "index").append(lambda view: Batch(view.settings, aspects=aspects))
+    for name, distances in expected["distances"].items():
+        for vectors in (model.encode(files, aspect=name), index.vectors(files, aspect=name)):
+            assert ((vectors[1:] - vectors[0]) ** 2).sum(axis=1) == pytest.approx(
+                distances, rel=0.01
+            )
+
+
 def test_version_3_of_a_feed_keeps_its_names_thumbnails_and_tags(tmp_path, monkeypatch):
     copy = shutil.copytree(STORED.with_name("v3-feed"), tmp_path / "copy")
     expected = json.loads((copy / "expected.json").read_text())

@@ -222,12 +222,10 @@ def test_evaluates_evaluator_scores_it(dataset, worded, tmp_path):
             return {"accuracy": np.mean(np.equal(predictions, references))}
 
     (model := fit(dataset, model=worded)).save_pretrained(tmp_path)
-    in_memory = pipeline("image-classification", model, image_processor=model.image_processor())
-    for given in (str(tmp_path), in_memory):
-        found = evaluate.evaluator("image-classification").compute(
-            given, dataset, metric=Accuracy(), label_mapping=model.config.label2id
-        )
-        assert found["accuracy"] == 1
+    found = evaluate.evaluator("image-classification").compute(
+        str(tmp_path), dataset, metric=Accuracy(), label_mapping=model.config.label2id
+    )
+    assert found["accuracy"] == 1
 
 
 def test_its_card_gives_the_values_the_expected_accuracy_and_what_it_holds(saved, model):

@@ -123,7 +123,7 @@ def test_nothing_is_float64_on_the_device(embedded):
     distances = model.read(embeddings, groups, fits).distances(parts[:, :1], parts)[0]
     assert set(colours[distances.argsort()[:24]]) == {"b"}
     labels = torch.eye(3).repeat_interleave(2, dim=0)
-    head = taught(fits, list("bgr"), fits.basis.sample[groups.flatten()], labels).head
+    head = taught(fits, list("bgr"), fits.basis.sample[groups.flatten()], labels).sorting.head
     assert np.array(list("bgr"))[head.shares(fits.basis.sample).argmax(dim=1)].tolist() == [
         *colours
     ]

@@ -67,7 +67,7 @@ def test_values_with_no_label_are_still_found_by_their_words(reader):
     fits, known = reader.fit_basis(pictures(reader, "dog breed", MANY, 0.15)), MANY < 10
     words, sample = fits["dog breed"].words, fits.basis.sample
     labels = F.one_hot(MANY[known], len(words.values)).float()
-    head = taught(fits, words.entry.values, sample[known], labels, words.values).head
+    head = taught(fits, words.entry.values, sample[known], labels, words.values).sorting.head
     right = head.shares(sample).argmax(dim=1) == MANY
     assert (share(right[known]), share(right[~known]) > 0.7) == (1, True)
 

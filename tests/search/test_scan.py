@@ -183,5 +183,5 @@ def test_what_is_kept_gives_the_labels_vectors_and_counts_of_the_embeddings(
 
 def test_labels_are_kept_for_the_next_process(index, tmp_path):
     before = index.label("hue")
-    assert len(list(tmp_path.glob("index/derived-*"))) == 2
+    assert len(list(tmp_path.glob("index/derived-*"))) == 3
     assert Index(tmp_path / "index").label("hue").value.equals(before.value)

@@ -21,6 +21,7 @@ from aspect_fsl.model import reading
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.expectation import expectation
 from aspect_fsl.model.fits import Fits
+from aspect_fsl.model.graphs import rounded
 from aspect_fsl.model.labelling import Start, Taught, taught
 from aspect_fsl.model.scope import Limit
 from aspect_fsl.model.sorting import NO_VALUE, NONE_OF_THESE, proper
@@ -74,7 +75,7 @@ def from_labels(
     every, ids = value_table(labels.values(), values), np.array(list(labels)[: len(present)])
     embeddings = as_tensor(reader, view.embeddings(ids[: len(fitted)]))
     unlabelled = ~np.isin(view.settings.sample, [each.hash for each in present])
-    (sorting, shares), quality = learned(
+    (sorting, shares, _), quality = learned(
         fits,
         values,
         embeddings,
@@ -121,15 +122,16 @@ def learned(
     reader, sample = fits.basis.reader, fits.basis.sample
     parts, labels = reader.parts(embeddings), F.normalize(torch.as_tensor(has).to(embeddings), p=1)
     vectors = encoded_values(reader, values) if reader.config.knows_words and not start else None
-    sorting, shares = taught(fits, values, parts, labels, vectors, applies_to, start, before)
+    sorting, shares, _ = found = taught(
+        fits, values, parts, labels, vectors, applies_to, start, before
+    )
     judged = parts[None, :JUDGED]
     points = sorting.head.points_with(judged, shares[None, :JUDGED])[0]
     quality = _quality(points, reader.plain(fits).points(judged)[0], shares, has)
-    rest = sorting.shares(sample)[torch.from_numpy(unlabelled).to(reader.device), : len(values)]
-    quality |= expectation(values, shares, labels, rest)
+    quality |= expectation(found, labels, sample, torch.from_numpy(unlabelled).to(reader.device))
     if ordered:
         sorting = replace(sorting, head=in_order(fits, sorting.head, values, parts, labels))
-    return Taught(sorting, shares), quality
+    return found._replace(sorting=rounded(sorting)), quality
 
 
 def as_values(label: object) -> list[str]:
@@ -154,7 +156,7 @@ def checked_order(values: Sequence[Any] | None, ordered: bool) -> list[str]:
             'Ordered values need their order; give them all, as in values=["sound", "worn", "broken"].'
         )
     texts = list(map(as_text, values)) if isinstance(values, list | tuple) else values
-    return reading.checked_values(texts, least=1 + ordered) if texts else []
+    return reading.checked_values(texts, least=2 if ordered else 1) if texts else []
 
 
 def verdicts(saved: Saved) -> dict[Key, Verdict]:

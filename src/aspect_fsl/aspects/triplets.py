@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from itertools import chain, islice, permutations, repeat
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -126,7 +127,7 @@ def _from_answer(where: str, query: Any, shown: Sequence[Any], chosen: Any) -> l
 
 def _checked(where: str, row: Any) -> Triplet:
     for role, name in zip(ROLES, row, strict=True):
-        if not isinstance(name, str | os.PathLike) or name == "":
+        if not isinstance(name, str | os.PathLike | Integral) or name == "":
             raise InputError(f"{where} has {name!r:.80} as its {role}; give a picture's file name.")
     query, chosen, rejected = map(str, row)
     if chosen == rejected:

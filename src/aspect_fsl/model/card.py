@@ -23,8 +23,8 @@ model = AspectCTMModel.from_pretrained(repo_id)
 ```
 
 Without the package, after `pip install transformers timm`, the same model comes from
-`AutoModel.from_pretrained(repo_id, trust_remote_code=True)`. `Index.define(name, model=repo_id)` takes it into
-an index, and `aspect-fsl export MODEL --onnx FILE` writes it as one file for ONNX Runtime."""
+`AutoModel.from_pretrained(repo_id, trust_remote_code=True)`. `Index.define(name, model=repo_id)` takes it
+into an index, and `aspect-fsl export MODEL --onnx FILE` writes it as one file for ONNX Runtime."""
 
 HOLDS = """## What it holds of the pictures
 
@@ -101,8 +101,8 @@ def _about(name: str, aspect: TaughtAspect) -> list[str]:
     low, high = quality["expected_interval"]
     lines += [
         f"**Expected accuracy: {quality['expected_accuracy']:.0%}** (90% interval: {low:.0%} to {high:.0%}), "
-        f"on unlabelled pictures of the same collection. Chance is {1 / len(sorting.values):.0%}. This is "
-        f"an estimate from {quality['labels']:,} labels, each held out in turn, and not from a test set."
+        f"on other pictures of the same collection. Chance is {1 / len(sorting.values):.0%}. This is "
+        f"an estimate from {quality['labels']:,} labels, and no result on a test set."
     ]
     pairs = [" and ".join(map(as_markdown_text, each)) for each in quality["confused"]]
     return lines + [f"It most confuses {'; '.join(pairs)}."] * bool(pairs)

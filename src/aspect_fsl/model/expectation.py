@@ -1,17 +1,91 @@
-"""How accurate a head expects to be on the pictures that have no label."""
+"""How accurate a head expects to be on the pictures that have no label, and which values it confuses.
 
+The accuracy on held-out labels will not do: suggested pictures are chosen because they are hard.
+"""
+
+import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
 
+from .aspect import Parts
+from .labelling import Taught
+from .scope import all_hold
+
+# A logistic regression, fitted on the specialists that are not kept for testing. It takes the logits of the
+# mean stability and confidence, each as a share of the way from chance to 1, and 1 / √labels.
+STABILITY, CONFIDENCE, FEWNESS = 0.54, 1.37, -4.2
+# What counts of the estimate of Good (1953) for the pictures of values that have no label yet.
+UNSEEN = 0.3
+# With so many labels, the calibrated confidence counts as much as that regression.
+MANY_LABELS = 200
+# With fewer unlabelled pictures, the held-out labels decide. Their confidence counts as so many more.
+LEAST_UNLABELLED, AS_LABELS = 20, 8
+# The interval is as from a test of this share of the labels and so many more, at 90%.
+AS_TESTS, MORE_TESTS, DEVIATIONS = 0.5, 3, 1.645
+MOST_CONFUSED = 3
+
 
 def expectation(
-    values: Sequence[str], held_out: Tensor, labels: Tensor, rest: Tensor
+    taught: Taught, labels: Tensor, sample: Parts, unlabelled: Tensor
 ) -> dict[str, Any]:
-    found = float((rest if len(rest) else held_out).amax(dim=1).mean())
-    return {"expected_accuracy": found, "expected_interval": [found, found], "confused": []}
+    """
+    Args:
+        labels: Each labelled picture's shares of the values.
+        unlabelled: Which of the sample's pictures are.
+    """
+    (sorting, held_out, stability), (count, values) = taught, labels.shape
+    first, guessed = labels.argmax(dim=1), held_out.argmax(dim=1)
+    # A value's only label cannot be got right without itself.
+    judged = first.bincount()[first] > 1
+    is_right = labels.gather(1, guessed[:, None])[:, 0] > 0
+    # One label of each value is a choice, and no sign of more values.
+    unseen = float((~judged).float().mean()) if judged.any() else 0.0
+    rest = unlabelled & all_hold(sorting.scopes, sample)
+    if rest.sum() < LEAST_UNLABELLED:
+        prior = AS_LABELS * float(held_out.amax(dim=1).mean())
+        found = (int(is_right[judged].sum()) + prior) / (int(judged.sum()) + AS_LABELS)
+    else:
+        confidence = float(sorting.shares(sample)[rest].amax(dim=1).mean())
+        fitted = _regressed(float(stability[rest].mean()), confidence, count, 1 / values)
+        found = confidence + (fitted * (1 - UNSEEN * unseen) - confidence) / (
+            1 + (count / MANY_LABELS) ** 2
+        )
+    wrong = judged & ~is_right
+    return {
+        "expected_accuracy": found,
+        "expected_interval": _interval(found, AS_TESTS * int(judged.sum()) + MORE_TESTS),
+        "confused": _confused(sorting.values, first[wrong], guessed[wrong], held_out[wrong]),
+        "unseen": unseen,
+    }
 
 
-def least_confidence(precision: float) -> float:
-    return precision
+def _regressed(stability: float, confidence: float, labels: int, chance: float) -> float:
+    def logit(share: float) -> float:
+        above = min(0.99, max(0.02, (share - chance) / (1 - chance)))
+        return math.log(above / (1 - above))
+
+    found = STABILITY * logit(stability) + CONFIDENCE * logit(confidence) + FEWNESS / labels**0.5
+    return chance + (1 - chance) / (1 + math.exp(-found))
+
+
+def _interval(share: float, tests: float) -> list[float]:
+    """Wilson's (1927). It reaches as high as the normal one, since a head is often right on all."""
+    spread, pull = share * (1 - share) / tests, DEVIATIONS**2 / tests
+    middle = (share + pull / 2) / (1 + pull)
+    half = DEVIATIONS * math.sqrt(spread + pull / 4 / tests) / (1 + pull)
+    return [middle - half, min(1.0, max(middle + half, share + DEVIATIONS * math.sqrt(spread)))]
+
+
+def _confused(
+    values: Sequence[str], true: Tensor, guessed: Tensor, shares: Tensor
+) -> list[list[str]]:
+    """The pairs between which held-out labels went wrong, the most often and most surely first."""
+    totals: Counter[tuple[int, ...]] = Counter()
+    for *pair, share in zip(
+        true.tolist(), guessed.tolist(), shares.amax(dim=1).tolist(), strict=True
+    ):
+        totals[tuple(sorted(pair))] += share
+    return [[values[each] for each in pair] for pair, _ in totals.most_common(MOST_CONFUSED)]

@@ -11,6 +11,7 @@ from .blocks import Features, Projected, Shifted
 from .evidence import Stretched
 from .marks import Leaning
 from .ordering import Position
+from .packing import fits_half
 from .scope import Familiar, Inside, Outside, Scope
 from .short_vectors import ShortVectors
 from .sorting import Sorting
@@ -27,6 +28,11 @@ KINDS: dict[str, Callable[..., Any]] = {
         *(Scope, Familiar, Inside, Outside),
     )
 }
+ROUNDED = {
+    "Shifted": ("anchors", "shifts"),
+    "Scope": ("things", "values"),
+    "Values": ("directions",),
+}
 
 
 def flattened(thing: Any) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -35,7 +41,8 @@ def flattened(thing: Any) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
     def flat(own: Any) -> Any:
         if isinstance(own, Tensor):
-            return {"tensor": tensors.setdefault(id(own), (f"tensor {len(tensors)}", own))[0]}
+            name, _ = tensors.setdefault(id(own), (f"tensor {len(tensors)}", own))
+            return {"tensor": name} | ({"widened": True} if fits_half(own) else {})
         if isinstance(own, list | tuple):
             return list(map(flat, own))
         if not is_dataclass(own):
@@ -47,18 +54,31 @@ def flattened(thing: Any) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
     made = flat(thing)
     # Copies, since some are views of larger ones.
-    copies = {name: each.clone() for name, each in tensors.values()}
+    copies = {name: e.half() if fits_half(e) else e.clone() for name, e in tensors.values()}
     return {"made": made, "nodes": list(nodes.values())}, copies
 
 
 def restored(described: dict[str, Any], tensors: dict[str, Tensor]) -> Any:
-    nodes: list[Any] = []
+    nodes, tensors = list[Any](), dict(tensors)
 
     def whole(flat: Any) -> Any:
+        if isinstance(flat, dict) and "tensor" in flat:
+            own = tensors[name := flat["tensor"]]
+            tensors[name] = own.float() if "widened" in flat else own
+            return tensors[name]
         if isinstance(flat, dict):
-            return tensors[flat["tensor"]] if "tensor" in flat else nodes[flat["node"]]
+            return nodes[flat["node"]]
         return tuple(map(whole, flat)) if isinstance(flat, list) else flat
 
     for kind, parts in described["nodes"]:
         nodes.append(KINDS[kind](**{name: whole(each) for name, each in parts.items()}))
     return whole(described["made"])
+
+
+def rounded(thing: Any) -> Any:
+    """With its large tensors of unit scale as 16 bits hold them, so that they are stored in those."""
+    described, tensors = flattened(thing)
+    for kind, parts in described["nodes"]:
+        for own in (parts[each] for each in ROUNDED.get(kind, ())):
+            own["widened"], tensors[own["tensor"]] = True, tensors[own["tensor"]].half()
+    return restored(described, tensors)

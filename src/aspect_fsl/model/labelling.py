@@ -48,10 +48,11 @@ class Start(NamedTuple):
 
 
 class Taught(NamedTuple):
-    """`held_out` has each labelled picture's shares without its label."""
+    """`held_out` and `stability` are as `from_labels` gives them."""
 
     sorting: Sorting
     held_out: Tensor
+    stability: Tensor
 
 
 def taught(
@@ -76,11 +77,11 @@ def taught(
         inside, scopes = all_hold(start.sorting.scopes, sample), list(start.sorting.scopes)
         places = labels.new_tensor(list(map(values.index, start.guesses))).long()
         guesses = F.one_hot(places, len(values)).to(labels)
-        head, held_out = from_labels(
+        head, *tested = from_labels(
             basis, code, inside, labelled, labels, None, guesses, start.kernel
         )
         head, every = start.fit.opened(head, values) if start.fit else (head, values)
-        return Taught(Sorting(every, head, scopes), held_out)
+        return Taught(Sorting(every, head, scopes), *tested)
     if vectors is not None:
         has_word = labels.new_tensor([each != NO_VALUE for each in values]).bool()
         vectors = vectors.where(has_word[:, None], vectors[has_word].mean(dim=0))
@@ -93,6 +94,6 @@ def taught(
         basis.reader.check_words()
     familiar = all_hold([each for each in before if isinstance(each, Familiar)], sample)
     inside = all_hold(scopes, sample) & familiar
-    head, held_out = from_labels(basis, code, inside, labelled, labels, words)
+    head, *tested = from_labels(basis, code, inside, labelled, labels, words)
     scopes += strays(basis, sample[familiar], labelled)
-    return Taught(Sorting(values, head, scopes), held_out)
+    return Taught(Sorting(values, head, scopes), *tested)

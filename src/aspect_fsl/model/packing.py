@@ -16,6 +16,11 @@ def from_bytes(content: bytes) -> Tensor:
     return torch.frombuffer(bytearray(content), dtype=torch.uint8)
 
 
+def fits_half(tensor: Tensor) -> bool:
+    """Whether it is in fp32, and would lose nothing in 16 bits."""
+    return tensor.dtype == torch.float32 and torch.equal(tensor.half().float(), tensor)
+
+
 def pack(described: dict[str, Any], tensors: Mapping[str, Tensor]) -> bytes:
     own = {key: each.cpu().contiguous() for key, each in tensors.items()}
     return save(own | {"json": from_bytes(json.dumps(described).encode())})

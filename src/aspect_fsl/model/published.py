@@ -10,6 +10,7 @@ from torch import Tensor
 from .backbones import pretrained_weights, repository_of
 from .errors import InputError
 from .fetching import WEIGHTS, cached, cached_weights
+from .packing import fits_half
 
 Sources = dict[str, dict[str, str]]
 
@@ -51,10 +52,9 @@ def published_weights(sources: Sources, image_size: int, whose: str) -> dict[str
 
 def own_weights(weights: Mapping[str, Tensor], sources: Sources) -> dict[str, Tensor]:
     """The rest. The bundled head came in half precision, and so loses nothing in it."""
-
-    def shortest(each: Tensor) -> Tensor:
-        is_exact = each.dtype == torch.float32 and torch.equal(each.half().float(), each)
-        return each.half() if is_exact else each
-
     own = {key: each for key, each in weights.items() if key.partition(".")[0] not in sources}
-    return {key: shortest(each) for key, each in own.items()} if sources else own
+    return (
+        {key: each.half() if fits_half(each) else each for key, each in own.items()}
+        if sources
+        else own
+    )

@@ -193,7 +193,10 @@ def of_things(
         least = (SHARE_OF_BEST * (best := _best(scores))).clamp(LEAST, MOST)
         if not is_there:
             least = least.maximum((2 * CLEARLY_INSIDE - best).clamp(max=CLEARLY_INSIDE))
-    return Scope(scope.things, values, least)
+    found = Scope(scope.things, values, least)
+    # Scoring the sample again, for each of the vocabulary's aspects, would take a tenth of a fit.
+    basis.sample.known[found] = (scores <= least)[..., None].to(scores)
+    return found
 
 
 def said(

@@ -184,8 +184,11 @@ def from_labels(
     words: Values | None,
     guesses: Tensor | None = None,
     start: Aspect | None = None,
-) -> tuple[Head, Tensor]:
-    """The head, and the shares that each labelled picture gets when its label is held out.
+) -> tuple[Head, Tensor, Tensor]:
+    """The head, and what comes of holding labels out.
+
+    That is the shares that each labelled picture gets without its label, and the stability of each of the
+    sample's pictures: the share of the folds in which it keeps its value.
 
     Args:
         inside: Which of the sample's pictures it applies to.
@@ -224,7 +227,8 @@ def from_labels(
         return every, _regressed(every[rows], labels[known], trust * logits[rows], guesses)
 
     aspect, trust = weigh(every := torch.ones_like(first, dtype=torch.bool))
-    head = _head(aspect, *fit(every, aspect, trust), words, trust)
+    whole, coefficients = fit(every, aspect, trust)
+    head, others = _head(aspect, whole, coefficients, words, trust), []
     # Without a value's only label, only the words or the guesses speak for that value.
     judged = (first.bincount()[first] > 1) | (guesses is not None)
     held_out, folds = logits[:count].clone(), (turns + first) % FOLDS
@@ -232,7 +236,18 @@ def from_labels(
         if (known := (folds != fold) | ~judged).any():
             own, said = (aspect, trust) if count > MOST_WEIGHED else weigh(known)
             scaled, found = fit(known, own, said)
-            held_out[~known] = (said * logits + scaled @ found)[:count][~known]
+            others.append(said * logits + scaled @ found)
+            held_out[~known] = others[-1][:count][~known]
+    if not others:
+        # With no label to spare, it is held against what the labels say with no words and no guesses.
+        alone = posterior(whole[:count], labels.new_full((count,), 1 / NOISE)) @ _targets(labels)
+        others.append(whole @ alone)
+    kept = torch.stack(others).argmax(dim=2) == (trust * logits + whole @ coefficients).argmax(
+        dim=1
+    )
+    stability = labels.new_zeros(len(inside)).masked_scatter(
+        inside, kept[:, count:].float().mean(dim=0)
+    )
     gain, slip = calibration(held_out, labels, judged)
     head = replace(head, weights=gain * head.weights, bias=gain * head.bias, slip=slip)
-    return head, with_slips((gain * held_out).softmax(dim=1), slip)
+    return head, with_slips((gain * held_out).softmax(dim=1), slip), stability

@@ -16,7 +16,6 @@ from aspect_fsl.ingest.changes import named_pictures
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.blocks import Projected
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.expectation import least_confidence
 from aspect_fsl.model.fits import Fit, Look
 from aspect_fsl.model.labelling import Start
 from aspect_fsl.model.packing import from_bytes
@@ -113,7 +112,13 @@ def label(
     (taken, sorter), ids = source(now, name), now.view.select() if ids is None else ids
     table, sorting = table_of(now, taken, sorter, ids), with_familiar(now, sorter.sorting)
     if precision is not None:
-        table.loc[~table.given & (table.confidence < least_confidence(precision)), "value"] = ""
+        if not (quality := sorter.saved and sorter.saved.quality):
+            raise InputError(
+                f"No labels have tested {name}, so it can reach no precision; label some."
+            )
+        # The confidence is calibrated among the values that have labels.
+        chances = table.confidence * (1 - quality.get("unseen", 0))
+        table.loc[~table.given & (chances < precision), "value"] = ""
 
     def measure(parts: Parts) -> Tensor:
         return torch.stack([*sorting.measures(parts).values()], dim=2)[:, :, None]

@@ -11,6 +11,9 @@ from aspect_fsl.model.short_vectors import ShortVectors
 from aspect_fsl.model.triplets import from_triplets
 from aspect_fsl.search.snapshot import Snapshot
 
+# Their embeddings are all in memory.
+MOST_PICTURES = 50_000
+
 
 def triplet_ids(now: Snapshot, given: object) -> np.ndarray:
     """(triplets, 3)."""
@@ -24,10 +27,18 @@ def triplet_ids(now: Snapshot, given: object) -> np.ndarray:
     return np.array([[ids[name] for name in each] for each in triplets], np.int64)
 
 
+def _within_memory(ids: np.ndarray) -> np.ndarray:
+    """As many of the triplets, drawn at random, as name no more than `MOST_PICTURES`."""
+    drawn = np.random.default_rng(0).permutation(ids)
+    firsts = np.sort(np.unique(drawn, return_index=True)[1])
+    return ids if len(firsts) <= MOST_PICTURES else drawn[: firsts[MOST_PICTURES] // 3]
+
+
 def of_triplets(now: Snapshot, name: str, ids: np.ndarray) -> Saved:
     """All are kept. Those count whose pictures are still there."""
     if not len(present := ids[now.view.present()[ids].all(axis=1)]):
         raise InputError(f"The pictures of the triplets of {name} are gone; define it again.")
+    present = _within_memory(present)
     distinct, places = np.unique(present, return_inverse=True)
     parts = now.reader.parts(now.stored(distinct))
     rows = torch.from_numpy(places.reshape(-1, 3)).to(now.reader.device)

@@ -8,6 +8,7 @@ import re
 import sys
 
 import tables_of_answers
+import tables_of_onnx
 import tables_of_photos
 import tables_of_search
 import tables_of_specialists
@@ -18,7 +19,7 @@ from tabulating import ROOT
 
 TABLES = vars(tables_of_answers) | vars(tables_of_photos) | vars(tables_of_search)
 TABLES |= vars(tables_of_speed) | vars(tables_of_the_readme) | vars(tables_of_training)
-TABLES |= vars(tables_of_specialists)
+TABLES |= vars(tables_of_specialists) | vars(tables_of_onnx)
 
 
 def rendered(text):

@@ -29,6 +29,10 @@ def names_of(data, name):
     return json.loads((data / name / "about.json").read_text())["names"]
 
 
+def specialists_in(data):
+    return sorted(each.parent.name for each in data.glob("*/about.json"))
+
+
 def embeddings_of(path):
     with Collection.at(path, None).now() as now:
         return now.stored(now.view.select())
@@ -72,6 +76,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     data = args.data / "specialists"
     with tempfile.TemporaryDirectory() as folder:
-        every = sorted(each.parent.name for each in data.glob("*/about.json"))
+        every = specialists_in(data)
         places = {name: bare_index(data, name, args.keep or Path(folder)) for name in every}
         finish({"collections": {name: measure(data, name, places) for name in every}})

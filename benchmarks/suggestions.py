@@ -16,7 +16,7 @@ from common import finish, rounded
 from photos import arguments, bare_index
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
-from specialists import names_of
+from specialists import names_of, specialists_in
 from stock_vectors import dinov2, siglip
 
 from aspect_fsl import Index
@@ -177,6 +177,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     data = args.data / "specialists"
     with tempfile.TemporaryDirectory() as folder:
-        every = sorted(each.parent.name for each in data.glob("*/about.json"))
-        found = {name: measure(data, name, args.keep or Path(folder)) for name in every}
+        found = {
+            name: measure(data, name, args.keep or Path(folder)) for name in specialists_in(data)
+        }
     finish({"collections": found}, seeds=range(DRAWS))

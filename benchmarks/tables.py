@@ -13,13 +13,14 @@ import tables_of_photos
 import tables_of_search
 import tables_of_specialists
 import tables_of_speed
+import tables_of_teaching
 import tables_of_the_readme
 import tables_of_training
 from tabulating import ROOT
 
 TABLES = vars(tables_of_answers) | vars(tables_of_photos) | vars(tables_of_search)
 TABLES |= vars(tables_of_speed) | vars(tables_of_the_readme) | vars(tables_of_training)
-TABLES |= vars(tables_of_specialists) | vars(tables_of_onnx)
+TABLES |= vars(tables_of_teaching) | vars(tables_of_specialists) | vars(tables_of_onnx)
 
 
 def rendered(text):

@@ -21,6 +21,7 @@ from scipy.stats import spearmanr
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.preprocessing import normalize
+from specialists import specialists_in
 from stock_vectors import siglip
 
 from aspect_fsl import Index, build_index
@@ -178,7 +179,7 @@ if __name__ == "__main__":
     data = args.data / "specialists"
     with tempfile.TemporaryDirectory() as folder:
         work = args.keep or Path(folder)
-        every = sorted(each.parent.name for each in data.glob("*/about.json"))
+        every = specialists_in(data)
         found = {
             "seconds": seconds(args.data, work),
             "materials": materials(args.data / "materials"),

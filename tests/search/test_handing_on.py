@@ -112,6 +112,13 @@ def test_the_indexs_model_keeps_the_saved_aspects_under_their_names(index, names
     assert set(other.label("colour").value) == set(COLOURS)
 
 
+def test_the_classes_that_a_run_kept_do_not_hide_a_column(toys, trained, tmp_path):
+    files = [toys / each for each in EXAMPLES]
+    model = fit(files, ["a", "b", "c"], name="session", model=trained)
+    index = build_index(toys, tmp_path / "index", model=model)
+    assert index.aspects()["session"]["source"] == "column"
+
+
 def test_a_model_of_another_encoder_or_with_nothing_taught_is_refused(index, toys, worded):
     files = [toys / each for each in EXAMPLES]
     with pytest.raises(InputError, match="another encoder"):

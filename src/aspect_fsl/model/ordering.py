@@ -14,13 +14,10 @@ from .aspect import Parts, Term
 from .blocks import Features, joined
 from .fits import Fits
 from .gaussian_process import NOISE, most_likely, posterior
-from .teaching import Head
+from .teaching import INTERCEPT, MOST_WEIGHED, Head
 
 # The noise of the rank that the head expects of a picture of the sample, beside ranks of variance 1.
 GUESS_NOISE = 10.0
-# So many labels decide the blocks' weights.
-MOST_WEIGHED = 256
-INTERCEPT = 0.3
 # Within about 1 / SHARPNESS of either end, positions bend to stay in range, and so keep their order.
 SHARPNESS = 5.0
 

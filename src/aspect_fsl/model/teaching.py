@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -70,13 +71,19 @@ class Head(Term):
     def _shares(self, inputs: Tensor) -> Tensor:
         return with_slips((inputs @ self.weights + self.bias).softmax(dim=-1), self.slip)
 
+    @cached_property
+    def _listed_places(self) -> tuple[Tensor, ...]:
+        """Of the used words and of the unused. ONNX's exporter cannot index by a mask."""
+        assert self.unused is not None
+        return tuple(each.nonzero()[:, 0] for each in (~self.unused, self.unused))
+
     def shares(self, parts: Parts) -> Tensor:
         shares = self.points(parts)[..., : len(self.bias)]
         if self.listed is None or self.unused is None:
             return shares
-        logits = self.listed.logits(parts)
-        known = logits[..., ~self.unused].logsumexp(dim=-1, keepdim=True) + NOVELTY
-        odds = torch.cat([known, logits[..., self.unused]], dim=-1).softmax(dim=-1)
+        logits, (used, unused) = self.listed.logits(parts), self._listed_places
+        known = logits[..., used].logsumexp(dim=-1, keepdim=True) + NOVELTY
+        odds = torch.cat([known, logits[..., unused]], dim=-1).softmax(dim=-1)
         return torch.cat([shares * odds[..., :1], (1 - self.slip) * odds[..., 1:]], dim=-1)
 
     @remembered

@@ -77,8 +77,13 @@ def from_model(now: Snapshot, name: str, given: "AspectCTMModel | str | os.PathL
 
 
 def taken_in(model: "AspectCTMModel", now: Snapshot) -> Batch:
-    """The aspects of the model that the index was built with. None replaces one of the index's."""
-    new = {name: each for name, each in model.taught.items() if name not in now.view.aspects}
+    """The aspects of the model that the index was built with. None replaces one of the index's.
+
+    The classes that a training run kept give way to a column too, since a folder of other classes has one.
+    """
+    is_run = "results" in (model.config.provenance or {})
+    taken = {*now.view.aspects, *map(fold, now.settings.columns if is_run else ())}
+    new = {name: each for name, each in model.taught.items() if name not in taken}
     saved = {name: _as_saved(each, now.settings.encoder).to_bytes() for name, each in new.items()}
     return Batch(now.settings, aspects=saved)
 

@@ -329,7 +329,10 @@ def test_version_5_keeps_a_taught_model_and_its_saved_aspects(published, tmp_pat
         sorted(stored.glob("gallery/*")),
     )
     model = AspectCTMModel.from_pretrained(stored / "model")
-    assert_alike(model.predict(files, aspect="grade"), expected["predictions"])
+    assert model.predict(files, aspect="grade") == [
+        each | {key: pytest.approx(each[key], abs=1e-3) for key in ("score", "position")}
+        for each in expected["predictions"]
+    ]
     index = build_index(stored / "gallery", tmp_path / "index", model=stored / "model")
     aspects = {each.stem: each.read_bytes() for each in stored.glob("*.safetensors")}
     store_at(tmp_path / "index").append(lambda view: Batch(view.settings, aspects=aspects))

@@ -9,7 +9,8 @@ import torch
 
 from aspect_fsl.aspects.fitting import checked_labels, taught_aspect
 from aspect_fsl.aspects.labels import checked_order, fitted_on
-from aspect_fsl.data.pictures import is_dataset, pictures_of
+from aspect_fsl.data.joining import TableFile
+from aspect_fsl.data.pictures import is_dataset, pictures_of, refuse_transform
 from aspect_fsl.encoding.devices import placed_model
 from aspect_fsl.model.basis import SAMPLE
 from aspect_fsl.model.errors import InputError
@@ -29,6 +30,8 @@ def fit(
     ordered: bool = False,
     name: str | None = None,
     model: AspectCTMModel | str | os.PathLike[str] | None = None,
+    table: str | os.PathLike[str] | None = None,
+    file_column: str | None = None,
     encoding: str = "utf-8",
     device: str | None = None,
 ) -> AspectCTMModel:
@@ -43,9 +46,11 @@ def fit(
         values: Those that have no labelled picture yet. If they are `ordered`, all of them, in order.
         name: The aspect's. Default: its column's, or `label`.
         model: The one whose encoder is used, and which stays as it is. Default: the default model.
-        encoding: Of a folder's table.
+        table, file_column, encoding: Of a folder, as for `build_index`.
     """
-    pictures, given, column = _labelled(images, labels, encoding)
+    pictures, given, column = _labelled(
+        images, labels, encoding, TableFile.given(table, file_column)
+    )
     name, more = name or column, checked_order(values, ordered)
     known, _ = checked_labels(given, name, more, ordered)
     # Only the pictures that will count are encoded.
@@ -54,7 +59,7 @@ def fit(
     kept = sorted(fitted_on([(each, each) for each in order if each in known], known))
     rest = [(pictures, each) for each in range(len(given)) if each not in known]
     if unlabelled is not None:
-        others = _labelled(unlabelled, None, encoding, needs_labels=False)[0]
+        others = _labelled(unlabelled, None, encoding, None, needs_labels=False)[0]
         rest += [(others, each) for each in range(len(others))]
     chosen = [(pictures, each) for each in kept]
     chosen += [rest[each] for each in sorted(rng.permutation(len(rest))[:SAMPLE])]
@@ -81,14 +86,15 @@ class _Chosen(Sequence[ImageSource]):
 
 
 def _labelled(
-    images: Any, labels: Any, encoding: str, needs_labels: bool = True
+    images: Any, labels: Any, encoding: str, table: TableFile | None, needs_labels: bool = True
 ) -> tuple[Sequence[Any], list[Any], str]:
     """The pictures, their labels, and what those are called."""
     is_whole = is_dataset(images) or isinstance(images, str | os.PathLike)
     if is_whole:
         from aspect_fsl.sources import open_catalog
 
-        catalog = open_catalog(images, encoding)
+        refuse_transform(images)
+        catalog = open_catalog(images, encoding, table=table)
         if isinstance(labels, str | None) and needs_labels:
             if "split" in catalog.table and (is_train := catalog.table["split"] == "train").any():
                 catalog = catalog.subset(np.flatnonzero(is_train))
@@ -99,6 +105,10 @@ def _labelled(
         return pictures, [], LABEL
     if isinstance(labels, str | bytes | Mapping) or not isinstance(labels, Iterable):
         raise InputError("Give the labels as a list, with one for each picture.")
+    if getattr(labels, "ndim", 1) != 1:
+        raise InputError(
+            "The labels are a table, as one-hot ones are; give each picture's value itself."
+        )
     given = list(labels)
     if len(given) != len(pictures):
         raise InputError(

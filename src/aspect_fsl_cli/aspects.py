@@ -27,7 +27,7 @@ def aspects(
     examples: options.Examples = None,
     column: Annotated[str | None, Option(help="Learn it from this column of the table.")] = None,
     labels: Annotated[
-        Path | None, Option(help="Learn it from this table, of a file_name and a label each.")
+        Path | None, Option(help="A table of file_name,label. Alone, it adds to the labels so far.")
     ] = None,
     ordered: options.Ordered = False,
     triplets: Annotated[
@@ -48,6 +48,7 @@ def aspects(
     applies_to: options.AppliesTo = None,
     change: options.Change = None,
     differ: options.Differ = None,
+    encoding: options.Encoding = "utf-8",
     json: options.Json = False,
     device: options.Device = None,
 ) -> None:
@@ -83,8 +84,11 @@ def aspects(
         if labels:
             from aspect_fsl.data.label_files import read_labels
 
-            given["labels"] = read_labels(labels, name)
-        quality = gallery.define(name, **given)
+            given["labels"] = read_labels(labels, name, encoding)
+        if [key for key, each in given.items() if each is not None] == ["labels"]:
+            quality = gallery.add_labels(name, given["labels"])
+        else:
+            quality = gallery.define(name, **given)
         say(f"Saved {name}; search with --aspect.")
     elif name:
         say_taken(gallery, name)

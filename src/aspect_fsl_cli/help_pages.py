@@ -70,7 +70,7 @@ FLAGS = {
         "Which hits": "like dislike where top-k offset min-score one-per exclude-query exact",
         "Output": "plot copy-to link json",
     },
-    "aspects": {"Teach it": "labels column ordered triplets model"}
+    "aspects": {"Teach it": "labels encoding column ordered triplets model"}
     | _SEARCH
     | {"Marks and filters": "query like dislike where"},
     "evaluate": {

@@ -74,7 +74,7 @@ def print_expectation(quality: Mapping[str, Any]) -> None:
     if "expected_accuracy" in quality:
         low, high = quality["expected_interval"]
         print(
-            f"It expects to get {quality['expected_accuracy']:.0%} of the unlabelled pictures right "
+            f"It expects to get {quality['expected_accuracy']:.0%} of the collection's other pictures right "
             f"(90% interval: {low:.0%} to {high:.0%})."
         )
     if pairs := [" and ".join(each) for each in quality.get("confused", ())]:

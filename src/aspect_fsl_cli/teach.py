@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from aspect_fsl_cli import options
-from aspect_fsl_cli.printing import plain, print_expectation, print_json, say_taken
+from aspect_fsl_cli.printing import plain, print_expectation, print_json, print_table, say_taken
 
 
 def fit(
@@ -22,6 +22,8 @@ def fit(
     ordered: options.Ordered = False,
     name: Annotated[str | None, Option(help="The aspect's name. Default: the column's.")] = None,
     model: options.Model = None,
+    table: options.Table = None,
+    file_column: options.FileColumn = None,
     encoding: options.Encoding = "utf-8",
     device: options.Device = None,
 ) -> None:
@@ -38,6 +40,8 @@ def fit(
         ordered=ordered,
         name=name,
         model=model,
+        table=table,
+        file_column=file_column,
         encoding=encoding,
         device=device,
     )
@@ -49,6 +53,9 @@ def _save(model: Any, folder: Path) -> None:
     aspect = model.taught_aspect()
     values = f", with {len(aspect.labels):,} values" if aspect.labels else ""
     print(plain(f"Wrote the model to {folder}{values}."))
+    if aspect.sorting and (counts := aspect.record.get("counts")):
+        rows = [[each, f"{counts.get(each, 0):,}"] for each in aspect.sorting.values]
+        print_table("", ["value", "labelled pictures"], rows)
     print_expectation(aspect.record.get("quality") or {})
 
 
@@ -95,9 +102,12 @@ def export(
     if (as_model or onnx) and isinstance(named, dict):
         raise BadParameter("a model has one --aspect; save the mix first, with aspect-fsl aspects.")
 
+    from aspect_fsl.model.saving import check_folder
     from aspect_fsl.search.collection import is_index
     from aspect_fsl.search.served import ServedIndex
 
+    if as_model:
+        check_folder(as_model)
     if output or as_model or is_index(source):
         gallery = ServedIndex(source, device=device)
         if output:

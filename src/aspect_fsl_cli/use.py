@@ -86,7 +86,9 @@ def match(
 
 
 def classify(
-    images: Annotated[list[str], Argument(metavar="IMAGE...")],
+    images: Annotated[
+        list[str], Argument(metavar="IMAGE...", help="Pictures, or folders of them.")
+    ],
     support: Annotated[
         Path | None, Option(help="Labelled images: a folder for each class, or a table.")
     ] = None,
@@ -96,12 +98,27 @@ def classify(
     label: Annotated[str | None, Option(help="The table's column of classes.")] = None,
     classifier: options.Classifier = None,
     encoding: options.Encoding = "utf-8",
+    output: Annotated[
+        Path | None, Option(help="Write a table in place of printing: .csv, .jsonl or .parquet.")
+    ] = None,
     json: options.Json = False,
     device: options.Device = None,
 ) -> None:
     """Label images with a taught --model, from a few labelled ones, or with an aspect's values."""
     import aspect_fsl
+    from aspect_fsl.data.listing import check_output, list_folder
+    from aspect_fsl.data.writing import check_suffix, write_rows
 
+    def files_of(path: Path) -> list[str]:
+        (found := list_folder(path)).report(path)
+        return [str(path / each) for each in sorted(found.images)]
+
+    if output:
+        check_suffix(output, ".csv", ".jsonl", ".parquet")
+        check_output(output, *images, support)
+    images = [
+        e for each in images for e in (files_of(Path(each)) if Path(each).is_dir() else [each])
+    ]
     results = aspect_fsl.classify(
         images,
         support,
@@ -114,7 +131,10 @@ def classify(
         values=options.values(values),
     )
     pairs = list(zip(images, results, strict=True))
-    if json:
+    if output:
+        write_rows(output, ["image", *results[0]], ([image, *own.values()] for image, own in pairs))
+        say(f"Wrote {len(pairs):,} rows to {output}.")
+    elif json:
         for image, result in pairs:
             print_json({"image": image, **result})
     else:

@@ -3,10 +3,13 @@
 import json
 import re
 import shutil
+from functools import partial
+from pathlib import Path
 
 import datasets
 import evaluate
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from huggingface_hub import ModelCard
@@ -16,7 +19,7 @@ from toys import COLOURS, SIZES
 from transformers import AutoModelForImageClassification, pipeline
 from visitors import fresh_process, snippets
 
-from aspect_fsl import AspectCTMModel, InputError, classify, fit
+from aspect_fsl import AspectCTMModel, InputError, build_index, classify, fit
 from aspect_fsl.model.bundled import REVISION, TOWER
 
 
@@ -109,6 +112,18 @@ def test_a_data_set_and_its_column_are_predicted_and_classified(dataset, known, 
         assert classify(pictures, model=model) == model.predict(known)
 
 
+def test_a_transform_is_never_passed_over(dataset, model, worded, tmp_path):
+    changed = dataset.with_transform(lambda rows: rows)
+    for use in (
+        partial(fit, model=worded),
+        model.predict,
+        lambda given: model.encode(given["image"]),
+        partial(build_index, output=tmp_path / "index", model=worded),
+    ):
+        with pytest.raises(InputError, match="has a transform"):
+            use(changed)
+
+
 def test_numbers_stay_numbers_and_none_is_no_label(known, new, worded):
     numbers = {"blue": 10, "green": 2, "red": 0}
     labels = [None if "small" in e.name else numbers[e.name.split("-")[0]] for e in known]
@@ -146,6 +161,7 @@ def test_ordered_values_give_a_position(known, new, worded, toys):
         (["a", "A", " a"], {}, "only one value, 'a'"),
         ([None, "", np.nan], {}, "No picture has a value"),
         (None, {}, "labels as a list"),
+        (np.eye(3), {}, "one-hot"),
         ("abc", {}, "labels as a list"),
         (["a", "b", "c"], {"ordered": True}, "need their order"),
         (["a", "b", "c"], {"ordered": True, "values": ["a", "b"]}, "'c' has no place"),
@@ -262,6 +278,10 @@ def test_the_commands_fit_and_classify(command, refusal, toys, worded, new, tmp_
     assert re.search(r"with 3 values.*It expects to get (9\d|100)%", printed, flags=re.DOTALL)
     lines = command("classify", *new, "--model", folder, "--json").splitlines()
     assert labels_of(map(json.loads, lines)) == part(new, 0)
+    command("classify", toys / "images", "--model", folder, "--output", tmp_path / "all.csv")
+    table = pd.read_csv(tmp_path / "all.csv")
+    assert (len(table), list(table.label)) == (180, part(list(map(Path, table.image)), 0))
+    assert "holds other files" in refusal("fit", toys, "--output", toys)
     assert "is a file" in refusal("fit", toys, "--output", new[0])
     assert "a taught --model" in refusal("classify", new[0], "--model", worded)
 

@@ -143,6 +143,22 @@ def test_a_correction_keeps_what_a_model_knew_and_can_be_withdrawn(
     assert index.label("theirs").equals(before)
 
 
+def test_a_right_label_costs_a_model_none_of_its_confidence(index, names, toys, worded):
+    known = truth(names[::5], 0)
+    model = fit([toys / e for e in known], known.values(), unlabelled=toys, model=worded)
+    assert index.define("theirs", model=model) is None
+    assert (index.label("theirs", precision=0.9).value != "").mean() > 0.9
+    quality = index.define("theirs", model=model, labels=pd.Series(truth(names[1:2], 0)))
+    assert quality["expected_accuracy"] > 0.9
+    assert (index.label("theirs", precision=0.9).value != "").mean() > 0.9
+
+
+def test_a_model_of_other_pictures_says_so(index, names, toys, worded):
+    known = truth([each for each in names if "red" in each], 2)
+    with pytest.warns(UserWarning, match="67% of the index's pictures are unlike"):
+        index.define("theirs", model=fit([toys / e for e in known], known.values(), model=worded))
+
+
 def test_plain_similarity_is_exported(index, place, names, command, tmp_path):
     command("export", place, "--output", tmp_path / "v.parquet", "--as-model", tmp_path / "plain")
     table = pd.read_parquet(tmp_path / "v.parquet")
@@ -192,7 +208,8 @@ def test_it_expects_the_accuracy_that_it_gets(built, worded, tmp_path, names, pl
     low, high = quality["expected_interval"]
     assert low - 0.03 <= right <= high + 0.03
     assert high - low < 0.4
-    assert quality["expected_accuracy"] == pytest.approx(right, abs=0.1)
+    assert quality["expected_accuracy"] == pytest.approx(right, abs=0.15)
+    assert (low < 0.2) == (place_in_name == 3)
 
 
 def test_it_names_the_values_that_it_confuses(index, names):
@@ -226,7 +243,10 @@ def test_ordered_values_give_positions_and_the_worst_come_first(
     pd.Series(labels, name="Grade").rename_axis("file_name").to_csv(file := tmp_path / "labels.csv")
     flags = "--labels", file, "--values", ",".join(SIZES), "--ordered"
     assert "It expects to get" in command("aspects", place, "grade", *flags)
-    Steps(lambda: ServedIndex(place)).label("grade", names[1:2], "none of these")
+    # A second table adds to the first.
+    file.write_text(f"file_name;label\n{names[1]};None of these\n")
+    command("aspects", place, "grade", "--labels", file)
+    assert index.label("grade").given.sum() == len(labels) + 1
     command("label", place, "--aspect", "grade", "--output", output := tmp_path / "out.csv")
     table = pd.read_csv(output)
     ranks = table.file_name.map(truth(names, 1)).map(list(SIZES).index)

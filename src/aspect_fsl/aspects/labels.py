@@ -128,7 +128,8 @@ def learned(
     judged = parts[None, :JUDGED]
     points = sorting.head.points_with(judged, shares[None, :JUDGED])[0]
     quality = _quality(points, reader.plain(fits).points(judged)[0], shares, has)
-    quality |= expectation(found, labels, sample, torch.from_numpy(unlabelled).to(reader.device))
+    rest = torch.from_numpy(unlabelled).to(reader.device)
+    quality |= expectation(found, labels, sample, rest, corrects=bool(start))
     if ordered:
         sorting = replace(sorting, head=in_order(fits, sorting.head, values, parts, labels))
     return found._replace(sorting=rounded(sorting)), quality

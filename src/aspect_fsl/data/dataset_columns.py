@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aspect_fsl.data.headings import heading_of
+from aspect_fsl.data.pictures import refuse_transform
 from aspect_fsl.data.sheets import as_written
 from aspect_fsl.data.tables import column_cells
 from aspect_fsl.data.text import as_text
@@ -33,6 +34,7 @@ def check_dataset(given: object) -> None:
             'a datasets.Dataset, such as Dataset.from_dict({"image": pictures}).cast_column("image", '
             "datasets.Image())."
         )
+    refuse_transform(given)
 
 
 def splits_of(given: Any) -> tuple[list["Split"], str | None]:
@@ -41,7 +43,7 @@ def splits_of(given: Any) -> tuple[list["Split"], str | None]:
     while isinstance(given, datasets.Column):
         given, keys = given.source, (given.column_name, *keys)
     parts = given if isinstance(given, datasets.DatasetDict) else {"": given}
-    # Another format, or a transform, would decode every picture and hide columns.
+    # Another format would decode every picture and hide columns.
     splits = [Split(str(key), e.with_format("arrow")) for key, e in parts.items() if len(e)]
     if not splits:
         raise InputError("The Dataset has no rows.")

@@ -7,9 +7,9 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
 
 
-def read_labels(path: Path, aspect: str) -> dict[str, str]:
+def read_labels(path: Path, aspect: str, encoding: str) -> dict[str, str]:
     """From the column that has the aspect's name, or else `label`, `value` or the only other one."""
-    table = read_table(path, "file_name", "utf-8")
+    table = read_table(path, "file_name", encoding)
     if {"confidence", "given"} <= {*table}:
         raise InputError(
             f"{path} holds guesses, as aspect-fsl label writes them; keep only the rows that you have "

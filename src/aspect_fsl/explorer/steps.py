@@ -11,8 +11,9 @@ from aspect_fsl.data.text import as_text
 from aspect_fsl.ingest.changes import is_printable, named_pictures
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
-from aspect_fsl.search import labels, listing, names
+from aspect_fsl.search import listing, names
 from aspect_fsl.search.columns import Column
+from aspect_fsl.search.corrections import relabelled
 from aspect_fsl.search.served import ServedIndex
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.base import NotFound
@@ -173,7 +174,7 @@ def _labelled(
     """A column's labels are its cells, so that the table's other cells go on counting."""
     found = names.known(now, aspect, columns_first=True)
     if found and found.source != names.COLUMN:
-        saved, before = labels.relabelled(now, aspect, file_names, value)
+        saved, before = relabelled(now, aspect, dict.fromkeys(file_names, value))
         return SavedAspect(fold(aspect), saved.to_bytes() if saved else None), before
     heading = found.name if found else as_text(aspect)
     pictures = named_pictures(now.view, file_names)

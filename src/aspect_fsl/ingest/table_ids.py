@@ -55,7 +55,7 @@ def unknown_picture(view: View, name: str) -> NotFound:
     if URL.match(name) or not (headings := id_columns(view)):
         return no_such_picture(name)
     return NotFound(
-        f"The index has no picture named {name!r}, and none with that {' or '.join(headings)}."
+        f"The index has no picture named {name!r:.300}, and none with that {' or '.join(headings)}."
     )
 
 

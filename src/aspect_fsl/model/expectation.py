@@ -29,12 +29,13 @@ MOST_CONFUSED = 3
 
 
 def expectation(
-    taught: Taught, labels: Tensor, sample: Parts, unlabelled: Tensor
+    taught: Taught, labels: Tensor, sample: Parts, unlabelled: Tensor, corrects: bool
 ) -> dict[str, Any]:
     """
     Args:
         labels: Each labelled picture's shares of the values.
         unlabelled: Which of the sample's pictures are.
+        corrects: Whether the labels only correct guesses. Those have all values, and no fold moves them.
     """
     (sorting, held_out, stability), (count, values) = taught, labels.shape
     first, guessed = labels.argmax(dim=1), held_out.argmax(dim=1)
@@ -42,17 +43,16 @@ def expectation(
     judged = first.bincount()[first] > 1
     is_right = labels.gather(1, guessed[:, None])[:, 0] > 0
     # One label of each value is a choice, and no sign of more values.
-    unseen = float((~judged).float().mean()) if judged.any() else 0.0
+    unseen = float((~judged).float().mean()) if judged.any() and not corrects else 0.0
     rest = unlabelled & all_hold(sorting.scopes, sample)
     if rest.sum() < LEAST_UNLABELLED:
         prior = AS_LABELS * float(held_out.amax(dim=1).mean())
         found = (int(is_right[judged].sum()) + prior) / (int(judged.sum()) + AS_LABELS)
     else:
-        confidence = float(sorting.shares(sample)[rest].amax(dim=1).mean())
-        fitted = _regressed(float(stability[rest].mean()), confidence, count, 1 / values)
-        found = confidence + (fitted * (1 - UNSEEN * unseen) - confidence) / (
-            1 + (count / MANY_LABELS) ** 2
-        )
+        found = float(sorting.shares(sample)[rest].amax(dim=1).mean())
+        fitted = _regressed(float(stability[rest].mean()), found, count, 1 / values)
+        weight = 0 if corrects else 1 / (1 + (count / MANY_LABELS) ** 2)
+        found += weight * (fitted * (1 - UNSEEN * unseen) - found)
     wrong = judged & ~is_right
     return {
         "expected_accuracy": found,

@@ -25,6 +25,8 @@ class AspectCTMImageProcessor(TorchvisionBackend):
     image_std = (0.229, 0.224, 0.225)
     background = WHITE
     squeezed = False
+    # As `register_for_auto_class`, but also in a checkpoint's own copy of the code, which may save it again.
+    _auto_class: Any = "AutoImageProcessor"
 
     @classmethod
     def for_config(cls, config: AspectCTMConfig) -> "AspectCTMImageProcessor":

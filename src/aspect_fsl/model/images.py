@@ -234,6 +234,8 @@ def _naming_faults(name: str) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise InputError(f"Image {name} does not exist; check the path.") from None
+    except IsADirectoryError:
+        raise InputError(f"{name} is a folder; give the pictures in it.") from None
     except Image.DecompressionBombError:
         raise InputError(
             f"Image {name} is over the limit of {MAX_PIXELS:,} pixels ({MAX_JPEG_PIXELS:,} for a "

@@ -23,6 +23,7 @@ class Start(NamedTuple):
     Attributes:
         guesses: The value of each picture that it applies to.
         fit: The vocabulary's aspect, if it is one. Its list stays open.
+        accuracy: That of the guesses, if labels have tested it.
     """
 
     name: str
@@ -30,6 +31,7 @@ class Start(NamedTuple):
     guesses: list[str]
     kernel: Aspect
     fit: Fit | None
+    accuracy: float | None = None
 
     @classmethod
     def of(
@@ -78,7 +80,7 @@ def taught(
         places = labels.new_tensor(list(map(values.index, start.guesses))).long()
         guesses = F.one_hot(places, len(values)).to(labels)
         head, *tested = from_labels(
-            basis, code, inside, labelled, labels, None, guesses, start.kernel
+            basis, code, inside, labelled, labels, None, guesses, start.kernel, start.accuracy
         )
         head, every = start.fit.opened(head, values) if start.fit else (head, values)
         return Taught(Sorting(every, head, scopes), *tested)

@@ -40,7 +40,6 @@ def register() -> None:
     # These make every saved checkpoint carry its code, for use where this package is absent.
     AspectCTMConfig.register_for_auto_class()
     AspectCTMModel.register_for_auto_class()
-    AspectCTMImageProcessor.register_for_auto_class()
 
 
 def could_be_repository(name: str) -> bool:
@@ -71,7 +70,7 @@ def load_model(name: str | os.PathLike[str] | None) -> AspectCTMModel:
     if name is None or is_bundled(name):
         return light_model() if name == LIGHT else default_model()
     name = os.fspath(name)
-    cure = "give the --output_dir of a finished training run, or a Hub repository"
+    cure = "give the folder that fit or a finished training run wrote, or a Hub repository"
     local = os.path.exists(name) or not could_be_repository(name)
     if local and not Path(name, "config.json").is_file():
         found = "has no config.json" if os.path.exists(name) else "does not exist"

@@ -60,7 +60,10 @@ def check_folder(folder: Path) -> None:
     """Before the work whose result a taught model's files would hold."""
     if folder.is_file():
         raise InputError(f"{folder} is a file; a model is saved in a folder.")
-    refuse_foreign(folder, [*DATA_FILES, ASPECTS, CARD])
+    if any(folder.glob("[!.]*")) and not is_checkpoint(folder):
+        raise InputError(
+            f"{folder} holds other files, which a model's would mix with; name a new folder."
+        )
 
 
 def move_checkpoint(staging: Path, folder: Path) -> None:

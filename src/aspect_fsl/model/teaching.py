@@ -191,6 +191,7 @@ def from_labels(
     words: Values | None,
     guesses: Tensor | None = None,
     start: Aspect | None = None,
+    accuracy: float | None = None,
 ) -> tuple[Head, Tensor, Tensor]:
     """The head, and what comes of holding labels out.
 
@@ -201,6 +202,7 @@ def from_labels(
         inside: Which of the sample's pictures it applies to.
         labels, guesses: Shares of the values, for the labelled pictures and for those of the sample.
         start: The block that the guesses come from. Others count more as the labels grow.
+        accuracy: That of the guesses, if it is known.
     """
     (count, values), first = labels.shape, labels.argmax(dim=1)
     turns = F.one_hot(first).cumsum(dim=0).gather(1, first[:, None])[:, 0] - 1
@@ -255,6 +257,6 @@ def from_labels(
     stability = labels.new_zeros(len(inside)).masked_scatter(
         inside, kept[:, count:].float().mean(dim=0)
     )
-    gain, slip = calibration(held_out, labels, judged)
+    gain, slip = calibration(held_out, labels, judged, accuracy)
     head = replace(head, weights=gain * head.weights, bias=gain * head.bias, slip=slip)
     return head, with_slips((gain * held_out).softmax(dim=1), slip), stability

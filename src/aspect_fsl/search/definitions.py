@@ -25,8 +25,8 @@ from aspect_fsl.search import names, respects
 from aspect_fsl.search.asking import Query
 from aspect_fsl.search.changing import changed, is_picture
 from aspect_fsl.search.columns import Column
+from aspect_fsl.search.corrections import corrected_model, labels_by_id
 from aspect_fsl.search.handing_on import from_model
-from aspect_fsl.search.labels import corrected_model, labels_by_id
 from aspect_fsl.search.pairs import marked_in, shown_in
 from aspect_fsl.search.snapshot import Embedded, Name, Snapshot
 from aspect_fsl.search.triplets import of_triplets, triplet_ids

@@ -7,8 +7,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from aspect_fsl.aspects.saved import Saved
+from aspect_fsl.data.listing import some
 from aspect_fsl.encoding.devices import placed_model
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.scope import all_hold
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.taught import TaughtAspect
 from aspect_fsl.search import labels, respects
@@ -65,6 +67,10 @@ def from_model(now: Snapshot, name: str, given: "AspectCTMModel | str | os.PathL
     from aspect_fsl.encoding.identity import encoder_identity
 
     model, settings = placed_model(given), now.settings
+    if len(model.taught) > 1 and fold(name) not in model.taught:
+        raise InputError(
+            f"The model has the aspects {some(model.taught)}; take one in under its own name."
+        )
     own = model.taught_aspect(name if len(model.taught) > 1 else None)
     identity = encoder_identity(model, settings.precision)
     # An index of an older release names its encoder otherwise.
@@ -72,6 +78,15 @@ def from_model(now: Snapshot, name: str, given: "AspectCTMModel | str | os.PathL
         raise InputError(
             f"The model has another encoder than the index {now.view.title}, so its aspect does not fit "
             "the stored embeddings; index the pictures with that model, or teach one with the index's."
+        )
+    if (
+        own.sorting
+        and (share := float(all_hold(own.sorting.scopes, now.basis.sample).float().mean())) < 0.5
+    ):
+        warnings.warn(
+            f"{1 - share:.0%} of the index's pictures are unlike those that the model was taught on, and get "
+            "no value; teach the aspect here, with labels.",
+            stacklevel=2,
         )
     return _as_saved(own, settings.encoder)
 
@@ -89,8 +104,8 @@ def taken_in(model: "AspectCTMModel", now: Snapshot) -> Batch:
 
 
 def _as_saved(aspect: TaughtAspect, encoder: str) -> Saved:
-    quality = aspect.record.get("quality")
-    saved = Saved({"model": aspect.record}, encoder, {}, quality, vectors=aspect.vectors)
+    """It has no quality of its own, since the model's is of other pictures."""
+    saved = Saved({"model": aspect.record}, encoder, {}, vectors=aspect.vectors)
     if not (sorting := aspect.sorting):
         return saved
     definition = saved.definition | {"values": list(sorting.values)}

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -12,11 +12,13 @@ from aspect_fsl.ingest.changes import named_picture
 from aspect_fsl.ingest.thumbnails import thumbnail
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
+from aspect_fsl.model.spelling import fold
 from aspect_fsl.regions import Box
 from aspect_fsl.search import labels, listing, names
 from aspect_fsl.search.asking import Query, Where
 from aspect_fsl.search.changing import is_picture
 from aspect_fsl.search.collection import Collection
+from aspect_fsl.search.corrections import relabelled
 from aspect_fsl.search.export import refuse_own_files
 from aspect_fsl.search.files_out import Wanted, write_archive
 from aspect_fsl.search.filters import page
@@ -24,8 +26,8 @@ from aspect_fsl.search.index import Index
 from aspect_fsl.search.parts import focus_box
 from aspect_fsl.search.query import prepare, search
 from aspect_fsl.search.rows import shown_rows
-from aspect_fsl.search.snapshot import Name
-from aspect_fsl.stores.batch import Picture
+from aspect_fsl.search.snapshot import Name, Snapshot
+from aspect_fsl.stores.batch import Batch, Picture
 
 # A service is expected to encode so many.
 SERVED_PICTURES = 1000
@@ -79,6 +81,21 @@ class ServedIndex(Index):
     def page(self, where: Where | None, offset: int, limit: int) -> dict[str, Any]:
         with self._collection.now() as now:
             return page(now, where, offset, limit)
+
+    def add_labels(self, name: str, labels: Mapping[str, str]) -> dict[str, Any] | None:
+        """As `define`, but a saved aspect that has values keeps its other labels, and its order."""
+        key, made = fold(name), list[Any]()
+
+        def added(now: Snapshot) -> Batch:
+            made[:] = [saved := relabelled(now, name, labels)[0]]
+            return Batch(now.settings, aspects={key: saved.to_bytes() if saved else None})
+
+        with self._collection.now() as now:
+            has_values = labels and (old := names.saved_aspect(now, key)) and old.head
+        if not has_values:
+            return self.define(name, labels=labels)
+        self._collection.change(added)
+        return made[0].quality
 
     def label_page(
         self, aspect: str, offset: int, limit: int, precision: float | None = None

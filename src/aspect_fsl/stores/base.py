@@ -61,7 +61,7 @@ def no_such_picture(name: str) -> NotFound:
     if name.lower().startswith(("http://", "https://")):
         # It is not repeated, since it may be signed.
         return NotFound("No URL is opened. A feed's picture is named by its host and path alone.")
-    return NotFound(f"The index has no picture named {name!r}.")
+    return NotFound(f"The index has no picture named {name!r:.300}.")
 
 
 def both(first: Filter, second: Filter) -> Filter:

@@ -166,7 +166,7 @@ def teaching_speed():
         rows.append(
             [f"{title}, among {sizes}", seconds(*(e[key] for e in found["index"].values()))]
         )
-    return table(["", "measured"], rows, "teaching_speed")
+    return table(["", "measured"], rows, "teaching_speed", "triplets_and_order")
 
 
 def plot():

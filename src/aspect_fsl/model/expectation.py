@@ -5,9 +5,10 @@ The accuracy on held-out labels will not do: suggested pictures are chosen becau
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from .aspect import Parts
@@ -25,6 +26,8 @@ MANY_LABELS = 200
 LEAST_UNLABELLED, AS_LABELS = 20, 8
 # The interval is as from a test of this share of the labels and so many more, at 90%.
 AS_TESTS, MORE_TESTS, DEVIATIONS = 0.5, 3, 1.645
+# A wanted precision goes by an accuracy that is so many deviations lower than expected.
+CAUTION, SHIFTS = 0.5, torch.linspace(-6, 6, 241)
 MOST_CONFUSED = 3
 
 
@@ -46,20 +49,34 @@ def expectation(
     unseen = float((~judged).float().mean()) if judged.any() and not corrects else 0.0
     rest = unlabelled & all_hold(sorting.scopes, sample)
     if rest.sum() < LEAST_UNLABELLED:
-        prior = AS_LABELS * float(held_out.amax(dim=1).mean())
+        confidences = held_out.amax(dim=1)
+        prior = AS_LABELS * float(confidences.mean())
         found = (int(is_right[judged].sum()) + prior) / (int(judged.sum()) + AS_LABELS)
     else:
-        found = float(sorting.shares(sample)[rest].amax(dim=1).mean())
+        confidences = sorting.shares(sample)[rest].amax(dim=1)
+        found = float(confidences.mean())
         fitted = _regressed(float(stability[rest].mean()), found, count, 1 / values)
         weight = 0 if corrects else 1 / (1 + (count / MANY_LABELS) ** 2)
         found += weight * (fitted * (1 - UNSEEN * unseen) - found)
-    wrong = judged & ~is_right
+    wrong, tests = judged & ~is_right, AS_TESTS * int(judged.sum()) + MORE_TESTS
     return {
         "expected_accuracy": found,
-        "expected_interval": _interval(found, AS_TESTS * int(judged.sum()) + MORE_TESTS),
+        "expected_interval": _interval(found, tests, DEVIATIONS),
         "confused": _confused(sorting.values, first[wrong], guessed[wrong], held_out[wrong]),
         "unseen": unseen,
+        "shift": _shift(confidences.cpu(), _interval(found, tests, CAUTION)[0]),
     }
+
+
+def least_confidence(quality: Mapping[str, Any], precision: float) -> float:
+    """From which a guess is at least that likely to be right."""
+    return float((torch.tensor(precision).double().logit() - quality.get("shift", 0)).sigmoid())
+
+
+def _shift(confidences: Tensor, accuracy: float) -> float:
+    """What must be added to their log odds for their mean to be this accuracy."""
+    means = (confidences.logit(1e-4) + SHIFTS[:, None]).sigmoid().mean(dim=1)
+    return float(SHIFTS[(means - accuracy).abs().argmin()])
 
 
 def _regressed(stability: float, confidence: float, labels: int, chance: float) -> float:
@@ -71,12 +88,12 @@ def _regressed(stability: float, confidence: float, labels: int, chance: float) 
     return chance + (1 - chance) / (1 + math.exp(-found))
 
 
-def _interval(share: float, tests: float) -> list[float]:
+def _interval(share: float, tests: float, deviations: float) -> list[float]:
     """Wilson's (1927). It reaches as high as the normal one, since a head is often right on all."""
-    spread, pull = share * (1 - share) / tests, DEVIATIONS**2 / tests
+    spread, pull = share * (1 - share) / tests, deviations**2 / tests
     middle = (share + pull / 2) / (1 + pull)
-    half = DEVIATIONS * math.sqrt(spread + pull / 4 / tests) / (1 + pull)
-    return [middle - half, min(1.0, max(middle + half, share + DEVIATIONS * math.sqrt(spread)))]
+    half = deviations * math.sqrt(spread + pull / 4 / tests) / (1 + pull)
+    return [middle - half, min(1.0, max(middle + half, share + deviations * math.sqrt(spread)))]
 
 
 def _confused(

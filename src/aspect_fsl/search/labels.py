@@ -13,6 +13,7 @@ from aspect_fsl.aspects.saved import Saved
 from aspect_fsl.data.numbers import is_number
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.expectation import least_confidence
 from aspect_fsl.model.fits import Fit, Look
 from aspect_fsl.model.scope import Familiar, strays
 from aspect_fsl.model.sorting import Sorting, proper
@@ -114,9 +115,8 @@ def label(
             raise InputError(
                 f"No labels have tested {name}, so it can reach no precision; label some."
             )
-        # The confidence is calibrated among the values that have labels.
-        chances = table.confidence * (1 - quality.get("unseen", 0))
-        table.loc[~table.given & (chances < precision), "value"] = ""
+        is_unsure = table.confidence < least_confidence(quality, precision)
+        table.loc[~table.given & is_unsure, "value"] = ""
 
     def measure(parts: Parts) -> Tensor:
         return torch.stack([*sorting.measures(parts).values()], dim=2)[:, :, None]

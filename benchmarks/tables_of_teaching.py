@@ -141,7 +141,7 @@ def teaching_speed():
             f"`fit` apart from encoding: 100 labels, with {more} unlabelled",
             seconds(*found["fitting"].values()),
         ],
-        ["a first `fit` of those 1,000 photos, with loading and encoding", seconds(model["fit"])],
+        ["a first `fit` of those photos, with loading and encoding", seconds(model["fit"])],
         ["that model's size", f"{model['megabytes']:.1f} MB"],
         ["saving / loading it", seconds(model["save"], model["load"])],
         ["`predict`, photos a second: fp32 / `auto`", rates("ours")],

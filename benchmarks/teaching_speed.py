@@ -14,12 +14,12 @@ from fastapi.testclient import TestClient
 from large_index import large_index
 from photos import arguments, bare_index
 from sklearn.linear_model import LogisticRegression
-from transformers import AutoImageProcessor, AutoModel
+from transformers import AutoImageProcessor, SiglipVisionModel
 from transformers.image_utils import load_image
 
 from aspect_fsl import AspectCTMModel, Index, fit
 from aspect_fsl.aspects.fitting import taught_aspect
-from aspect_fsl.encoding.devices import autocast
+from aspect_fsl.encoding.devices import resolve_precision
 from aspect_fsl.model.bundled import REVISION, TOWER
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.served import ServedIndex
@@ -54,24 +54,26 @@ def fitting(path, labels):
 
 
 @torch.no_grad()
+def vectors(tower, processor, files):
+    batches = (list(map(load_image, files[at : at + 8])) for at in range(0, len(files), 8))
+    pixels = (processor(each, return_tensors="pt").pixel_values for each in batches)
+    return torch.cat([tower(e.to(tower.dtype)).pooler_output for e in pixels]).float().numpy()
+
+
 def stock(known, labels, files):
     """Pictures a second of transformers and scikit-learn, by precision."""
     processor = AutoImageProcessor.from_pretrained(TOWER, revision=REVISION)
-    tower = AutoModel.from_pretrained(TOWER, revision=REVISION).vision_model
-
-    def vectors(some, precision):
-        with autocast(precision, torch.device("cpu")):
-            batches = (list(map(load_image, some[at : at + 8])) for at in range(0, len(some), 8))
-            found = [
-                tower(**processor(each, return_tensors="pt")).pooler_output for each in batches
-            ]
-        return torch.cat(found).float().numpy()
-
-    fitted = LogisticRegression().fit(vectors(known[:16], "auto"), labels[:16])
-    return {
-        precision: len(files) / timed(lambda own: fitted.predict(vectors(files, own)), precision)[1]
-        for precision in ("fp32", "auto")
-    }
+    fitted, found = None, {}
+    for precision in ("auto", "fp32"):
+        is_half = resolve_precision(precision, torch.device("cpu")) == "bf16"
+        dtype = torch.bfloat16 if is_half else torch.float32
+        tower = SiglipVisionModel.from_pretrained(TOWER, revision=REVISION, dtype=dtype)
+        fitted = fitted or LogisticRegression().fit(
+            vectors(tower, processor, known[:16]), labels[:16]
+        )
+        seconds = timed(vectors, tower, processor, files)
+        found[precision] = len(files) / (seconds[1] + timed(fitted.predict, seconds[0])[1])
+    return found
 
 
 def predicting(files, labels, work):

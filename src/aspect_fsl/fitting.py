@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from aspect_fsl.aspects.fitting import checked_labels, taught_aspect
+from aspect_fsl.aspects.fitting import SAMPLE, checked_labels, taught_aspect
 from aspect_fsl.aspects.labels import checked_order, fitted_on
 from aspect_fsl.data.joining import TableFile
 from aspect_fsl.data.pictures import is_dataset, pictures_of, refuse_transform
 from aspect_fsl.encoding.devices import placed_model
-from aspect_fsl.model.basis import SAMPLE
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
@@ -42,7 +41,7 @@ def fit(
             or a folder. If that has a `train` split, the others are left out.
         labels: One for each picture. None leaves it unlabelled, and "none of these" teaches what has no
             value. For a Dataset or a folder, the name of a column. Default: `label`, or the only one.
-        unlabelled: More pictures of the same collection, in any of those forms. Up to 1,024 are read.
+        unlabelled: More pictures of the same collection, in any of those forms. Up to 512 are read.
         values: Those that have no labelled picture yet. If they are `ordered`, all of them, in order.
         name: The aspect's. Default: its column's, or `label`.
         model: The one whose encoder is used, and which stays as it is. Default: the default model.

@@ -12,7 +12,6 @@ from torch import Tensor
 from aspect_fsl.aspects.labels import as_values, fitted_on, learned, one_spelling, value_table
 from aspect_fsl.aspects.saved import Labels
 from aspect_fsl.model.aspect import Aspect
-from aspect_fsl.model.basis import SAMPLE
 from aspect_fsl.model.reader import Reader
 from aspect_fsl.model.short_vectors import ShortVectors
 from aspect_fsl.model.spelling import fold
@@ -20,6 +19,9 @@ from aspect_fsl.model.taught import TaughtAspect
 
 if TYPE_CHECKING:
     from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
+
+# Half of an index's sample. It costs up to a point of accuracy, and keeps a fit under a second.
+SAMPLE = 512
 
 
 def teach(

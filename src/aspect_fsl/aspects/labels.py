@@ -129,7 +129,7 @@ def learned(
     points = sorting.head.points_with(judged, shares[None, :JUDGED])[0]
     quality = _quality(points, reader.plain(fits).points(judged)[0], shares, has)
     rest = torch.from_numpy(unlabelled).to(reader.device)
-    quality |= expectation(found, labels, sample, rest, corrects=bool(start))
+    quality |= expectation(found, labels, sample, rest, start)
     if ordered:
         sorting = replace(sorting, head=in_order(fits, sorting.head, values, parts, labels))
     return found._replace(sorting=rounded(sorting)), quality

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -21,7 +21,9 @@ from aspect_fsl.model.images import ImageSource
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.spelling import fold
 from aspect_fsl.model.words import Values
-from aspect_fsl.sources import Data, open_catalog
+
+if TYPE_CHECKING:
+    from aspect_fsl.sources import Data
 
 READER = "reader"
 
@@ -29,7 +31,7 @@ READER = "reader"
 @torch.no_grad()
 def classify(
     images: Sequence[ImageSource],
-    support: Data | None = None,
+    support: "Data | None" = None,
     *,
     model: AspectCTMModel | str | os.PathLike[str] | None = None,
     label: str | None = None,
@@ -57,6 +59,9 @@ def classify(
     reading.check_one_way(aspect=aspect, values=values)
     if support is None:
         return _without_support(images, model, aspect, values, device)
+    # A taught model does without it, and it takes a second to import.
+    from aspect_fsl.sources import open_catalog
+
     is_told = aspect is not None or values is not None
     if classifier == READER and is_told:
         raise InputError(

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .aspect import Parts
-from .labelling import Taught
+from .labelling import Start, Taught
 from .scope import all_hold
 
 # A logistic regression, fitted on the specialists that are not kept for testing. It takes the logits of the
@@ -32,13 +32,13 @@ MOST_CONFUSED = 3
 
 
 def expectation(
-    taught: Taught, labels: Tensor, sample: Parts, unlabelled: Tensor, corrects: bool
+    taught: Taught, labels: Tensor, sample: Parts, unlabelled: Tensor, start: Start | None
 ) -> dict[str, Any]:
     """
     Args:
         labels: Each labelled picture's shares of the values.
         unlabelled: Which of the sample's pictures are.
-        corrects: Whether the labels only correct guesses. Those have all values, and no fold moves them.
+        start: The guesses that the labels only correct. Those have all values, and no fold moves them.
     """
     (sorting, held_out, stability), (count, values) = taught, labels.shape
     first, guessed = labels.argmax(dim=1), held_out.argmax(dim=1)
@@ -46,7 +46,7 @@ def expectation(
     judged = first.bincount()[first] > 1
     is_right = labels.gather(1, guessed[:, None])[:, 0] > 0
     # One label of each value is a choice, and no sign of more values.
-    unseen = float((~judged).float().mean()) if judged.any() and not corrects else 0.0
+    unseen = float((~judged).float().mean()) if judged.any() and not start else 0.0
     rest = unlabelled & all_hold(sorting.scopes, sample)
     if rest.sum() < LEAST_UNLABELLED:
         confidences = held_out.amax(dim=1)
@@ -56,9 +56,10 @@ def expectation(
         confidences = sorting.shares(sample)[rest].amax(dim=1)
         found = float(confidences.mean())
         fitted = _regressed(float(stability[rest].mean()), found, count, 1 / values)
-        weight = 0 if corrects else 1 / (1 + (count / MANY_LABELS) ** 2)
+        weight = 0 if start else 1 / (1 + (count / MANY_LABELS) ** 2)
         found += weight * (fitted * (1 - UNSEEN * unseen) - found)
-    wrong, tests = judged & ~is_right, AS_TESTS * int(judged.sum()) + MORE_TESTS
+    wrong = judged & ~is_right
+    tests = AS_TESTS * (int(judged.sum()) + (start.tested if start else 0)) + MORE_TESTS
     return {
         "expected_accuracy": found,
         "expected_interval": _interval(found, tests, DEVIATIONS),

@@ -23,7 +23,7 @@ class Start(NamedTuple):
     Attributes:
         guesses: The value of each picture that it applies to.
         fit: The vocabulary's aspect, if it is one. Its list stays open.
-        accuracy: That of the guesses, if labels have tested it.
+        accuracy, tested: That of the guesses, if labels have tested it, and how many those were.
     """
 
     name: str
@@ -32,6 +32,7 @@ class Start(NamedTuple):
     kernel: Aspect
     fit: Fit | None
     accuracy: float | None = None
+    tested: int = 0
 
     @classmethod
     def of(

@@ -73,7 +73,9 @@ def corrected_model(now: Snapshot, name: str, saved: Saved, labels: Labels) -> S
     block = Projected.of([sorting.head], now.basis.sample)
     quality, ordered = saved.definition["model"].get("quality") or {}, "ordered" in saved.definition
     start = Start.of(name, sorting, now.fits, None, block)
-    start = start._replace(accuracy=quality.get("expected_accuracy"))
+    start = start._replace(
+        accuracy=quality.get("expected_accuracy"), tested=quality.get("labels", 0)
+    )
     own = from_labels(now.fits, now.view, name, labels, sorting.values, (), start, (), ordered)
     return replace(
         own,

@@ -111,7 +111,6 @@ def in_an_index(path, labels, upload):
                 lambda own: post(own, files={"pictures": next(uploads)}, data={"aspect": "tried"}),
                 f"/{route}",
             )
-    index.forget("tried")
     return found
 
 
@@ -126,7 +125,8 @@ if __name__ == "__main__":
         large, upload = large_index(args.data, keep, MANY), Path(files[0]).read_bytes()
         hues = Index(large).predict(names := [f"{e:07}.jpg" for e in range(LABELS)], aspect="hue")
         given = {name: each["label"] for name, each in zip(names, hues, strict=True)}
-        small = shutil.copytree(path, Path(folder, "index"))
+        # Copies, since an index would keep what one run has derived for the next.
+        small, large = (shutil.copytree(each, Path(folder, each.name)) for each in (path, large))
         found["index"] = {
             len(labels): in_an_index(small, labels[:LABELS].to_dict(), upload),
             MANY: in_an_index(large, given, upload),

@@ -41,7 +41,7 @@ class Runtime:
     def of(cls, model: AspectCTMModel, precision: str | None = None) -> "Runtime":
         """The model's own, which stays with it for as long as it stays on one device."""
         own = model.runtimes.get(precision)
-        if not (own and own.device == own.model.device == model.device):
+        if not (own and own.device == model.device):
             model.runtimes = {**model.runtimes, precision: (own := cls(model, precision))}
         return own
 

@@ -234,7 +234,7 @@ class AspectCTMModel(PreTrainedModel, Predictor):
         }
         model = deepcopy(self, shared)
         model.set_taught(aspects)
-        model.runtimes, model._is_new = self.runtimes, True
+        model._is_new = True
         model.config.published = (self.config.published or {}) if aspects else None
         model.config.shipped_vocabulary = False
         model.config.update_version()

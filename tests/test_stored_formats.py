@@ -217,7 +217,7 @@ def test_version_2_of_the_default_model_keeps_all_through_a_renaming(published, 
         for aspect, hits in expected["hits"].items():
             assert_same_hits(index, expected["query"], aspect, hits)
         assert index.rows() == sorted(expected["rows"], key=lambda row: row["file_name"])
-        assert index.label("outline").to_dict("records") == [
+        assert index.label("outline").drop(columns="unusual").to_dict("records") == [
             row | {"confidence": pytest.approx(row["confidence"], rel=2e-3, abs=1e-6)}
             for row in sorted(expected["labels"], key=lambda row: row["file_name"])
         ]

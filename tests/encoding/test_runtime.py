@@ -133,7 +133,8 @@ def test_the_pipeline_and_classify_start_openvino_once_it_pays(eager, worded, to
         return run(net, pixels, shares)
 
     monkeypatch.setattr(openvino_tower.Compiled, "__call__", spy)
-    matcher = pipeline("aspect-matching", model=model, device="cpu")
+    # Each model counts the pictures that it has been given.
+    matcher = pipeline("aspect-matching", model=str(worded), device="cpu")
     task = {"query": files[0], "candidates": files[1:3], "examples": []}
     before, _ = matcher(task), classify(files[:5], model=model, aspect="colour", device="cpu")
     assert seen == []

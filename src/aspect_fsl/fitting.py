@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from aspect_fsl.aspects.fitting import SAMPLE, checked_labels, taught_aspect
 from aspect_fsl.aspects.labels import checked_order, fitted_on
@@ -65,8 +64,7 @@ def fit(
     base = placed_model(model, device)
     embeddings = base.embed_pictures(_Chosen(chosen))
     own = [given[each] for each in kept] + [None] * (len(chosen) - len(kept))
-    with torch.no_grad():
-        aspect = taught_aspect(base, embeddings, own, name, more, ordered)
+    aspect = taught_aspect(base, embeddings, own, name, more, ordered)
     return base.with_taught({fold(name): aspect})
 
 

@@ -74,7 +74,8 @@ def from_labels(
     labels = {key: labels[key] for key in order}
     every, ids = value_table(labels.values(), values), np.array(list(labels)[: len(present)])
     embeddings = as_tensor(reader, view.embeddings(ids[: len(fitted)]))
-    unlabelled = ~np.isin(view.settings.sample, [each.hash for each in present])
+    sampled = view.by_hash(np.array(view.settings.sample, np.int64)).hashes
+    unlabelled = ~np.isin(sampled, [each.hash for each in present])
     (sorting, shares, _), quality = learned(
         fits,
         values,

@@ -6,7 +6,8 @@ from toys import small_model, write_toys
 from aspect_fsl import evaluate_model
 from aspect_fsl.data.classes import Classes
 from aspect_fsl.evaluation.few_shot import episode_scores
-from aspect_fsl.evaluation.intervals import picture_interval, wilson_interval
+from aspect_fsl.evaluation.intervals import picture_interval
+from aspect_fsl.model.wilson import wilson_interval
 
 
 def few_shot(rng, pictures, shots, episodes):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from aspect_fsl.data.tasks import NONE
+from aspect_fsl.model.wilson import wilson_interval
 
 
 def picture_interval(
@@ -56,11 +57,3 @@ class _Uses(NamedTuple):
         )
         rest = np.maximum(total - np.bincount(self.pictures, self.sizes), 1)
         return float((pairs / rest**2).sum())
-
-
-def wilson_interval(share: float, count: float, quantile: float = 1.96) -> list[float]:
-    """The 95% interval of a share among `count` independent trials (Wilson 1927)."""
-    extra = quantile**2
-    centre = (share * count + extra / 2) / (count + extra)
-    half = quantile * (count * share * (1 - share) + extra / 4) ** 0.5 / (count + extra)
-    return [max(0.0, centre - half), min(1.0, centre + half)]

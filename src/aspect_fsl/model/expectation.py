@@ -14,6 +14,7 @@ from torch import Tensor
 from .aspect import Parts
 from .labelling import Start, Taught
 from .scope import all_hold
+from .wilson import wilson_interval
 
 # A logistic regression, fitted on the specialists that are not kept for testing. It takes the logits of the
 # mean stability and confidence, each as a share of the way from chance to 1, and 1 / √labels.
@@ -90,11 +91,10 @@ def _regressed(stability: float, confidence: float, labels: int, chance: float) 
 
 
 def _interval(share: float, tests: float, deviations: float) -> list[float]:
-    """Wilson's (1927). It reaches as high as the normal one, since a head is often right on all."""
-    spread, pull = share * (1 - share) / tests, deviations**2 / tests
-    middle = (share + pull / 2) / (1 + pull)
-    half = deviations * math.sqrt(spread + pull / 4 / tests) / (1 + pull)
-    return [middle - half, min(1.0, max(middle + half, share + deviations * math.sqrt(spread)))]
+    """Wilson's. It reaches as high as the normal one, since a head is often right on all."""
+    low, high = wilson_interval(share, tests, deviations)
+    normal = share + deviations * math.sqrt(share * (1 - share) / tests)
+    return [low, min(1.0, max(high, normal))]
 
 
 def _confused(

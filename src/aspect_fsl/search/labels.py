@@ -106,17 +106,9 @@ def label(
             f"The precision must lie between 0 and 1, such as 0.95, not {precision!r}."
         )
     (taken, sorter), ids = source(now, name), now.view.select() if ids is None else ids
+    least = 0.0 if precision is None else least_confidence(_tested(name, sorter), precision)
     table, sorting = table_of(now, taken, sorter, ids), with_familiar(now, sorter.sorting)
-    if precision is not None:
-        saved = sorter.saved
-        if not (
-            quality := saved and (saved.quality or saved.definition.get("model", {}).get("quality"))
-        ):
-            raise InputError(
-                f"No labels have tested {name}, so it can reach no precision; label some."
-            )
-        is_unsure = table.confidence < least_confidence(quality, precision)
-        table.loc[~table.given & is_unsure, "value"] = ""
+    table.loc[~table.given & (table.confidence < least), "value"] = ""
 
     def measure(parts: Parts) -> Tensor:
         return torch.stack([*sorting.measures(parts).values()], dim=2)[:, :, None]
@@ -135,6 +127,14 @@ def label(
         seen = table.assign(own=found[0, :, 1].astype(float)).own.clip(known - 0.49, known + 0.49)
         table["position"] = seen.where(table.confidence > 0).mask(table.given & (table.value == ""))
     return table
+
+
+def _tested(name: str, sorter: Sorter) -> dict[str, Any]:
+    """Its quality, or else that of the model that it came from."""
+    saved = sorter.saved
+    if quality := saved and (saved.quality or saved.definition.get("model", {}).get("quality")):
+        return quality
+    raise InputError(f"No labels have tested {name}, so it can reach no precision; label some.")
 
 
 def predict(now: Snapshot, pictures: Pictures, name: str) -> list[dict[str, Any]]:

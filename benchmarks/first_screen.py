@@ -73,9 +73,9 @@ if __name__ == "__main__":
                 # No thumbnail is cached yet.
                 os.environ["ASPECT_FSL_CACHE"] = f"{name}/cache-{run}"
                 start = time.perf_counter()
-                address = serve("app", "--index", index)
+                serve("app", "--index", index)
                 started = {"start": time.perf_counter() - start}
-                runs.append([started | visit(browser, address), visit(browser, address)])
+                runs.append([started | visit(browser, serve.link), visit(browser, serve.link)])
         finally:
             serve.kill()
     visits = {

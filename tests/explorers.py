@@ -14,8 +14,12 @@ from aspect_fsl.web.guard import Access
 QUERY = "blue-large-left-0-0.png"
 
 
-def running(opening, **access):
-    return in_a_thread(service(opening, Access(**{"writable": True} | access)))
+@contextmanager
+def running(opening, **given):
+    """As `app` serves it. Gives the address with its token."""
+    access = Access(**{"token": "secret", "writable": True, "in_address": True} | given)
+    with in_a_thread(service(opening, access)) as address:
+        yield address + access.query
 
 
 def names(locator):

@@ -28,7 +28,12 @@ def free_port():
 
 
 class Command:
-    """Starts a command on one port, in place of the last one, which is killed."""
+    """Starts a command on one port, in place of the last one, which is killed.
+
+    Attributes:
+        link: The address as it was printed, with any token.
+        headers: Those that bear that token.
+    """
 
     def __init__(self):
         self.port, self.process = free_port(), None
@@ -44,7 +49,9 @@ class Command:
             str(self.port),
         ]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True)
-        address = re.search(r"http://\S+/", self.process.stdout.readline())[0]
+        self.link = re.search(r"http://\S+", self.process.stdout.readline())[0]
+        address, _, token = self.link.partition("?token=")
+        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
         assert address == f"http://127.0.0.1:{self.port}/"
         return address
 

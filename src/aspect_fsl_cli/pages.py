@@ -1,8 +1,8 @@
 """The commands that serve an index: over HTTP, and in the explorer."""
 
+import secrets
 import sys
-import threading
-import webbrowser
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +19,8 @@ Port = Annotated[
     int | None, Option(min=1, max=65535, help="Default: the first free one from 7860.")
 ]
 Password = Annotated[
-    str | None, Option(envvar="ASPECT_FSL_PASSWORD", help="Ask for this before showing anything.")
+    str | None,
+    Option(envvar="ASPECT_FSL_PASSWORD", help="Ask for this, in place of a token in the address."),
 ]
 
 
@@ -70,7 +71,7 @@ def serve(
         flush=True,
     )
     route_warnings()
-    access = Access(is_loopback(host), token, write_token)
+    access = Access(token, write_token)
     serving.run(service(Opening(gallery), access, logs=access_log), listener, GRACE)
 
 
@@ -118,8 +119,9 @@ def app(
     from aspect_fsl.search.served import ServedIndex
     from aspect_fsl.vocabulary.entries import read_entries
     from aspect_fsl.web import serving
+    from aspect_fsl.web.browser import opened_in_browser
     from aspect_fsl.web.explorer import service
-    from aspect_fsl.web.guard import Access, is_loopback
+    from aspect_fsl.web.guard import Access
     from aspect_fsl.web.lanes import route_warnings
     from aspect_fsl.web.opening import Opening
     from aspect_fsl.web.process import tune_process
@@ -143,12 +145,6 @@ def app(
         # Before the browser opens, which would otherwise show an empty page meanwhile.
         with opening.index.collection.now() as now:
             outline(now)
-    private = is_loopback(host) or bool(password)
-    if not private:
-        say(
-            f"warning: Anyone who reaches {host} can see these pictures, so the page is read-only; "
-            "consider --password."
-        )
     route_warnings()
     if not index:
         pictures = folder or cache_folder() / "sample-badges"
@@ -173,7 +169,8 @@ def app(
             listed(build())
         say(f"The index, with all that you teach it, is kept in {path}.")
         opening.start(build, entries, say)
-    print(f"Open {address} in a browser. Ctrl-C stops the server.", flush=True)
-    if browser and sys.stdout.isatty():
-        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-    serving.run(service(opening, Access(is_loopback(host), password, writable=private)), listener)
+    access = Access(token=password or secrets.token_hex(16), writable=True, in_address=not password)
+    print(f"Open {address}{access.query} in a browser. Ctrl-C stops the server.", flush=True)
+    opens = browser and sys.stdout.isatty()
+    with opened_in_browser(address + access.query) if opens else nullcontext():
+        serving.run(service(opening, access), listener)

@@ -105,18 +105,18 @@ def study(
         return
 
     from aspect_fsl.web import serving
-    from aspect_fsl.web.guard import Access, is_loopback
+    from aspect_fsl.web.guard import Access
+    from aspect_fsl.web.login import derived
     from aspect_fsl.web.study import study_app
 
     listener, address = serving.listen(host, port, PAGE_PORT)
-    if not (password or is_loopback(host)):
-        say(f"warning: Anyone who reaches {host} can use this page; consider --password.")
-    page = study_app(learner, Access(is_loopback(host), password), id_parameter)
-    print(f"Open {address} in a browser. Ctrl-C stops the server.")
-    print(
-        f"Your overview, not for participants: {address}overview#{store.settings['key']}",
-        flush=True,
-    )
+    store.upgrade()
+    key = store.settings["key"]
+    # The same at each start, since participants hold links to it.
+    access = Access(password or derived(key, "participants"), in_address=not password)
+    page = study_app(learner, access, id_parameter)
+    print(f"Open {address}{access.query} in a browser. Ctrl-C stops the server.")
+    print(f"Your overview, not for participants: {address}overview{access.query}#{key}", flush=True)
     if chooses:
         threading.Thread(target=learner.keep_choosing, daemon=True).start()
     serving.run(page, listener)

@@ -41,8 +41,9 @@ def new_page():
         )
 
         def open_page(**options):
-            page = browser.new_page(viewport={"width": 1200, "height": 800}, **options)
-            page.set_default_timeout(60_000)
+            context = browser.new_context(viewport={"width": 1200, "height": 800}, **options)
+            context.set_default_timeout(60_000)
+            page = context.new_page()
             page.on("pageerror", faults.append)
             elsewhere = re.compile(r"^https?://(?!(\w+:\w+@)?127\.0\.0\.1|shop\.test:)")
             page.route(elsewhere, lambda route: (faults.append(route.request.url), route.abort()))

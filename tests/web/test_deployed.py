@@ -13,6 +13,7 @@ import httpx
 import pytest
 import servers
 from clients import QUERY, WRITE
+from explorers import Explorer
 from pictures import disc
 from playwright.sync_api import expect
 
@@ -31,14 +32,19 @@ def as_in_the_manual(address):
     return settings.replace("http://127.0.0.1:8000/", address)
 
 
-def test_with_no_token_nothing_is_answered_through_nginx(serve, index, program):
-    address = serve("serve", index)
-    bare = f"location / {{ proxy_pass {address}; }}"
+def test_the_explorer_needs_its_token_behind_nginx_and_under_a_prefix(
+    serve, index, program, new_page
+):
+    address = serve("app", "--index", index)
+    bare = f"location /bare/ {{ proxy_pass {address}; proxy_http_version 1.1; }}"
     with servers.nginx(program("nginx"), bare + as_in_the_manual(address)) as port:
-        assert httpx.get(f"{address}rows", timeout=60).is_success
-        for path in ("rows", "shop/rows"):
-            answer = httpx.get(f"http://127.0.0.1:{port}/{path}")
-            assert (answer.status_code, "through a proxy" in answer.text) == (403, True)
+        for prefix in ("bare", "shop"):
+            assert httpx.get(f"http://127.0.0.1:{port}/{prefix}/rows").status_code == 401
+            site = f"http://shop.test:{port}/{prefix}/"
+            (page := new_page()).goto(serve.link.replace(address, site))
+            assert (page.url, page.context.cookies()[0]["path"]) == (site, f"/{prefix}")
+            Explorer(page).open(QUERY.partition("/")[2], row=None)
+            expect(page.locator("main img").first).to_have_js_property("naturalWidth", 32)
 
 
 @pytest.mark.parametrize("prefix", ["/", "/shop/"])

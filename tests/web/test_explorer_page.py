@@ -45,7 +45,8 @@ def test_from_a_bare_folder_to_a_part_in_another_colour_and_its_files(
             Image.fromarray(pixels).save(folder / f"{'+'.join(pair)}.png")
     before, query = contents(folder), "red-large-left-0-0+blue-large-right-0-0.png"
     app = Explorer(page := new_page(permissions=["clipboard-read", "clipboard-write"]))
-    page.goto(serve("app", folder, "--model", worded))
+    serve("app", folder, "--model", worded)
+    page.goto(serve.link)
     expect(page.get_by_role("heading", name="48 pictures")).to_be_visible()
     expect(page.locator("#progress")).to_be_empty()
     app.open(query, row=None)
@@ -295,7 +296,8 @@ def test_without_a_clipboard_the_paths_are_shown(explore, gallery, worded):
 
 def test_match_opens_with_samples_that_are_right(serve, new_page, fits, trained, toys):
     app = Explorer(page := new_page(color_scheme="dark"))
-    page.goto(serve("app", "--model", trained) + "#view=match")
+    serve("app", "--model", trained)
+    page.goto(f"{serve.link}#view=match")
     expect(candidates := app.region("Candidates")).to_contain_text("Compared in colour.")
     fits(page, "match")
     sizes = [toy(toys, size=size) for size in ("small", "medium", "large")]

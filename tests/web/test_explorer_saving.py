@@ -97,7 +97,7 @@ def test_the_hits_are_the_same_before_and_after_save(app, new_page, gallery, spo
     # In another tab, by the name alone.
     address, _, state = app.page.url.partition("#")
     asked = {key: each for key, each in parse_qsl(state) if key in ("view", "query")}
-    again = Explorer(new_page())
+    again = Explorer(app.page.context.new_page())
     again.page.goto(f"{address}#{urlencode(asked | {'aspect': json.dumps({'grösse': 1})})}")
     expect(again.heading).to_contain_text("grösse")
     assert again.found() == before

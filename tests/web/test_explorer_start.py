@@ -1,4 +1,4 @@
-"""Starting and stopping the explorer, and who gets in."""
+"""Starting and stopping the explorer, and its password."""
 
 import shutil
 import signal
@@ -9,7 +9,6 @@ import httpx
 import pytest
 from clients import client_of
 from explorers import Explorer, running
-from fastapi.testclient import TestClient
 from playwright.sync_api import expect
 from servers import wait_until
 
@@ -17,23 +16,6 @@ from aspect_fsl import InputError
 from aspect_fsl.ingest.build import Build
 from aspect_fsl.search.served import ServedIndex
 from aspect_fsl.web.opening import Opening
-
-
-def test_off_the_loopback_with_no_password_it_is_read_only(built, monkeypatch, command):
-    served = []
-    monkeypatch.setattr("aspect_fsl.web.serving.listen", lambda *_: (None, "an address"))
-    monkeypatch.setattr("aspect_fsl.web.serving.run", lambda app, _: served.append(TestClient(app)))
-    for flags in ([], ["--password", "sesame"]):
-        command("app", "--index", built / "index", "--host", "0.0.0.0", *flags)
-    open_to_all, locked = served
-    assert open_to_all.get("/rows").is_success
-    assert open_to_all.delete("/aspects/none").status_code == 403
-    for route in ("labels", "piles", "save", "forget", "steps"):
-        assert open_to_all.post(f"/explorer/{route}", json={}).status_code == 403
-    chosen = {"pictures": ["images/red-small-left-0-0.png"]}
-    assert open_to_all.post("/explorer/paths", json=chosen).json()["paths"] == chosen["pictures"]
-    assert locked.get("/rows").status_code == 401
-    assert locked.delete("/aspects/none", auth=("", "sesame")).status_code == 404
 
 
 def test_a_wrong_password_gets_a_page_and_a_program_gets_json(built):
@@ -47,7 +29,8 @@ def test_a_wrong_password_gets_a_page_and_a_program_gets_json(built):
 
 @pytest.mark.slow
 def test_an_address_that_holds_the_password_opens_whole(new_page, built, worded):
-    with running(Opening(ServedIndex(built / "index")), token="sesame") as address:
+    opening = Opening(ServedIndex(built / "index"))
+    with running(opening, token="sesame", in_address=False) as address:
         (page := new_page()).goto(address.replace("//", "//anyone:sesame@"))
         Explorer(page).follow("Pictures")
         expect(page.locator("header")).to_have_css("position", "sticky")
@@ -87,7 +70,7 @@ def test_ctrl_c_while_reading_ends_quietly_and_the_next_start_goes_on(
             file.write_bytes(file.read_bytes() + bytes([number]))
 
     def progress():
-        return httpx.get(f"{address}explorer/progress", timeout=60).json()
+        return httpx.get(f"{address}explorer/progress", headers=serve.headers, timeout=60).json()
 
     # A shell has the signal ignored in a background job, and the command would inherit that.
     before = signal.signal(signal.SIGINT, signal.default_int_handler)

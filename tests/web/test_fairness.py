@@ -201,7 +201,7 @@ def test_a_closed_connection_stops_its_work(
     built, worded, endless, monkeypatch, method, path, body, work
 ):
     monkeypatch.setattr(work, lambda *_, **__: endless())
-    with running(Opening(ServedIndex(built / "index"))) as address:
+    with running(Opening(ServedIndex(built / "index")), token=None, in_address=False) as address:
         with sent(address, method, path, body):
             wait_until(lambda: endless.begun)
             for cheap in ("health", "aspects", f"thumbnails/{QUERY}"):
@@ -215,7 +215,7 @@ def test_a_cell_is_set_while_an_aspect_is_fitted_and_one_that_is_given_up_is_not
 ):
     defined = index_module.defined
     monkeypatch.setattr(index_module, "defined", lambda *given: endless() or defined(*given))
-    with running(Opening(ServedIndex(place))) as address:
+    with running(Opening(ServedIndex(place)), token=None, in_address=False) as address:
         with sent(address, "PUT", "/aspects/lost", {"column": "colour"}):
             wait_until(lambda: endless.begun)
             cell = httpx.patch(f"{address}rows/{QUERY}", json={"size": "tiny"}, timeout=PATIENCE)

@@ -156,13 +156,8 @@ def test_head_and_weak_tags_are_understood(reader):
         assert answer.status_code == status
 
 
-def test_a_proxy_needs_a_token_and_then_lets_our_own_pages_in(reader, built):
-    for name in ("X-Forwarded-For", "Forwarded", "X-Real-IP", "Via"):
-        assert (
-            "through a proxy" in reader.get("/rows", headers={name: "203.0.113.9"}).json()["detail"]
-        )
-    renamed = {"Origin": "https://shop.example", "X-Requested-With": "aspect-fsl"}
-    assert "through a proxy" in reader.get("/rows", headers=renamed).json()["detail"]
+def test_our_own_pages_get_in_behind_a_proxy_that_changes_the_host(reader, built):
+    assert reader.get("/rows", headers={"X-Forwarded-For": "203.0.113.9"}).is_success
     guarded = client_of(built / "index", token="read")
     for headers, status in [
         ({"Sec-Fetch-Site": "same-origin"}, 200),

@@ -162,7 +162,7 @@ def test_hosts_origins_and_tokens_are_checked(reader, built, refusal):
     ):
         assert reader.get("/rows", headers=headers).status_code == 403
     assert reader.get("/rows", headers={"Origin": "http://127.0.0.1"}).is_success
-    public = client_of(built / "index", local=False, token="read")
+    public = client_of(built / "index", token="read")
     read = {"Authorization": "Bearer read"}
     assert [public.get("/rows", headers=each).status_code for each in ({}, read, WRITE)] == [
         401,

@@ -18,10 +18,11 @@ def test_two_participants_finish_across_a_kill_and_nothing_is_stored_twice(
     words = ["study", toys, "--answers", answers, "--model", trained]
     address = serve(*words, *SHAPE, "--instruction", "<b>Take your time</b>")
     first, second = new_page(), new_page(has_touch=True)
-    first.goto(address)
+    link = serve.link
+    first.goto(link)
     expect(first.get_by_text("<b>Take your time</b>")).to_be_visible()
     fits(first, "study-welcome")
-    begin(first, address, name)
+    begin(first, link, name)
     expect(first.locator(".count")).to_have_text(f"{name}: 0 of 6 answered")
     assert not re.search(
         r"\.png|small|large|colour", re.sub(r'base64,[^"]*', "", first.inner_html(".study"))
@@ -30,7 +31,7 @@ def test_two_participants_finish_across_a_kill_and_nothing_is_stored_twice(
     for key, answered in [("3", 1), ("5", 2), ("u", 1), ("0", 2)]:
         press(first, key, answered)
 
-    begin(second, address, name.lower())
+    begin(second, link, name.lower())
     second.get_by_role("button", name="No, I am someone else").click()
     ready(second)
     second.get_by_label("Option 2").tap()
@@ -41,6 +42,8 @@ def test_two_participants_finish_across_a_kill_and_nothing_is_stored_twice(
     press(first, "1")
     expect(first.get_by_role("status")).to_contain_text("Not saved yet")
     serve(*words)
+    assert serve.link == link
+    overview = re.search(r"http://\S+", serve.process.stdout.readline())[0]
     expect(first.locator(".count")).to_contain_text("3 of 6")
     second.reload()
     expect(second.locator(".count")).to_contain_text("1 of 6")
@@ -56,8 +59,9 @@ def test_two_participants_finish_across_a_kill_and_nothing_is_stored_twice(
 
     second.get_by_role("button", name="Next participant").click()
     expect(second.get_by_label("Your name")).to_have_value("")
-    assert second.request.get(f"{address}overview/answers").status == 403
-    second.goto(f"{address}static/overview.html#{store.settings['key']}")
+    second.goto(f"{address}overview")
+    expect(second.get_by_role("alert").first).to_contain_text("by the link that the command")
+    (second := new_page()).goto(overview)
     expect(second.get_by_role("row", name="Everyone")).to_contain_text("12")
     second.get_by_label("Instruction").fill("Be quick")
     second.get_by_role("button", name="Save").click()
@@ -71,14 +75,14 @@ def test_an_open_tab_says_when_its_answer_cannot_be_saved(serve, new_page, toys,
     first, second = (["study", folder, "--answers", tmp_path / name, *SHAPE] for name in "ab")
     address, page, other = serve(*first, "--id-parameter", "PID"), new_page(), new_page()
     for each in (page, other):
-        each.goto(f"{address}?PID=x17&SESSION=1")
+        each.goto(f"{serve.link}&PID=x17&SESSION=1")
         each.get_by_role("button", name="Start").click()
         if each is other:
             each.get_by_role("button", name="Yes, go on").click()
         expect(each.locator(".count")).to_contain_text("x17: 0 of 6")
     serve(*second)
     press(page, "1")
-    expect(page.get_by_role("alert")).to_contain_text("no longer running")
+    expect(page.get_by_role("alert")).to_contain_text("for its own link")
 
     store = AnswerStore(tmp_path / "a")
     (folder / store.images[gone := store.questions[0].query][0]).unlink()

@@ -18,7 +18,6 @@ from aspect_fsl.web.lanes import QUEUE_IS_FULL, client
 MAX_BODY = 32 * 2**20
 # Requests that may be under way at once, and the bytes of their bodies.
 MAX_REQUESTS, MAX_HELD = 256, 8 * MAX_BODY
-PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 OF_A_PAGE = ("text/html", "text/css", "image/")
 POLICY = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'; base-uri 'none'"
 
@@ -33,15 +32,21 @@ def is_loopback(host: str | None) -> bool:
 class Access:
     """
     Attributes:
-        local: Whether the service listens on the loopback address alone.
-        token: What every request must bear, if anything. The `write_token` serves too.
+        token: What every request must bear. The `write_token` serves too. Without one, the service
+            must listen on the loopback address alone.
         writable: Whether whoever may read may also write.
+        in_address: Whether a browser signs in by `?token=`, and is asked for no password.
     """
 
-    local: bool = True
     token: str | None = None
     write_token: str | None = None
     writable: bool = False
+    in_address: bool = False
+
+    @property
+    def query(self) -> str:
+        """What a page's address needs at its end."""
+        return f"?token={self.token}" if self.in_address else ""
 
     def may_read(self, headers: Headers) -> bool:
         return not self.token or _bears(headers, self.token) or _bears(headers, self.write_token)
@@ -60,12 +65,6 @@ def _bears(headers: Headers, token: str | None) -> bool:
         except ValueError:
             return False
     return bool(token) and secrets.compare_digest(given, str(token).encode())
-
-
-def _came_by_proxy(scope: Scope, headers: Headers) -> bool:
-    """Left to its defaults, nginx adds no header, and names us as the Host. It speaks HTTP/1.0, though."""
-    is_nginx = scope["http_version"] == "1.0" and headers.get("connection", "").lower() == "close"
-    return is_nginx or any(name.startswith(PROXY_HEADERS) for name in headers)
 
 
 def _is_own(scope: Scope, headers: Headers, source: str) -> bool:
@@ -105,11 +104,8 @@ class Guard:
         differs = origin is not None and source != host
         is_renamed = differs and _is_own(scope, headers, source)
         # A page elsewhere can point its own name at this machine, but has no token.
-        if self.access.local and not self.access.token:
-            if not is_loopback(name):
-                return 403, "The Host is not this machine; use 127.0.0.1, or start with a token."
-            if is_renamed or _came_by_proxy(scope, headers):
-                return 403, "This came through a proxy; for that, start with a token or a password."
+        if not self.access.token and not is_loopback(name):
+            return 403, "The Host is not this machine; use 127.0.0.1, or start with a token."
         embedded = (
             headers.get("sec-fetch-site") in ("cross-site", "same-site")
             and headers.get("sec-fetch-mode") != "navigate"
@@ -117,7 +113,7 @@ class Guard:
         if embedded or (differs and not is_renamed):
             return 403, "Requests from another Origin are refused."
         if scope["path"] != "/health" and not self.access.may_read(headers):
-            return 401, "This needs the token, as Authorization: Bearer TOKEN."
+            return 401, _NEEDS_ADDRESS if self.access.in_address else _NEEDS_TOKEN
         names = Counter(name for name, _ in parse_qsl(scope["query_string"].decode("latin-1")))
         if names.total() > len(names) and scope["path"] != "/":
             return 400, f"The address gives {names.most_common(1)[0][0]} twice; give it once."
@@ -133,6 +129,7 @@ class Guard:
             return await self.app(scope, receive, send)
         received, given = 0, Headers(scope=scope)
         accepted = given.get("accept", "")
+        asks_password = not self.access.in_address and any(each in accepted for each in OF_A_PAGE)
 
         async def counted() -> Message:
             nonlocal received
@@ -156,7 +153,7 @@ class Guard:
                 headers.update(_ADVICE.get(message["status"], {}))
                 # A browser asks for the password when a page is opened. A page's own requests just fail.
                 # If the password is in the address, it sends that for each file only when asked.
-                if message["status"] == 401 and any(each in accepted for each in OF_A_PAGE):
+                if message["status"] == 401 and asks_password:
                     headers["WWW-Authenticate"] = (
                         'Basic realm="Any user name will do", charset="UTF-8"'
                     )
@@ -165,7 +162,7 @@ class Guard:
         if refusal := self._refusal(scope, given):
             answer: Response = JSONResponse({"detail": refusal[1]}, refusal[0])
             if refusal[0] == 401 and "text/html" in accepted:
-                answer = HTMLResponse(_LOCKED, 401)
+                answer = HTMLResponse(_NO_ADDRESS if self.access.in_address else _NO_PASSWORD, 401)
             return await answer(scope, receive, marked)
         self.requests += 1
         client.set(receive)
@@ -179,14 +176,26 @@ class Guard:
 
 
 _TOO_LARGE = f"The body is over the limit of {MAX_BODY // 2**20} MB."
+_NEEDS_TOKEN = "This needs the token, as Authorization: Bearer TOKEN."
+_NEEDS_ADDRESS = (
+    "This needs the full address that the command printed, with its token. "
+    "A program sends that as Authorization: Bearer TOKEN."
+)
 _LOCKED = """<!doctype html>
 <html lang="en">
 <meta name="viewport" content="width=device-width, initial-scale=1" />
 <meta name="color-scheme" content="light dark" />
-<title>A password is needed</title>
+"""
+_NO_PASSWORD = f"""{_LOCKED}<title>A password is needed</title>
 <h1>This page needs its password</h1>
 <p>It is the password or the token that the server was started with. Any user name will do.</p>
 <p>Reload the page to try again.</p>
+"""
+_NO_ADDRESS = f"""{_LOCKED}<title>The full address is needed</title>
+<h1>This page needs its full address</h1>
+<p>If you started it, open the address that the command printed last. It has <code>?token=</code> in it.</p>
+<p>If you were invited, open the link that you were sent, or ask for a new one.</p>
+<p>Your browser must allow this page's cookies.</p>
 """
 _ALWAYS = (b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"same-origin")
 _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}

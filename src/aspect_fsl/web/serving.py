@@ -27,6 +27,7 @@ from aspect_fsl.web.bodies import check_items
 from aspect_fsl.web.docs import REFUSALS, add_address, add_docs
 from aspect_fsl.web.guard import MAX_REQUESTS, Access, Guard
 from aspect_fsl.web.lanes import Lane
+from aspect_fsl.web.login import Login
 
 TRIED_PORTS = 100
 STATUSES = {Forbidden: 403, NotFound: 404, Unavailable: 503}
@@ -75,6 +76,8 @@ def new_app(access: Access, documented: bool = True) -> FastAPI:
     app.router.route_class = StrictRoute
     app.state.access, app.state.parsing = access, Lane(1, spare=3, most=MAX_REQUESTS)
     app.add_middleware(Guard, access=access)
+    if access.in_address and access.token:
+        app.add_middleware(Login, token=access.token)
     if documented:
         add_docs(app, str(STATIC / "docs.html"))
 

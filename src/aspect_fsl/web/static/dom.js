@@ -1,4 +1,5 @@
 // Making elements, bringing a page up to date in place, and asking the server.
+import { pageKey } from "./login.js";
 
 /** @typedef {Node | string | number | boolean | null | undefined} Item */
 /** @typedef {Item | Children} Content */
@@ -117,6 +118,7 @@ export async function send(path, { body, method = body ? "POST" : "GET", signal,
   const headers = new Headers({ "X-Requested-With": "aspect-fsl" });
   if (body && !raw) headers.set("Content-Type", "application/json");
   if (key) headers.set("X-Study-Key", key);
+  headers.set("X-Page-Key", pageKey() ?? "");
   // The page's own address may hold a password, which fetch refuses.
   const address = new URL(path, location.origin + location.pathname);
   const request = { method, signal, headers, body: raw ? body : JSON.stringify(body) };
@@ -124,6 +126,7 @@ export async function send(path, { body, method = body ? "POST" : "GET", signal,
     throw error.name === "AbortError" ? error : new Error("The server does not answer. Is it still running?");
   });
   if (answer.ok) return answer;
+  if (answer.status === 401) dispatchEvent(new Event("signedout"));
   throw refusal(answer, (await answer.json().catch(() => null))?.detail);
 }
 

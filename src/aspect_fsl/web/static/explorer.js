@@ -41,8 +41,16 @@ function subjectOf({ view, query, text, where, find }) {
   );
 }
 
+const signedOut = () =>
+  empty(
+    h("h2", { role: "alert" }, "This page is no longer signed in"),
+    h("p", {}, "The explorer has a new address each time that it starts. Open the one that the command printed last."),
+    h("p", {}, "If it was started with a password, reload this page. All that you saved is kept."),
+  );
+
 /** @param {State} state */
 function content(state) {
+  if (progress.isSignedOut) return signedOut();
   const view = at(VIEWS, state.view) ?? overview;
   if (progress.version) return h("div", { key: view.name }, view(state));
   return progress.error ? empty("Mend that, and start the command again.") : waiting("Waiting for the first pictures…");
@@ -56,7 +64,7 @@ function foot(state) {
   update(part("#bar"), bar);
   update(part("#toast"), toast());
   const error = progress.error && failure({ message: progress.error });
-  update(part("#progress"), trouble() || error || (progress.busy && reading()));
+  update(part("#progress"), !progress.isSignedOut && (trouble() || error || (progress.busy && reading())));
 }
 
 function draw() {

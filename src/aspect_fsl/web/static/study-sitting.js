@@ -50,7 +50,7 @@ async function deliver(route, body, status) {
 function stop(title, code) {
   const [cause, label, onclick] =
     code === 401
-      ? ["The study now asks for a password.", "Sign in", () => location.reload()]
+      ? ["The study that runs here now asks for a password, or for its own link.", "Sign in", () => location.reload()]
       : ["This study is no longer running here.", "Open the current page", startOver];
   page(
     h("h1", {}, title),

@@ -35,6 +35,8 @@ export let progress = {
   total: 0,
   pictures: 0,
   error: /** @type {string | null} */ (null),
+  // Whether the server no longer lets this page in, as after a restart.
+  isSignedOut: false,
   notes: /** @type {string[]} */ ([]),
   // Of the index. It is empty until the collection is known.
   version: "",
@@ -52,7 +54,7 @@ export async function refresh() {
     if (answer.version !== progress.version) known = await ask("explorer/collection");
     told = answer;
   } catch (error) {
-    told = { ...progress, error: Object(error).message };
+    told = { ...progress, error: Object(error).message, isSignedOut: Object(error).status === 401 };
     failed = true;
   }
   return () => {
@@ -67,3 +69,4 @@ export async function refresh() {
 export const follow = async () => (await refresh())();
 
 addEventListener("focus", follow);
+addEventListener("signedout", () => progress.isSignedOut || follow());

@@ -1,5 +1,6 @@
 // A picture on the page.
 import { h } from "../dom.js";
+import { pageKey } from "../login.js";
 import { button } from "./controls.js";
 import { openDialog } from "./notices.js";
 
@@ -24,10 +25,10 @@ export const keyOf = (picture) => JSON.stringify(picture);
  * @param {"small" | "large"} size
  */
 export function image(picture, size = "small") {
-  const src =
-    typeof picture === "string"
-      ? `thumbnails/${inPath(picture)}?size=${size}`
-      : `explorer/uploads/${encodeURIComponent(picture.upload)}`;
+  const isNamed = typeof picture === "string";
+  const key = pageKey();
+  const path = isNamed ? `thumbnails/${inPath(picture)}` : `explorer/uploads/${encodeURIComponent(picture.upload)}`;
+  const src = `${path}?${new URLSearchParams({ ...(isNamed && { size }), ...(key && { page_key: key }) })}`;
   /** @param {{target: HTMLImageElement}} event */
   function onerror({ target }) {
     target.alt = `${nameOf(picture)} (file missing)`;

@@ -50,11 +50,24 @@ class Listing:
 
     def report(self, folder: Path | str, used: Callable[[str], bool] = is_metadata) -> None:
         """Warn of all that is skipped, which is all but the pictures and the `used` files."""
+        if kinds := self._kinds(used):
+            warnings.warn(f"Skipped in {folder}: {kinds}.", stacklevel=2)
+
+    def no_images(self, folder: object, cure: str = "check the path") -> InputError:
+        """The refusal of a folder with no pictures. It names the kinds of file that are there."""
+        kinds = self._kinds(lambda name: False)
+        if all(Path(name).suffix.lower() in METADATA_SUFFIXES for name in self.others):
+            return InputError(f"{folder} holds no images{f', only {kinds}' * bool(kinds)}; {cure}.")
+        return InputError(
+            f"{folder} holds no images of a kind that we read, only {kinds}; convert any pictures to "
+            f"PNG, JPEG or TIFF, or {cure}."
+        )
+
+    def _kinds(self, used: Callable[[str], bool]) -> str:
         kinds = Counter(Path(name).suffix.lower() for name in self.others if not used(name))
         parts = [f"{count:,} {kind or 'with no extension'}" for kind, count in kinds.most_common()]
         parts += [f"{len(names):,} {kind} ({some(names)})" for kind, names in self.passed.items()]
-        if parts:
-            warnings.warn(f"Skipped in {folder}: {', '.join(parts)}.", stacklevel=2)
+        return ", ".join(parts)
 
 
 def some(names: Iterable[object]) -> str:

@@ -20,25 +20,6 @@ PRIMARIES = {
 D65 = (0.3127, 0.329)
 
 
-def to_bytes(values: np.ndarray) -> np.ndarray:
-    """Scale deep values to 8 bits. Files seldom say their range, so it is judged from the values."""
-    if values.dtype == np.uint8:
-        return values
-    finite = values[np.isfinite(values)]
-    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
-    if values.dtype.kind == "f":
-        if low >= -0.1 and 0.05 <= high <= 1.5:
-            low, high = 0, 1
-        elif low == high or (low >= 0 and 64 <= high <= 255):
-            low, high = 0, 255
-    elif low >= 0 and high < 2**16:
-        # A 12-bit sensor writes its values into 16 bits as they are.
-        bits = max(8 if values.itemsize > 2 else 1, int(high).bit_length())
-        low, high = 0, 2 ** (bits if bits <= 14 else 16) - 1
-    scaled = (values.astype(np.float32) - low) * (255 / (high - low or 1))
-    return np.nan_to_num(scaled).round().clip(0, 255).astype(np.uint8)
-
-
 def profile_transform(image: Image.Image) -> ImageCms.ImageCmsTransform | None:
     """From the picture's ICC profile to sRGB, unless that would change nothing."""
     profile = image.info.get("icc_profile")
@@ -92,14 +73,8 @@ def backdrop(image: Image.Image, background: Sequence[int]) -> tuple[int, ...]:
     return tuple(background)
 
 
-def is_deep(image: Image.Image) -> bool:
-    return image.mode.startswith(("I", "F"))
-
-
 def to_rgb(image: Image.Image, behind: tuple[int, ...]) -> Image.Image:
     """A new picture, with no metadata, so that reading it again changes nothing."""
-    if is_deep(image):
-        image = Image.fromarray(to_bytes(np.asarray(image)))
     transform = profile_transform(image)
     cut_out = image.convert("RGBA") if image.has_transparency_data else None
     if transform:

@@ -3,17 +3,29 @@
 import io
 import os
 import threading
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import IO, Any
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, PngImagePlugin
+from PIL import ExifTags, Image, ImageFile, PngImagePlugin
 
-from .colours import backdrop, is_deep, profile_transform, to_bytes, to_rgb
+from .colours import backdrop, to_rgb
 from .errors import InputError
 from .interrupts import holding, interruption_point
+from .pages import (
+    MAX_JPEG_PIXELS,
+    MAX_PIXELS,
+    OnePage,
+    Page,
+    Pages,
+    PillowPages,
+    in_array,
+    in_pillow,
+)
+from .tiff import SIGNATURES, TiffPages
 
 # A checkpoint's copy of this file also runs where the decoder is not installed.
 try:
@@ -27,13 +39,8 @@ else:
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF", "JPEG2000", "PPM", "ICO")
-MAX_PIXELS = 120_000_000
-# A JPEG is decoded at a fraction of its size.
-MAX_JPEG_PIXELS = 250_000_000
 # Without it, one thread could restore the limit that another has raised.
 _RAISING_LIMIT = threading.Lock()
-# Scaling takes memory by the length of a side, however thin the picture is.
-MAX_SIDE = 1_000_000
 TILE = 1024
 # Pictures with more pixels are decoded one at a time.
 LARGE, _DECODING_LARGE = 25_000_000, threading.Lock()
@@ -85,6 +92,7 @@ def read_image(
         name: What to call the picture in an error.
     """
     shown, behind = _decoded(source, size, background, name)
+    shown.info = {}
     return _fit(shown, size, behind) if size else shown
 
 
@@ -107,26 +115,91 @@ def read_pixels(
 
 
 def read_scaled(source: ImageSource, size: int) -> Image.Image:
-    """As `read_image`, with no side longer than `size`, and in its own proportions."""
+    """As `read_image`, with no side longer than `size`, and in its own proportions.
+
+    If deep values were stretched, `info["range"]` has those that became black and white.
+    """
     shown, _ = _decoded(source, size, WHITE, None)
     shown.thumbnail((size, size))
     return shown
 
 
+def pages(source: ImageSource, size: int) -> Iterator[Image.Image]:
+    """Every page or frame, as `read_scaled` gives one."""
+    with _naming_faults(_name(source)), _opened(source, size) as found:
+        for number in range(len(found)):
+            shown, _ = _rendered(found.page(number), WHITE)
+            shown.thumbnail((size, size))
+            yield shown
+
+
+def count_pages(source: ImageSource) -> int:
+    """Without decoding any."""
+    with _naming_faults(_name(source)), _opened(source) as found:
+        return len(found)
+
+
+@contextmanager
+def shown_page(
+    source: ImageSource, name: str | None = None, size: int | None = None
+) -> Iterator[Page]:
+    """The page that stands for a picture, not yet decoded. It is within the limits."""
+    with _naming_faults(name or _name(source)), _opened(source, size) as found:
+        yield found.page(found.shown)
+
+
+def check_header(source: os.PathLike[str] | bytes, name: str | None = None) -> int:
+    """Refuse what is no image, or too large, without decoding it. Gives its number of pixels."""
+    with shown_page(source, name) as page:
+        return page.pixels
+
+
+def part_used(source: ImageSource) -> str | None:
+    """Which of several pages or bands are shown, such as "page 1 of 3". It decodes none."""
+    # What cannot be read is named when it is decoded.
+    with suppress(Exception), _opened(source) as found:
+        parts = [f"page {found.shown + 1} of {len(found):,}"] if len(found) > 1 else []
+        if bands := found.page(found.shown).bands:
+            shown = "band 1" if bands[0] == 1 else f"bands 1 to {bands[0]}"
+            parts.append(f"{shown} of {bands[1]:,}")
+        return " and ".join(parts) or None
+    return None
+
+
+def warn_of_parts(parts: Iterable[tuple[str, str | None]]) -> None:
+    """One warning for all. Takes each picture's name, and what `part_used` says of it."""
+    if found := [f"{name} ({part})" for name, part in parts if part]:
+        some = ", ".join(found[:3]) + (f" and {len(found) - 3:,} more" if found[3:] else "")
+        warnings.warn(
+            f"Only one page or frame of a picture is used, and at most three bands: {some}. To use "
+            "the other pages or bands, save them as files of their own.",
+            stacklevel=2,
+        )
+
+
+def _name(source: ImageSource) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else "an image"
+
+
 def _decoded(
     source: ImageSource, size: int | None, background: Sequence[int], name: str | None
 ) -> tuple[Image.Image, tuple[int, ...]]:
-    name = name or (str(source) if isinstance(source, str | os.PathLike) else "an image")
-    with _naming_faults(name), _opened(source) as image:
-        if size and image is not source:
-            image.draft(None, (size, size))
-        with holding(_DECODING_LARGE) if image.width * image.height > LARGE else nullcontext():
-            interruption_point()
-            behind = backdrop(image, background)
-            shown, turn = _to_rgb_by_tiles(image, behind), _turn(image)
-            if image is not source:
-                image.close()
-            return shown if turn is None else shown.transpose(turn), behind
+    with shown_page(source, name, size) as page:
+        return _rendered(page, background, keep=isinstance(source, Image.Image))
+
+
+def _rendered(
+    page: Page, background: Sequence[int], keep: bool = True
+) -> tuple[Image.Image, tuple[int, ...]]:
+    with holding(_DECODING_LARGE) if page.load > LARGE else nullcontext():
+        interruption_point()
+        image = page.decode()
+        behind = backdrop(image, background)
+        shown, turn = _to_rgb_by_tiles(image, behind), _turn(image)
+        shown.info = {key: each for key, each in image.info.items() if key == "range"}
+        if not keep:
+            image.close()
+        return shown if turn is None else shown.transpose(turn), behind
 
 
 def _to_rgb_by_tiles(image: Image.Image, behind: tuple[int, ...]) -> Image.Image:
@@ -140,59 +213,74 @@ def _to_rgb_by_tiles(image: Image.Image, behind: tuple[int, ...]) -> Image.Image
         for top in range(0, height, TILE)
         for left in range(0, width, TILE)
     ]
-    # Deep values are scaled by their range, so each tile is given the whole picture's.
-    ends = [_ends(np.asarray(image.crop(box))) for box in boxes] if is_deep(image) else []
     shown = Image.new("RGB", image.size)
     for box in boxes:
         interruption_point()
-        tile = image.crop(box)
-        if ends:
-            values = to_bytes(np.concatenate([np.asarray(tile).ravel(), *ends]))
-            tile = Image.frombytes("L", tile.size, values.tobytes())
-        shown.paste(to_rgb(tile, behind), box)
+        shown.paste(to_rgb(image.crop(box), behind), box)
     return shown
 
 
-def _ends(values: np.ndarray) -> np.ndarray:
-    finite = values[np.isfinite(values)]
-    return finite[[finite.argmin(), finite.argmax()]] if finite.size else finite
-
-
-def check_header(source: os.PathLike[str] | bytes, name: str | None = None) -> int:
-    """Refuse what is no image, or too large, without decoding it. Gives its number of pixels."""
-    with _naming_faults(name or str(source)), _opened(source) as image:
-        return image.width * image.height
-
-
-def was_misread(path: os.PathLike[str], background: Sequence[int]) -> bool:
-    """Whether version 1 of the index saw other pixels: it knew no profiles, backdrops or bit depths."""
-    with _naming_faults(str(path)), _opened(path) as image:
-        if not is_deep(image):
-            return bool(profile_transform(image)) or backdrop(image, background) != tuple(
-                background
-            )
-        values = np.asarray(image)
-        if values.dtype.kind == "f":
-            before = values * (255.0 if values.max() <= 1 else 1.0)
-        else:
-            before = values / (257 if values.itemsize == 2 or values.max() > 255 else 1)
-        return not np.allclose(before.clip(0, 255), to_bytes(values), atol=1)
-
-
 @contextmanager
-def _opened(source: ImageSource) -> Iterator[Image.Image]:
-    if not isinstance(source, str | os.PathLike | bytes):
-        yield _within_limit(_from_memory(source))
-        return
-    with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+def _opened(source: ImageSource, size: int | None = None) -> Iterator[Pages]:
+    """With `size`, a JPEG may be decoded at a fraction of its own."""
+    if isinstance(source, str | os.PathLike | bytes):
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+            yield _in_file(file, _formats(source), size)
+    elif isinstance(source, Image.Image):
+        with ExitStack() as files:
+            yield _as_stored(source, files) or OnePage(in_pillow(source))
+    else:
+        yield OnePage(in_array(_as_array(source)))
+
+
+def _in_file(file: IO[bytes], formats: list[str], size: int | None) -> Pages:
+    is_tiff = file.read(4) in SIGNATURES
+    file.seek(0)
+    if is_tiff:
         try:
-            image = Image.open(file, formats=_formats(source))
-        except Image.DecompressionBombError as error:
-            try:
-                image = _large_jpeg(file)
-            except Image.UnidentifiedImageError:
-                raise error from None
-        yield _within_limit(image)
+            return TiffPages(file)
+        except ImportError:
+            # A checkpoint's copy of this code reads the ordinary ones without tifffile.
+            with suppress(Image.UnidentifiedImageError):
+                plain: Any = Image.open(file, formats=["TIFF"])
+                if np.max(plain.tag_v2.get(ExifTags.Base.BitsPerSample, 1)) <= 8:
+                    return PillowPages(plain, file)
+            raise
+    try:
+        image = Image.open(file, formats=formats)
+    except Image.DecompressionBombError as error:
+        try:
+            image = _large_jpeg(file)
+        except Image.UnidentifiedImageError:
+            raise error from None
+    if size:
+        in_pillow(image)
+        image.draft(None, (size, size))
+    return PillowPages(image, file)
+
+
+def _as_stored(image: Image.Image, files: ExitStack) -> Pages | None:
+    """The file of a PIL image that Pillow misreads, unless it is gone or the image was changed."""
+    if image.format not in ("TIFF", "PNG", "PPM", "JPEG2000"):
+        return None
+    with suppress(Exception):
+        # Once it has loaded, Pillow keeps its stream only under the private name.
+        stream: Any = getattr(image, "fp", None) or getattr(image, "_fp", None)
+        source = getattr(image, "filename", "") or getattr(stream, "name", "") or stream.getvalue()
+        found = files.enter_context(_opened(source))
+        if image.tell() and isinstance(found, TiffPages):
+            found = OnePage(found.of_directories([image.tell()]))
+        elif image.tell():
+            return None
+        if found.page(found.shown).is_plain:
+            return None
+        if not getattr(image, "tile", None):
+            with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as again:
+                again.seek(image.tell())
+                if (again.tobytes(), again.size) != (image.tobytes(), image.size):
+                    return None
+        return found
+    return None
 
 
 def _large_jpeg(file: IO[bytes]) -> ImageFile.ImageFile:
@@ -210,15 +298,6 @@ def _formats(source: str | os.PathLike[str] | bytes) -> list[str]:
     suffix = "" if isinstance(source, bytes) else os.path.splitext(source)[1].lower()
     own = Image.registered_extensions().get(suffix)
     return [each for each in (*FORMATS, own) if each and each in Image.OPEN]
-
-
-def _within_limit(image: Image.Image) -> Image.Image:
-    limit = MAX_JPEG_PIXELS if isinstance(image, JpegImagePlugin.JpegImageFile) else MAX_PIXELS
-    if image.width * image.height > limit:
-        raise Image.DecompressionBombError
-    if max(image.size) > MAX_SIDE:
-        raise ValueError(f"a side is over the limit of {MAX_SIDE:,} pixels")
-    return image
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:
@@ -245,23 +324,21 @@ def _naming_faults(name: str) -> Iterator[None]:
         raise InputError(
             f"Cannot read {name}: not an image in a format that we read; replace or remove it."
         ) from None
+    except ImportError as error:
+        raise InputError(f"Cannot read {name}: {error}.") from None
     except Exception as error:
         # Each decoder has its own exceptions.
         raise InputError(f"Cannot read {name}: {error}; replace or remove it.") from None
 
 
-def _from_memory(source: Image.Image | np.ndarray | torch.Tensor) -> Image.Image:
-    if isinstance(source, Image.Image):
-        return source
+def _as_array(source: object) -> np.ndarray:
     if isinstance(source, torch.Tensor):
-        source = source.detach().cpu().numpy()
+        source = source.detach().cpu()
+        # NumPy lacks this type.
+        return (source.float() if source.dtype == torch.bfloat16 else source).numpy()
     if not isinstance(source, np.ndarray):
         raise TypeError(f"a {type(source).__name__} is no path, PIL image or array")
-    if source.ndim == 3 and source.shape[0] in (1, 3, 4) and source.shape[2] not in (1, 3, 4):
-        source = source.transpose(1, 2, 0)
-    if source.ndim == 3 and source.shape[2] == 1:
-        source = source[..., 0]
-    return Image.fromarray(to_bytes(source) if source.dtype != bool else source)
+    return source
 
 
 def _fit(image: Image.Image, size: int, background: Sequence[int]) -> Image.Image:
@@ -272,3 +349,12 @@ def _fit(image: Image.Image, size: int, background: Sequence[int]) -> Image.Imag
     scaled = image.resize((width, height), Image.Resampling.BICUBIC)
     square.paste(scaled, ((size - width) // 2, (size - height) // 2))
     return square
+
+
+def was_misread(path: os.PathLike[str], background: Sequence[int]) -> bool:
+    """Until `ingest` imports it from `migrations.pixels`."""
+    return (
+        __import__("importlib")
+        .import_module("aspect_fsl.migrations.pixels")
+        .was_misread(path, background)
+    )

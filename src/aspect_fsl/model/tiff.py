@@ -1,0 +1,208 @@
+"""A TIFF's pages, through tifffile. Pillow decodes the ordinary ones, of 8 bits or fewer."""
+
+import logging
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import IO, Any
+
+import numpy as np
+from PIL import Image
+
+from .pages import MAX_BYTES, MAX_PIXELS, Page, in_array, in_pillow, library, with_orientation
+from .rasters import Raster
+
+SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+WHITE_IS_ZERO, GREY, RGB, PALETTE, CMYK, YCBCR, LAB = 0, 1, 2, 3, 5, 6, 8
+# How many bands make the colour, by photometric interpretation.
+COLOURS = {WHITE_IS_ZERO: 1, GREY: 1, RGB: 3, PALETTE: 1, CMYK: 4, YCBCR: 3, LAB: 3}
+PREMULTIPLIED, ALPHA = 1, 2
+ORIENTATION, GDAL_NODATA = 274, 42113
+UNCOMPRESSED, JPEG = 1, (6, 7, 33007, 34892)
+# None, the fax kinds, LZW, JPEG, Deflate and PackBits, which every build of Pillow has.
+IN_PILLOW = {*range(1, 9), 32771, 32773, 32809, 32946}
+# Thumbnails, masks and a pyramid's levels are looked for among so many first directories.
+INSPECTED = 32
+THUMBNAIL = 256
+
+# It would print a line for each odd tag of each file.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+class TiffPages:
+    """Thumbnails, masks and a pyramid's smaller levels are no pages. A stack's channels are one."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        # A file that is opened by name could lead tifffile to the others of a set.
+        self._file, self._tiff = file, library("tifffile").TiffFile(file, _multifile=False)
+        self._first = list(self._tiff.pages[:INSPECTED])
+        if not self._first:
+            raise ValueError("the TIFF holds no picture, or is truncated")
+
+    @cached_property
+    def _pages(self) -> list[Sequence[Any]]:
+        """For each, the directory of each of its channels, or that directory's number."""
+        tiff, count = self._tiff, len(self._tiff.pages)
+        if (tiff.is_imagej or tiff.is_ome or tiff.is_shaped) and len(tiff.series) == 1:
+            axes, shape = tiff.series[0].axes, tiff.series[0].shape
+            if "C" in axes[:-2] and axes.endswith("YX") and math.prod(shape[:-2]) == count:
+                numbers = np.moveaxis(np.arange(count).reshape(shape[:-2]), axes.index("C"), -1)
+                return list(numbers.reshape(-1, numbers.shape[-1]).tolist())
+        below = list(self._first[0].pages or ()) if self._first[0].is_reduced else []
+        whole = [
+            each
+            for each in below[:INSPECTED] + self._first
+            if not (each.is_reduced or each.is_mask) and each.photometric in COLOURS
+        ]
+        return [[each] for each in [*(whole or self._first[:1]), *range(INSPECTED, count)]]
+
+    @cached_property
+    def _bands(self) -> Any:
+        """tifffile writes an array of (height, width, many bands) as a page for each row."""
+        first = self._first[0]
+        if self._tiff.is_shaped and len(self._first) > 1 and first.imagewidth <= 16:
+            series = self._tiff.series[0]
+            if series.axes == "QYX" and 2 * series.shape[2] < min(series.shape[:2]):
+                return series
+        return None
+
+    @property
+    def shown(self) -> int:
+        """The first, unless that is a thumbnail of the second and does not say so."""
+        if len(self) < 2:
+            return 0
+        small, large = (_size(self._directory(each[0])) for each in self._pages[:2])
+        scale = max(large) / max(*small, 1)
+        is_alike = all(abs(a - b / scale) <= 1 for a, b in zip(small, large, strict=True))
+        return int(max(small) <= THUMBNAIL and scale >= 2 and is_alike)
+
+    def __len__(self) -> int:
+        return 1 if self._bands else len(self._pages)
+
+    def page(self, number: int) -> Page:
+        if series := self._bands:
+            page = in_array(np.broadcast_to(np.float32(0), series.shape))
+            values = series.asarray
+            return replace(
+                page, decode=lambda: in_array(values()).decode(), nbytes=series.nbytes
+            ).checked()
+        channels = self._pages[number]
+        page = self.of_directories([self._directory(each) for each in channels[:3]])
+        return replace(page, bands=(3, len(channels))) if len(channels) > 3 else page
+
+    def of_directories(self, channels: Sequence[Any]) -> Page:
+        channels = [self._fitting_level(self._directory(each)) for each in channels]
+        first, mask = channels[0], self._mask(channels[0])
+        nbytes = sum(max(e.nbytes, math.prod(e.chunks) * _itemsize(e)) for e in channels)
+        page = Page(_size(first), partial(_decoded, channels, mask), nbytes).checked()
+        if first.photometric not in COLOURS or first.dtype is None:
+            kind = getattr(first.photometric, "name", first.photometric)
+            raise ValueError(f"a TIFF of {first.bitspersample}-bit {kind} samples is not read")
+        shown, alpha = _bands_of(first)
+        if (count := first.samplesperpixel - (alpha is not None)) > shown:
+            page = replace(page, bands=(shown, count))
+        if len(channels) == 1 and mask is None and _is_ordinary(first):
+            # Where Pillow lacks the layout, tifffile has it.
+            with suppress(OSError, EOFError, SyntaxError, ValueError):
+                (image := Image.open(self._file, formats=["TIFF"])).seek(first.index)
+                return replace(in_pillow(image), bands=page.bands, is_plain=first.index == 0)
+        return page
+
+    def _directory(self, known: Any) -> Any:
+        return self._tiff.pages.get(known, aspage=True) if isinstance(known, int) else known
+
+    def _fitting_level(self, directory: Any) -> Any:
+        """Of a pyramid that is over the limits, the largest level that is not."""
+        if _fits(directory):
+            return directory
+        pyramid = next(
+            (e for e in self._tiff.series if e.keyframe.offset == directory.offset), None
+        )
+        levels = [each.keyframe for each in pyramid.levels] if pyramid else []
+        return next(filter(_fits, [*list(directory.pages or ())[:INSPECTED], *levels]), directory)
+
+    def _mask(self, directory: Any) -> Any:
+        masks = (each for each in self._first if each.is_mask and each.samplesperpixel == 1)
+        return next((each for each in masks if _size(each) == _size(directory)), None)
+
+
+def _size(directory: Any) -> tuple[int, int]:
+    return int(directory.imagewidth), int(directory.imagelength)
+
+
+def _itemsize(directory: Any) -> int:
+    return directory.dtype.itemsize if directory.dtype else 1
+
+
+def _fits(directory: Any) -> bool:
+    return math.prod(_size(directory)) <= MAX_PIXELS and directory.nbytes <= MAX_BYTES
+
+
+def _bands_of(directory: Any) -> tuple[int, int | None]:
+    """How many first bands are shown, and which is alpha. Three or more of grey are shown as colour."""
+    colours, count = COLOURS[directory.photometric], directory.samplesperpixel
+    extras = list(directory.extrasamples)
+    if not extras and (directory.photometric, count, directory.bitspersample) == (RGB, 4, 8):
+        extras = [ALPHA]
+    places = enumerate(extras, count - len(extras))
+    alpha = next((place for place, kind in places if kind in (PREMULTIPLIED, ALPHA)), None)
+    is_colour = directory.photometric == GREY and (alpha or count) >= 3
+    return (3 if is_colour else min(colours, count)), alpha
+
+
+def _is_ordinary(directory: Any) -> bool:
+    is_planar = directory.planarconfig == 2 and directory.samplesperpixel > 1
+    return (
+        directory.dtype in (np.uint8, bool)
+        and directory.compression in IN_PILLOW
+        and not (directory.is_subifd or directory.imagedepth > 1)
+        and not (is_planar and directory.compression == UNCOMPRESSED)
+        and _bands_of(directory)[0] <= COLOURS[directory.photometric]
+    )
+
+
+def _values(directory: Any) -> np.ndarray:
+    """(height, width, bands)"""
+    library("imagecodecs")
+    spans = zip(directory.dataoffsets, directory.databytecounts, strict=False)
+    if max(map(sum, spans), default=0) > directory.parent.filehandle.size:
+        raise ValueError("image file is truncated")
+    planes = directory.asarray(squeeze=False, maxworkers=1, buffersize=2**24)[:, 0]
+    values = planes[0] if len(planes) == 1 else planes[..., 0].transpose(1, 2, 0)
+    return abs(values) if values.dtype.kind == "c" else values
+
+
+def _decoded(channels: Sequence[Any], mask: Any) -> Image.Image:
+    first, (shown, alpha) = channels[0], _bands_of(channels[0])
+    values = np.dstack(list(map(_values, channels))) if len(channels) > 1 else _values(first)
+    info = with_orientation({"icc_profile": first.iccprofile}, first.tags.valueof(ORIENTATION))
+    bits = np.max(first.bitspersample) - (values.dtype.kind == "i")
+    raster = Raster(
+        values if len(channels) > 1 else values[..., :shown],
+        _values(mask)[..., 0] > 0 if mask else None if alpha is None else values[..., alpha],
+        top=2 ** int(bits) - 1,
+        nodata=_nodata(first),
+        white_is_zero=first.photometric == WHITE_IS_ZERO,
+        premultiplied=PREMULTIPLIED in first.extrasamples,
+        are_channels=len(channels) > 1,
+        info=info,
+    )
+    if first.photometric == PALETTE:
+        colours = (first.colormap.T >> 8).astype(np.uint8)[values[..., 0].astype(np.uint16)]
+        return Raster(colours, raster.alpha, info=info).image()
+    if first.photometric == LAB or (first.photometric == YCBCR and first.compression not in JPEG):
+        mode = "LAB" if first.photometric == LAB else "YCbCr"
+        top_bytes = (values[..., :3] >> 8 * (values.itemsize - 1)).astype(np.uint8)
+        image = Image.frombytes(mode, _size(first), top_bytes.tobytes()).convert("RGB")
+        image.info = {"exif": info["exif"]}
+        return image
+    return raster.image()
+
+
+def _nodata(directory: Any) -> float | None:
+    """tifffile's own is 0 where a file declares none. Ordinary pictures are shown as they are."""
+    with suppress(TypeError, ValueError):
+        return None if directory.dtype == np.uint8 else float(directory.tags.valueof(GDAL_NODATA))
+    return None

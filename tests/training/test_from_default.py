@@ -21,7 +21,8 @@ def test_it_learns_what_it_has_no_words_for_and_keeps_its_words(worded, toys, tm
     assert all("small" in hit["file_name"] for hit in hits)
 
 
-def test_a_run_that_does_harm_keeps_the_start(worded, toys, tmp_path):
+@pytest.mark.parametrize("fine_tune", [False, True])
+def test_a_run_that_does_harm_keeps_the_start(worded, toys, tmp_path, fine_tune):
     options = {"aspects": "colour,side", "max_steps": 4, "learning_rate": 3.0, "disable_tqdm": True}
     given = AspectCTMModel.from_pretrained(worded)
     # As the default model has. An untrained head would first take on the collection's statistics.
@@ -31,10 +32,12 @@ def test_a_run_that_does_harm_keeps_the_start(worded, toys, tmp_path):
             toys,
             output_dir=tmp_path,
             model=given,
+            fine_tune=fine_tune,
             loss=lambda distances, _: distances.mean(),
             **options,
         )
     weights, start = model.state_dict(), AspectCTMModel.from_pretrained(worded).state_dict()
     changed = {key for key, each in start.items() if not torch.equal(weights[key], each)}
     assert changed == {"seen_images", "aspect_masks"}
-    assert (list(model.config.blend), model.head.link.weight.any()) == ([0, 1], False)
+    assert list(model.config.blend) == [0, 1]
+    assert fine_tune or not model.head.link.weight.any()

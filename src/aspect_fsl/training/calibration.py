@@ -1,7 +1,9 @@
 """What a trained model still takes from its validation tasks."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -20,8 +22,33 @@ LEAST_GAIN = 0.005
 # For a model that will meet aspects unlike any in its validation tasks, which so cannot choose.
 GENERAL_BLEND = 4.0
 
-# The head, traversal and blend before training, of a model that reads blocks.
-Start = tuple[Any, Any, Any]
+
+@dataclass(frozen=True)
+class Weights:
+    """A copy of all that training changes in a model that reads blocks.
+
+    Attributes:
+        backbone: Its state, if it is trained too.
+    """
+
+    head: Any
+    traversal: Any
+    blend: Any
+    backbone: dict[str, Tensor] | None
+
+    @classmethod
+    def of(cls, model: AspectCTMModel, blend: Any, with_backbone: bool) -> "Weights":
+        # The copies share the model's config.
+        parts = deepcopy((model.head, model.traversal, blend), {id(model.config): model.config})
+        state = model.backbone.state_dict().items()
+        backbone = {key: e.to("cpu", copy=True) for key, e in state} if with_backbone else None
+        return cls(*parts, backbone)
+
+    def put_into(self, model: AspectCTMModel) -> None:
+        model.head, model.traversal = self.head.eval(), self.traversal.eval()
+        model.config.blend = self.blend
+        if self.backbone:
+            model.backbone.load_state_dict(self.backbone)
 
 
 def _readable(model: AspectCTMModel) -> bool:
@@ -89,14 +116,20 @@ def blend_with_blocks(model: AspectCTMModel, features: Tensor, tasks: Tasks) -> 
     return accuracy
 
 
-def keep_the_better(model: AspectCTMModel, start: Start, features: Tensor, tasks: Tasks) -> None:
-    """Go back to the model as it started, unless training has made it better."""
-    trained, (head, traversal, blend) = blend_with_blocks(model, features, tasks), start
-    ended = model.head, model.traversal, model.config.blend
-    model.head, model.traversal, model.config.blend = head.eval(), traversal.eval(), blend
-    before = accuracies(tasks, measure(model, model.head(features), tasks))["fsl_accuracy"]
+def keep_the_better(
+    model: AspectCTMModel, start: Weights, features: Callable[[], Tensor], tasks: Tasks
+) -> None:
+    """Go back to the model as it started, unless training has made it better.
+
+    Args:
+        features: Gives those of the tasks' pictures, by the backbone as it is at that moment.
+    """
+    trained = blend_with_blocks(model, features(), tasks)
+    ended = Weights.of(model, model.config.blend, bool(start.backbone))
+    start.put_into(model)
+    before = accuracies(tasks, measure(model, model.head(features()), tasks))["fsl_accuracy"]
     if trained > before + LEAST_GAIN:
-        model.head, model.traversal, model.config.blend = ended
+        ended.put_into(model)
     else:
         warnings.warn(
             f"Training did not beat its start on the validation tasks ({trained:.1%} against {before:.1%}), "

@@ -31,7 +31,7 @@ from aspect_fsl.sources import Data, is_generated, note_data, open_checked
 from aspect_fsl.storage import naming_write_faults
 from aspect_fsl.training import output, starting
 from aspect_fsl.training.arguments import training_arguments
-from aspect_fsl.training.calibration import fit_temperature, keep_the_better
+from aspect_fsl.training.calibration import Weights, fit_temperature, keep_the_better
 from aspect_fsl.training.pushing import Pusher
 from aspect_fsl.training.reader.run import train_reader
 from aspect_fsl.training.recipes import Recipe, choose_recipe
@@ -122,12 +122,7 @@ def train(
     # A backbone that an earlier run fine-tuned is no longer the published one, but stems from it.
     provenance["revisions"] = earlier | starting.name_backbones(model, begun.get("published"))
     inputs = starting.prepare_inputs(model.to(args.device), recipe, adapt=not trained)
-    # The copies share the model's config.
-    start = (
-        deepcopy((model.head, model.traversal, blend), {id(model.config): model.config})
-        if model.reader_traversal
-        else None
-    )
+    start = Weights.of(model, blend, settings.trains_backbone) if model.reader_traversal else None
 
     if args.should_save and not checkpoint:
         output.clear_checkpoints(folder)
@@ -139,10 +134,11 @@ def train(
     trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
 
     model.requires_grad_(True).eval()
-    features, tasks = trainer.validation_features(), trainer.validation
+    tasks = trainer.validation
     with torch.no_grad():
         if start:
-            keep_the_better(model, start, features, tasks)
+            keep_the_better(model, start, trainer.validation_features, tasks)
+        features = trainer.validation_features()
         recipe.calibrate(model, features, tasks)
         distances = measure(model, model.head(features), tasks)
     model.config.temperature = fit_temperature(distances, tasks)

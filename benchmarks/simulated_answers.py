@@ -6,6 +6,7 @@ from pathlib import Path
 from common import finish, from_report
 
 import aspect_fsl
+from aspect_fsl.data.study_pictures import locate
 from aspect_fsl.sources import open_catalog
 from aspect_fsl.study.learning import QuickLearner
 from aspect_fsl.study.questions import new_study
@@ -26,7 +27,7 @@ def figures(catalog, count, adaptive, error_rate):
     with tempfile.TemporaryDirectory() as work:
         store = new_study(answers := Path(work, "answers.sqlite"), catalog, count, adaptive)
         learner = QuickLearner(
-            store, catalog, store.locate(catalog), aspect_fsl.AspectCTMModel.from_backbone
+            store, catalog, locate(store, catalog), aspect_fsl.AspectCTMModel.from_backbone
         )
         simulate(store, count, error_rate, learner=learner if adaptive else None)
         model = aspect_fsl.train(catalog, answers=answers, output_dir=Path(work, "run"))

@@ -5,6 +5,7 @@ from servers import in_a_thread
 from toys import small_model
 
 from aspect_fsl.data.answer_store import AnswerStore
+from aspect_fsl.data.study_pictures import locate
 from aspect_fsl.study.learning import QuickLearner
 from aspect_fsl.study.questions import make_questions
 from aspect_fsl.web.guard import Access
@@ -18,7 +19,7 @@ def new_store(path, catalog, count=6, form=None):
 
 
 def app_of(store, catalog):
-    learner = QuickLearner(store, catalog, store.locate(catalog), small_model)
+    learner = QuickLearner(store, catalog, locate(store, catalog), small_model)
     return study_app(learner, Access(), "participant")
 
 

@@ -62,6 +62,7 @@ def study(
     from aspect_fsl import AspectCTMModel
     from aspect_fsl.data.answer_store import AnswerStore
     from aspect_fsl.data.listing import check_output
+    from aspect_fsl.data.study_pictures import keep_fingerprints, locate
     from aspect_fsl.encoding.devices import placed_model
     from aspect_fsl.sources import open_checked
     from aspect_fsl.study import virtual
@@ -88,10 +89,11 @@ def study(
         store = new_study(answers, catalog, questions or simulate or QUESTIONS, adaptive, **shape)
     elif form or questions or aspects or (adaptive and "pool_start" not in store.settings):
         say(f"{answers} keeps the {length(store):,} questions that it was made with.")
+    keep_fingerprints(store, catalog, ids := locate(store, catalog))
     learner = QuickLearner(
         store,
         catalog,
-        store.locate(catalog),
+        ids,
         lambda: placed_model(model or AspectCTMModel.from_backbone(), device),
     )
     if notice := apply_flag(store, instruction):

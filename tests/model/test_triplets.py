@@ -123,7 +123,7 @@ def test_names_come_from_rows_and_from_tables(given):
 
 
 def test_each_vote_is_a_triplet(tmp_path):
-    table = TABLE.assign(votes_chosen=[2, 1], votes_rejected=[1, 0])
+    table = TABLE.assign(votes_chosen=[2, "1E+00"], votes_rejected=["1,0", 0])
     table.to_csv(tmp_path / "votes.csv", index=False)
     expected = [ROWS[0], ROWS[0], ("q.png", "b.png", "a.png"), ROWS[1]]
     assert triplet_names(table) == triplet_names(tmp_path / "votes.csv") == expected
@@ -160,7 +160,7 @@ def test_a_study_and_its_exports_give_the_same_choices(catalog, tmp_path, form):
         (TABLE[["query", "chosen"]], "no column rejected"),
         (TABLE.assign(votes_chosen=1), "both votes_chosen and votes_rejected"),
         (TABLE.assign(votes_chosen=[1, 1.5], votes_rejected=0), "Triplet 2: 1.5 is no number"),
-        (TABLE.assign(votes_chosen=10**12, votes_rejected=0), "more than 100,000"),
+        (TABLE.assign(votes_chosen=10**9, votes_rejected=0), "more than 100,000"),
         (ROWS * 50_001, "more than 100,000"),
         ("missing.csv", "missing.csv does not exist"),
     ],

@@ -12,6 +12,7 @@ from toys import QUICK, QUICK_FLAGS, small_model
 from aspect_fsl import InputError, evaluate_model, train
 from aspect_fsl.data.answer_store import AnswerStore
 from aspect_fsl.data.folders import read_folder
+from aspect_fsl.data.study_pictures import locate
 from aspect_fsl.data.votes import read_votes
 from aspect_fsl.encoding.devices import placed_model
 from aspect_fsl.evaluation.scoring import Distances
@@ -300,7 +301,7 @@ def test_an_adaptive_study_chooses_most_questions_and_tests_on_the_rest(
     assert recipe.record["questions"]["train"] == votes.chosen.sum() == 80
     store = AnswerStore(tmp_path / "a")
     curve = QuickLearner(
-        store, catalog, store.locate(catalog), lambda: placed_model(trained)
+        store, catalog, locate(store, catalog), lambda: placed_model(trained)
     ).curve()
     assert curve["points"][-1]["agreement"] > 3 * curve["chance"]
     assert turn(store, "a") == turn(store, "a") == (0, 100, 0)

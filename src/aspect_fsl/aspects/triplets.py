@@ -8,13 +8,12 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+from aspect_fsl.data.vote_counts import vote_count
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
 
 MOST_TRIPLETS = 100_000
 ROLES = "query", "chosen", "rejected"
-# Not 1.000 or 1,200, which may be thousands.
-VOTES = re.compile(r"(\d{1,18})([.,]00?)?")
 Triplet = tuple[str, str, str]
 
 
@@ -97,8 +96,8 @@ def _from_row(where: str, row: Any) -> Iterable[Triplet]:
         raise InputError(f"{where} needs both votes_chosen and votes_rejected, or neither.")
     query, chosen, rejected = _checked(where, [row[each] for each in ROLES])
     return chain(
-        repeat((query, chosen, rejected), _votes(where, row.get("votes_chosen"), 1)),
-        repeat((query, rejected, chosen), _votes(where, row.get("votes_rejected"), 0)),
+        repeat((query, chosen, rejected), vote_count(where, row.get("votes_chosen"), 1)),
+        repeat((query, rejected, chosen), vote_count(where, row.get("votes_rejected"), 0)),
     )
 
 
@@ -133,11 +132,3 @@ def _checked(where: str, row: Any) -> Triplet:
     if chosen == rejected:
         raise InputError(f"{where} has {chosen} as both chosen and rejected; remove the row.")
     return query, chosen, rejected
-
-
-def _votes(where: str, cell: Any, default: int) -> int:
-    from aspect_fsl.data.text import as_text
-
-    if not (found := VOTES.fullmatch(as_text(cell) or str(default))):
-        raise InputError(f"{where}: {cell!r} is no number of votes; write a whole number.")
-    return int(found[1])

@@ -1,7 +1,6 @@
 """People's forced choices, from a study's file or from a table, counted by question."""
 
 import hashlib
-import re
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -11,12 +10,13 @@ import numpy as np
 
 from aspect_fsl.data.answer_store import AnswerStore, is_store
 from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.data.study_pictures import locate
 from aspect_fsl.data.tables import read_table
 from aspect_fsl.data.tasks import NONE, Tasks
+from aspect_fsl.data.vote_counts import vote_count
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
 
-MAX_VOTES = 10**9
 COLUMNS = ("query", "chosen", "rejected", "votes_chosen", "votes_rejected")
 # A query (NONE in an odd-one-out question), the options in ascending order, and the auxiliary ones.
 Key = tuple[int, tuple[int, ...], tuple[int, ...]]
@@ -134,7 +134,7 @@ def read_votes(path: Path, catalog: Catalog, encoding: str = "utf-8") -> Votes:
 
 def _from_study(path: Path, catalog: Catalog) -> tuple[Counter[tuple[Key, int]], float, set[Key]]:
     store = AnswerStore(path)
-    ids, pool_start = store.locate(catalog), store.settings.get("pool_start", len(store.questions))
+    ids, pool_start = locate(store, catalog), store.settings.get("pool_start", len(store.questions))
     answers = [each for each in store.answers() if each["chosen"] is not None]
     tally, chosen = Counter[tuple[Key, int]](), set[Key]()
     for answer in answers:
@@ -177,16 +177,6 @@ def _from_table(path: Path, catalog: Catalog, encoding: str) -> Counter[tuple[Ke
             )
         return id
 
-    def votes(line: int, cell: str, default: int) -> int:
-        # Not 1.000 or 1,200, which may be thousands.
-        plain = re.fullmatch(r"\d+([.,]00?)?|\d(\.\d+)?e\+?\d\d?", fold(cell) or str(default))
-        number = float(plain[0].replace(",", ".")) if plain else 0.5
-        if not number.is_integer() or number > 10 * MAX_VOTES:
-            raise InputError(
-                f"{path}, line {line}: {cell!r} is no number of votes; write a whole number."
-            )
-        return int(number)
-
     tally: Counter[tuple[Key, int]] = Counter()
     for line, row in table.to_dict("index").items():
         query, chosen, rejected = (
@@ -197,6 +187,6 @@ def _from_table(path: Path, catalog: Catalog, encoding: str) -> Counter[tuple[Ke
                 f"{path}, line {line}: chosen and rejected are one image; remove the row."
             )
         key = query, tuple(sorted((chosen, rejected))), ()
-        tally[key, chosen] += votes(line, row.get("votes_chosen", ""), 1)
-        tally[key, rejected] += votes(line, row.get("votes_rejected", ""), 0)
+        tally[key, chosen] += vote_count(f"{path}, line {line}", row.get("votes_chosen", ""), 1)
+        tally[key, rejected] += vote_count(f"{path}, line {line}", row.get("votes_rejected", ""), 0)
     return tally

@@ -229,11 +229,11 @@ def test_a_cell_that_was_put_right_no_longer_stops_a_range(place):
     assert len(index.rows(where={"price": "-1.."})) == count
 
 
-def test_three_decimals_in_every_cell_are_fractions_where_commas_part_the_cells(six):
-    assert six.with_column(["1.250", "2.375"], ",").passing("..2") == [0]
-    assert (six.cells()[:2], "--decimal comma" in six.said) == (["1.250", "2.375"], True)
-    with pytest.raises(InputError, match="ambiguous"):
-        six.with_column(["1.250", "2.375"], ";").passing("..2")
+@pytest.mark.parametrize("delimiter", ",;")
+def test_three_decimals_in_every_cell_may_be_thousands_so_a_range_is_refused(six, delimiter):
+    with pytest.raises(InputError, match=r"ambiguous.*--decimal"):
+        six.with_column(["45.000", "2.375"], delimiter).passing("..50")
+    assert six.with_column(["0.250", "2.375"], delimiter).passing("..2") == [0]
 
 
 def test_the_user_may_name_the_decimal_mark_and_it_is_remembered(tmp_path, command):

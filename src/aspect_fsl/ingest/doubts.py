@@ -6,7 +6,7 @@ from collections import Counter
 
 import pandas as pd
 
-from aspect_fsl.data.cells import BETWEEN, IS_NUMBER, shown, values_in
+from aspect_fsl.data.cells import BETWEEN, shown, values_in
 from aspect_fsl.data.listing import Listing, some
 from aspect_fsl.data.numbers import as_number, as_numbers
 
@@ -21,17 +21,6 @@ def warn_of_missing(rows: pd.DataFrame, listing: Listing) -> None:
         warnings.warn(
             f"{len(lost):,} rows of the table have no picture: {some(lost)}.", stacklevel=4
         )
-
-
-def as_fractions(heading: str, cells: pd.Series) -> pd.Series:
-    marked = cells.str.replace(r"^-?\d+\.\d+\Z", rf"\g<0>{IS_NUMBER}", regex=True)
-    if len(taken := cells[marked != cells]):
-        warnings.warn(
-            f"In {heading}, every number has three decimals, as {taken.iloc[0]} does; if those are "
-            "thousands, index with --decimal comma.",
-            stacklevel=4,
-        )
-    return marked
 
 
 def suggest_decimal(heading: str, cells: set[str], mark: str) -> None:

@@ -13,6 +13,7 @@ from fastapi import Depends, FastAPI, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.background import BackgroundTask
 
+from aspect_fsl.data.content import content_hash
 from aspect_fsl.ingest.thumbnails import LARGE, SMALL
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.search.served import ServedIndex
@@ -254,13 +255,13 @@ def _add_pictures(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) 
         name = name_in(request, "/thumbnails/")
 
         def job() -> Response:
-            picture = index().picture(name)
-            headers = {"ETag": f'"{picture.hash}-{size}"'}
+            jpeg = index().thumbnail(index().picture(name), SMALL if size == "small" else LARGE)
+            # Not the file's hash: a later release may read the same file otherwise.
+            headers = {"ETag": f'"{content_hash(jpeg) % 2**64:x}"'}
             # A proxy that compresses makes the tag a weak one.
             known = ",".join(request.headers.getlist("if-none-match")).split(",")
             if {"*", headers["ETag"]} & {each.strip().removeprefix("W/") for each in known}:
                 return Response(status_code=304, headers=headers)
-            jpeg = index().thumbnail(picture, SMALL if size == "small" else LARGE)
             return Response(jpeg, headers=headers, media_type="image/jpeg")
 
         return await lanes.quick(job)

@@ -1,4 +1,4 @@
-"""python hub_scripts/push_model.py CHECKPOINT user/name [--private] [--revision BRANCH] [--dry-run]"""
+"""python hub_scripts/push_model.py CHECKPOINT user/name [--public] [--revision BRANCH] [--dry-run]"""
 
 from aspect_fsl_cli import push
 

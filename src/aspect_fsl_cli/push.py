@@ -20,7 +20,10 @@ DryRun = Annotated[bool, Option("--dry-run", help="List what would be sent, and 
 def model(
     checkpoint: Annotated[str, Argument(help="A training run's folder.")],
     repo_id: RepoId,
-    private: Private = False,
+    private: Annotated[
+        bool | None,
+        Option("--private/--public", help="Default: a new repository is private."),
+    ] = None,
     revision: Revision = None,
     dry_run: DryRun = False,
 ) -> None:
@@ -43,7 +46,7 @@ def dataset(
     """Push the shapes data set with its card."""
     from aspect_fsl.hub.artefacts import dataset_files
 
-    _push(dataset_files(folder), repo_id, "dataset", private, revision, dry_run)
+    _push(dataset_files(folder), repo_id, "dataset", private or None, revision, dry_run)
 
 
 def metric(
@@ -52,14 +55,14 @@ def metric(
     """Push the metric as a Space, for evaluate.load("user/name")."""
     from aspect_fsl.hub.artefacts import metric_files
 
-    _push(metric_files(repo_id), repo_id, "space", private, revision, dry_run)
+    _push(metric_files(repo_id), repo_id, "space", private or None, revision, dry_run)
 
 
 def _push(
     files: Mapping[str, Path | bytes],
     repo_id: str,
     repo_type: str,
-    private: bool,
+    private: bool | None,
     revision: str | None,
     dry_run: bool,
 ) -> None:
@@ -71,12 +74,13 @@ def _push(
         for name, each in files.items()
     }
     if dry_run:
-        title = f"Would send to the {'private ' * private}{repo_type} {repo_id}, on {revision or 'main'}"
+        kind = f"private {repo_type}" if private else repo_type
+        title = f"Would send to the {kind} {repo_id}, on {revision or 'main'}"
         print_table(
             title, ["file", "bytes"], [[name, f"{size:,}"] for name, size in sorted(sizes.items())]
         )
     else:
-        print(upload(files, repo_id, repo_type, private=private or None, revision=revision))
+        print(upload(files, repo_id, repo_type, private=private, revision=revision))
 
 
 def main(command: Callable[..., Any]) -> None:

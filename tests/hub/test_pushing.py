@@ -79,10 +79,18 @@ def test_nothing_goes_up_but_the_artefact(hub, script, trained, toys, tmp_path):
 
 def test_a_private_push_never_lands_in_a_public_repository(hub, trained):
     model = AspectCTMModel.from_pretrained(trained)
-    model.push_to_hub("user/toys")
+    model.push_to_hub("user/toys", private=False)
     with pytest.raises(InputError, match="is public"):
         model.push_to_hub("user/toys", private=True)
     assert len(hub.commits) == 1
+
+
+def test_a_model_is_published_only_when_that_is_asked_for(hub, script, trained):
+    AspectCTMModel.from_pretrained(trained).push_to_hub("user/python")
+    for name, *flags in [("user/script",), ("user/open", "--public"), ("user/open",)]:
+        script("model", trained, name, *flags)
+    found = {name: bool(repo["private"]) for (_, name), repo in hub.repos.items()}
+    assert found == {"user/python": True, "user/script": True, "user/open": False}
 
 
 def test_a_model_from_the_hub_carries_its_card_on(hub, trained, tmp_path):

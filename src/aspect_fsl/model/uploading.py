@@ -38,13 +38,18 @@ def upload(
     commit_message: str | None = None,
     **commit_options: Any,
 ) -> str:
-    """Commit `files`, creating the repository and the branch if need be. Returns the commit's URL."""
+    """Commit `files`, creating the repository and the branch if need be. Returns the commit's URL.
+
+    A new repository for a model is private unless `private` is False, since a model holds embeddings
+    or hashes of the user's pictures, and values from their table.
+    """
     check_destination(repo_id, token)
     api, bars = HfApi(token=token), set(map(id, tqdm._instances))
     try:
         sdk = "static" if repo_type == "space" else None
+        hidden = True if private is None and repo_type == "model" else private
         created = api.create_repo(
-            repo_id, repo_type=repo_type, private=private, exist_ok=True, space_sdk=sdk
+            repo_id, repo_type=repo_type, private=hidden, exist_ok=True, space_sdk=sdk
         )
         repo_id = created.repo_id
         # Creating leaves an existing repository as it is, and that may be public.

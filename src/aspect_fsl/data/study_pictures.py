@@ -1,7 +1,7 @@
 """Finding a study's pictures again, so that no answer lands on another picture of the same name."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -52,7 +52,7 @@ def keep_fingerprints(store: AnswerStore, catalog: Catalog, ids: dict[int, int])
         connection.executemany("INSERT OR IGNORE INTO fingerprints VALUES (?, ?)", rows)
 
 
-def replaced(store: AnswerStore, changed: dict[int, Callable[[], Image.Image]]) -> set[int]:
+def replaced(store: AnswerStore, changed: Mapping[int, Callable[[], Image.Image]]) -> set[int]:
     """Which of the study's images have given their name to another picture.
 
     Args:

@@ -40,6 +40,7 @@ location ~ ^/([0-9]+).ppm$ {{
 def index(source, output, *flags, variables=()):
     """The seconds of the command, and the peak memory of its own process."""
     words = [sys.executable, "-m", "aspect_fsl_cli", "index", source, "--output", output, *flags]
+    words.append("--private-hosts")
     start, peak = time.perf_counter(), 0
     process = subprocess.Popen(list(map(str, words)), env=os.environ | dict(variables))
     while process.poll() is None:

@@ -66,6 +66,13 @@ def index(
     connections: Annotated[
         int, Option(min=1, max=4096, help="The most that are open to one host.")
     ] = 16,
+    private_hosts: Annotated[
+        bool,
+        Option(
+            "--private-hosts",
+            help="Let a feed lead to private addresses, and redirect from https to http.",
+        ),
+    ] = False,
     device: options.Device = None,
 ) -> None:
     """Encode pictures once. Run it again to take in what has changed, or to mend the index."""
@@ -90,6 +97,7 @@ def index(
         decimal=decimal,
         ray=ray,
         connections=connections,
+        private_hosts=private_hosts,
         device=device,
     )
     # A URL may hold a password.

@@ -37,7 +37,7 @@ def urls_of(host, query=""):
 
 
 def index(source="feed.csv", output="index", **options):
-    return build_index(source, output, **{"model": MODEL} | options)
+    return build_index(source, output, **{"model": MODEL, "private_hosts": True} | options)
 
 
 def ids_in(output):

@@ -25,7 +25,7 @@ NAME = "p/0.png"
 
 @pytest.fixture
 def fetch(host):
-    own = web.Web(4, threading.Event())
+    own = web.Web(4, threading.Event(), True)
     return lambda name=NAME: own(f"{host.url}/{name}", "").content
 
 
@@ -116,7 +116,7 @@ def test_a_redirect_is_followed_to_http_alone_and_without_the_password(host, fet
     Path("own.png").write_bytes(host.files[NAME])
     with Host(host.files) as other:
         host.faults["away"] = once(302, Location=f"{other.url}/{NAME}")
-        found = web.Web(1, threading.Event())(f"http://ann:secret@{host.name}/away", "")
+        found = web.Web(1, threading.Event(), True)(f"http://ann:secret@{host.name}/away", "")
     assert (found.content, "Authorization" in other.seen[0].headers) == (host.files[NAME], False)
     host.faults["file"] = once(302, Location=Path("own.png").absolute().as_uri())
     host.faults["loop"] = lambda request: request.answer(301, Location="/loop")
@@ -131,7 +131,7 @@ def test_the_proxy_of_the_environment_is_used(host, monkeypatch):
     with Host() as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)
         proxy.faults["*"] = once(200, b"through")
-        assert web.Web(1, threading.Event())(f"{host.url}/{NAME}", "").content == b"through"
+        assert web.Web(1, threading.Event(), True)(f"{host.url}/{NAME}", "").content == b"through"
     assert (proxy.seen[0].path, host.seen) == (f"{host.url}/{NAME}", [])
 
 
@@ -147,7 +147,9 @@ def test_fetching_goes_on_beside_encoding_within_the_limit_of_connections(host, 
 
     model.backbone.register_forward_pre_hook(until_all_are_sent)
     Path("feed.csv").write_text("\n".join(["url", *(f"{host.url}/{name}" for name in host.files)]))
-    assert len(build_index("feed.csv", "index", model=model, connections=2)) == 12
+    assert (
+        len(build_index("feed.csv", "index", model=model, connections=2, private_hosts=True)) == 12
+    )
     assert (host.most_open, len(set(overlaps)) > 1) == (2, True)
 
 

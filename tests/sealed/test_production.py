@@ -76,8 +76,8 @@ def test_from_a_feed_to_two_services_and_back_from_a_backup(toys, worded, postgr
             image_link=[f"{host.url}/{name}" for name in files],
         )[["sku", "gender", "colour", "image_link"]]
         feed[:50].to_csv("feed.csv", index=False)
-        # A tiny model stands in for the default.
-        indexing = indexing.replace("--ray local", f"--ray local --model {worded}")
+        # A tiny model stands in for the default, and the host is on loopback.
+        indexing = indexing.replace("--ray local", f"--ray local --model {worded} --private-hosts")
         helpers = []
         host.faults["images/15970.jpg"] = lambda _: (
             helpers.append(shell("ss -Hltnp; ps -e -o args")) or True

@@ -31,7 +31,7 @@ def driver(nodes, worded):
 
     def start(source, *flags, output="index"):
         words = [sys.executable, "-m", "aspect_fsl_cli", "index", source, "--output", output]
-        words += ["--model", worded, "--ray", address, *flags]
+        words += ["--model", worded, "--ray", address, "--private-hosts", *flags]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         started.append(subprocess.Popen(list(map(str, words)), env=os.environ | variables, **pipes))
         return started[-1]
@@ -104,7 +104,7 @@ def test_a_killed_worker_costs_its_batches_and_the_result_is_one_machines(
     logs = (each for each in nodes[2].glob("session_latest/logs/**/*") if each.is_file())
     assert [each.name for each in logs if b"=SECRET" in each.read_bytes()] == []
     host.delay = 0
-    build_index("feed.csv", "plain", model=worded)
+    build_index("feed.csv", "plain", model=worded, private_hosts=True)
     assert_same(output, "plain")
 
 

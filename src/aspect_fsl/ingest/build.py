@@ -35,3 +35,4 @@ class Build:
     ray: str | None = None
     connections: int = CONNECTIONS
     dataset: object = None
+    private_hosts: bool = False

@@ -55,6 +55,7 @@ def build_index(
     decimal: str | None = None,
     ray: str | None = None,
     connections: int = CONNECTIONS,
+    private_hosts: bool = False,
 ) -> Index:
     """Index every image below `folder`. If `output` is an index, only what it lacks is encoded.
 
@@ -79,6 +80,7 @@ def build_index(
         decimal: `point` or `comma`, for a table in which 1.200 could be either. Default: as before.
         ray: The address of a Ray cluster that fetches and encodes, or `local` to start one.
         connections: The most that are open to one host.
+        private_hosts: Let a feed lead to private addresses, and redirect from https to http.
     """
     source, dataset = _source(folder, table, ray)
     is_feed = isinstance(source, Path) and source.is_file()
@@ -92,7 +94,8 @@ def build_index(
     entries = None if vocabulary is None else read_entries(vocabulary)
     model = asked_model(model, backbone, image_size, device)
     options = precision, skip_unreadable, overwrite, device, given, multiple, encoding, regions
-    build = Build(source, output, model, *options, decimal, file_column, ray, connections, dataset)
+    fetching = ray, connections, dataset, private_hosts
+    build = Build(source, output, model, *options, decimal, file_column, *fetching)
     *_, collection = build_in_stages(build, entries)
     return index_over(collection, Index)
 

@@ -96,3 +96,8 @@ def variant_of(url: str) -> str:
     named = zip(_names(parts.query), parts.query.split("&"), strict=True)
     unsigned = [each for name, each in named if each and not SIGNING.fullmatch(name)]
     return digest(unquote(parts.path), unsigned)[:16]
+
+
+def resource_of(url: str) -> str:
+    """What a validator is valid for."""
+    return digest(name_of(url), variant_of(url))[:16]

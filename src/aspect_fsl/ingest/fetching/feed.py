@@ -40,10 +40,11 @@ OWN_NAME = "file_name in the feed"
 @dataclass(frozen=True)
 class Feed(Source):
     path: Path
+    private_hosts: bool = False
     has_hosts = True
 
     def fetcher(self, connections: int, stopped: threading.Event) -> Fetch:
-        return Web(connections, stopped)
+        return Web(connections, stopped, self.private_hosts)
 
     def list(self, build: Build, old: View | None, ledger: Ledger) -> ReadTable:
         try:

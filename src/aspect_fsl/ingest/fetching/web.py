@@ -1,19 +1,21 @@
 """Fetching a picture over HTTP, if it has changed."""
 
 import logging
+import string
 import threading
 import time
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 from importlib.metadata import version
-from urllib.parse import unquote, urljoin, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import quote, urljoin, urlsplit
 
 import urllib3
 from urllib3 import exceptions
+from urllib3.util import Url, parse_url
 
-from aspect_fsl.ingest.fetching.addresses import name_of, variant_of
+from aspect_fsl.ingest.fetching.addresses import name_of, resource_of
+from aspect_fsl.ingest.fetching.connections import IF_TRUSTED, pool_for, user_in
 from aspect_fsl.ingest.fetching.host import Host, Passing
 from aspect_fsl.ingest.fetching.source import (
     LONGEST_FETCH,
@@ -24,10 +26,12 @@ from aspect_fsl.ingest.fetching.source import (
     Unfetched,
 )
 from aspect_fsl.memory import Recent
+from aspect_fsl.model.errors import InputError
 
 THREADS = "aspect-fsl-fetch"
 MOST_HOSTS, MOST_REDIRECTS = 64, 5
-PASSING = (408, 425, 429, 500, 502, 503, 504)
+# A CDN has its own statuses for a failing origin, such as 522.
+PASSING = {408, 425, 429, *range(500, 600)} - {501, 505}
 CAUSES = {
     exceptions.NameResolutionError: "its host is unknown",
     exceptions.NewConnectionError: "its host takes no connection",
@@ -45,59 +49,71 @@ for _name in ("connection", "connectionpool", "poolmanager", "response", "util.r
 
 
 class Web:
-    def __init__(self, connections: int, stopped: threading.Event) -> None:
+    def __init__(
+        self, connections: int, stopped: threading.Event, private_hosts: bool = False
+    ) -> None:
         self._connections, self._stopped, self._hosts = connections, stopped, Recent(MOST_HOSTS)
-        self._agent = f"aspect-fsl/{version('aspect-fsl')}"
+        self._private_hosts, self._agent = private_hosts, f"aspect-fsl/{version('aspect-fsl')}"
 
-    def _host(self, url: str) -> tuple[Host, urllib3.PoolManager]:
-        scheme, name = (parts := urlsplit(url)).scheme, parts.netloc.rpartition("@")[2].lower()
-
+    def _host(self, url: Url) -> tuple[Host, urllib3.PoolManager]:
         def make() -> tuple[Host, urllib3.PoolManager]:
-            if (proxy := getproxies().get(scheme)) and not proxy_bypass(name):
-                pool: urllib3.PoolManager = urllib3.ProxyManager(
-                    proxy,
-                    proxy_headers=urllib3.make_headers(proxy_basic_auth=_user_in(proxy)),
-                    maxsize=self._connections,
-                )
-            else:
-                pool = urllib3.PoolManager(maxsize=self._connections)
+            pool = pool_for(url, self._connections, self._private_hosts)
             return Host(self._connections, self._stopped), pool
 
-        return self._hosts.get((scheme, name), make)
+        return self._hosts.get((url.scheme, url.netloc), make)
 
     def __call__(self, url: str, stamp: str) -> Fetched:
-        # A date says nothing of what another query gives.
-        by_date = f"date {variant_of(url)} "
-        known = {"If-None-Match": "etag ", "If-Modified-Since": by_date}
-        asked = {key: stamp[len(each) :] for key, each in known.items() if stamp.startswith(each)}
-        for _ in range(MOST_REDIRECTS + 1):
-            host, pool = self._host(url)
-            answer, content = host.tried(partial(self._get, pool, url, asked))
+        for hop in range(MOST_REDIRECTS + 1):
+            # A validator says nothing of another resource. One that names none is the feed's own URL's.
+            resource = f"at {resource_of(url)} "
+            own = stamp.removeprefix(resource) if hop == 0 or stamp.startswith(resource) else ""
+            known = {"If-None-Match": "etag ", "If-Modified-Since": f"date {variant_of(url)} "}
+            asked = {key: own[len(each) :] for key, each in known.items() if own.startswith(each)}
+            try:
+                host, pool = self._host(parts := parse_url(url))
+                answer, content = host.tried(partial(self._get, pool, parts, asked))
+            except InputError:
+                raise
+            except ValueError:
+                raise Unfetched("its URL cannot be read") from None
             if not (location := answer.get_redirect_location()):
                 break
-            with suppress(ValueError):
-                if name_of(url := urljoin(url, location)):
-                    continue
-            raise Unfetched("it redirects to no URL of http or https")
+            url = self._redirected(url, location)
         else:
             raise Unfetched(f"it redirects more than {MOST_REDIRECTS} times")
         if answer.status == 304 and asked:
             return Fetched(None, stamp)
-        if answer.status != 200:
+        if answer.status not in (200, 203):
             raise Unfetched(_answered(answer.status), is_gone=answer.status in (404, 410))
-        tag, date = answer.headers.get("ETag"), answer.headers.get("Last-Modified")
-        stamp = f"etag {tag}" if tag else f"{by_date}{date}" if date else ""
+        given = zip(known.values(), map(answer.headers.get, ("ETag", "Last-Modified")), strict=True)
+        stamp = next((resource + kind + validator for kind, validator in given if validator), "")
         return Fetched(content, stamp if stamp.isprintable() and len(stamp) < 1000 else "")
 
+    def _redirected(self, url: str, location: str) -> str:
+        # A header's bytes come as Latin-1. They go back as they came.
+        sent = location.encode("latin-1")
+        try:
+            location = sent.decode()
+        except UnicodeError:
+            location = quote(sent, safe=string.punctuation)
+        with suppress(ValueError):
+            if name_of(target := urljoin(url, location)):
+                schemes = urlsplit(url).scheme, urlsplit(target).scheme
+                if schemes == ("https", "http") and not self._private_hosts:
+                    raise Unfetched(f"it redirects from https to http; {IF_TRUSTED}")
+                return target
+        raise Unfetched("it redirects to no URL of http or https")
+
     def _get(
-        self, pool: urllib3.PoolManager, url: str, asked: dict[str, str]
+        self, pool: urllib3.PoolManager, url: Url, asked: dict[str, str]
     ) -> tuple[urllib3.BaseHTTPResponse, bytes]:
-        headers = urllib3.make_headers(user_agent=self._agent, basic_auth=_user_in(url)) | asked
+        headers = urllib3.make_headers(user_agent=self._agent, basic_auth=user_in(url)) | asked
         deadline = time.monotonic() + LONGEST_FETCH
         try:
             answer = pool.urlopen(
                 "GET",
-                url,
+                # A proxy would log the password.
+                url._replace(auth=None, fragment=None).url,
                 headers=headers,
                 timeout=SILENCE,
                 retries=False,
@@ -111,8 +127,8 @@ class Web:
                 raise
             finally:
                 answer.release_conn()
-        except (exceptions.LocationValueError, ValueError):
-            raise Unfetched("its URL cannot be read") from None
+        except exceptions.LocationValueError:
+            raise
         except exceptions.HTTPError as error:
             cause = next(text for kind, text in CAUSES.items() if isinstance(error, kind))
             is_broken = isinstance(error, exceptions.ProtocolError | exceptions.DecodeError)
@@ -135,11 +151,6 @@ class Web:
             if time.monotonic() > deadline or self._stopped.is_set():
                 raise Unfetched(f"it took more than {LONGEST_FETCH} s")
         return bytes(content)
-
-
-def _user_in(url: str) -> str | None:
-    parts = urlsplit(url)
-    return unquote(f"{parts.username}:{parts.password or ''}") if parts.username else None
 
 
 def _answered(status: int) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from aspect_fsl.aspects.fitting import SAMPLE, checked_labels, taught_aspect
+from aspect_fsl.aspects.fitting import SAMPLE, checked_labels, taught_aspect, told_apart
 from aspect_fsl.aspects.labels import checked_order, fitted_on
 from aspect_fsl.data.joining import TableFile
 from aspect_fsl.data.pictures import is_dataset, pictures_of, refuse_transform
@@ -50,7 +50,8 @@ def fit(
         images, labels, encoding, TableFile.given(table, file_column)
     )
     name, more = name or column, checked_order(values, ordered)
-    known, _ = checked_labels(given, name, more, ordered)
+    exact = isinstance(labels, str | None)
+    known, _ = checked_labels(told_apart(given) if exact else given, name, more, ordered)
     # Only the pictures that will count are encoded.
     rng = np.random.default_rng(0)
     order = rng.permutation(len(given)).tolist()
@@ -64,7 +65,7 @@ def fit(
     base = placed_model(model, device)
     embeddings = base.embed_pictures(_Chosen(chosen))
     own = [given[each] for each in kept] + [None] * (len(chosen) - len(kept))
-    aspect = taught_aspect(base, embeddings, own, name, more, ordered)
+    aspect = taught_aspect(base, embeddings, own, name, more, ordered, exact)
     return base.with_taught({fold(name): aspect})
 
 
@@ -88,13 +89,13 @@ def _labelled(
     """The pictures, their labels, and what those are called."""
     is_whole = is_dataset(images) or isinstance(images, str | os.PathLike)
     if is_whole:
+        from aspect_fsl.data.splits import training_part
         from aspect_fsl.sources import open_catalog
 
         refuse_transform(images)
         catalog = open_catalog(images, encoding, table=table)
         if isinstance(labels, str | None) and needs_labels:
-            if "split" in catalog.table and (is_train := catalog.table["split"] == "train").any():
-                catalog = catalog.subset(np.flatnonzero(is_train))
+            catalog = training_part(catalog)
             column = labels or _label_column(catalog.name, list(catalog.table))
             return catalog.sources, list(catalog.column(column)), column
     pictures = catalog.sources if is_whole else pictures_of(images, "pictures")

@@ -25,10 +25,23 @@ SAMPLE = 512
 
 
 def teach(
-    model: "AspectCTMModel", embeddings: Tensor, labels: Sequence[Any], name: str = "label"
+    model: "AspectCTMModel",
+    embeddings: Tensor,
+    labels: Sequence[Any],
+    name: str = "label",
+    exact: bool = False,
 ) -> None:
     """In place. A picture whose label is None helps as an unlabelled one."""
-    model.set_taught({fold(name): taught_aspect(model, embeddings, labels, name)})
+    model.set_taught({fold(name): taught_aspect(model, embeddings, labels, name, exact=exact)})
+
+
+def told_apart(labels: Sequence[Any]) -> list[Any]:
+    """Case does not count in a value, so classes such as a and A get a number to tell them by."""
+    twins: dict[str, list[str]] = {}
+    for label in sorted({each for each in labels if isinstance(each, str) and each}):
+        twins.setdefault(fold(label), []).append(label)
+    names = {e: f"{e} ({n})" for own in twins.values() for n, e in enumerate(own[1:], start=2)}
+    return [names.get(each, each) for each in labels]
 
 
 def checked_labels(
@@ -47,8 +60,10 @@ def taught_aspect(
     what: str,
     values: Sequence[str] = (),
     ordered: bool = False,
+    exact: bool = False,
 ) -> TaughtAspect:
-    known, values = checked_labels(labels, what, values, ordered)
+    """The labels are `exact` if they are a catalog's classes, which may differ in case alone."""
+    known, values = checked_labels(told_apart(labels) if exact else labels, what, values, ordered)
     embeddings = embeddings.to(reader.device, torch.float32)
     # Copies get one number. The numbers are as good as random, and owe nothing to the pictures' order.
     contents = embeddings.flatten(1).cpu().double().sum(dim=1).mul(1e6).frac().numpy()

@@ -61,7 +61,18 @@ class Catalog:
 
     @cached_property
     def contents(self) -> np.ndarray:
+        """A number that copies share with their look-alikes, which differ from them only in a part.
+
+        Those may be other pictures with other labels, so it serves only to keep them in one split.
+        """
+        return self._groups(edited=True)
+
+    @cached_property
+    def copies(self) -> np.ndarray:
         """A number that copies of one picture share, however they were saved or cropped."""
+        return self._groups(edited=False)
+
+    def _groups(self, edited: bool) -> np.ndarray:
         drawn = self.episodes or not len(self) or isinstance(self.sources[0], Made)
         return self.hashes if drawn else copy_groups(self.hashes, self._to_compare)
 
@@ -91,9 +102,8 @@ class Catalog:
         table = self.table.iloc[ids].reset_index(drop=True) if len(self.table) else self.table
         names = [self.file_names[i] for i in ids]
         part = Catalog(self.name, names, _Picked(self.sources, ids), table)
-        vars(part).update(
-            {key: vars(self)[key][ids] for key in ("hashes", "contents") if key in vars(self)}
-        )
+        known = {"hashes", "contents", "copies"} & set(vars(self))
+        vars(part).update({key: vars(self)[key][ids] for key in known})
         return part
 
     def column(self, name: str) -> pd.Series:

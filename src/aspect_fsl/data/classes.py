@@ -26,7 +26,7 @@ class Classes:
     def of(cls, catalog: Catalog, label: str, ids: np.ndarray) -> "Classes":
         """The classes among these images; those without a label are left out, and copies count once."""
         codes = catalog.codes([label])[ids, 0]
-        _, first = np.unique(np.stack([codes, catalog.contents[ids]]), axis=1, return_index=True)
+        _, first = np.unique(np.stack([codes, catalog.copies[ids]]), axis=1, return_index=True)
         kept = np.sort(first[codes[first] != NONE])
         ids, codes = ids[kept], codes[kept]
         present, counts = np.unique(codes, return_counts=True)

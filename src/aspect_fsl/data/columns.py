@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.data.splits import SPLIT_COLUMN, own_splits
+from aspect_fsl.data.class_folders import LABEL, LEVEL
+from aspect_fsl.data.split_names import SPLIT_COLUMN
+from aspect_fsl.data.splits import own_splits
 from aspect_fsl.data.tasks import NONE
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
@@ -25,6 +27,8 @@ def column_problems(catalog: Catalog, names: Sequence[str]) -> dict[str, str]:
         earlier = [other for other in names[: names.index(name)] if other not in problems]
         if name == SPLIT_COLUMN and own_splits(catalog) is not None:
             problems[name] = "it names the splits"
+        elif LEVEL.fullmatch(name) and LABEL in names:
+            problems[name] = f"it is one level of the folders that give {LABEL}"
         elif distinct < 2:
             problems[name] = "it is constant" if distinct else "it is empty"
         elif distinct > ID_SHARE * len(filled):

@@ -44,7 +44,15 @@ def splits_of(given: Any) -> tuple[list["Split"], str | None]:
         given, keys = given.source, (given.column_name, *keys)
     parts = given if isinstance(given, datasets.DatasetDict) else {"": given}
     # Another format would decode every picture and hide columns.
-    splits = [Split(str(key), e.with_format("arrow")) for key, e in parts.items() if len(e)]
+    rows = {str(key): each.with_format("arrow") for key, each in parts.items() if len(each)}
+    # Where one split holds plain numbers, they are those of another's `ClassLabel`.
+    labels = {
+        _heading(keys): kind
+        for each in reversed(rows.values())
+        for keys, kind in _leaves(each.features, ())
+        if isinstance(kind, datasets.ClassLabel)
+    }
+    splits = [Split(key, each, labels) for key, each in rows.items()]
     if not splits:
         raise InputError("The Dataset has no rows.")
     return splits, _heading(keys) or None
@@ -56,6 +64,7 @@ class Split:
 
     name: str
     rows: datasets.Dataset
+    labels: Mapping[str, datasets.ClassLabel]
 
     @cached_property
     def _columns(self) -> dict[str, tuple[Keys, Any]]:
@@ -112,6 +121,8 @@ class Split:
         if heading not in self._columns:
             return [None] * len(part)
         values, kind = as_written(self._array(part, heading)).to_pylist(), self._columns[heading][1]
+        if isinstance(kind, datasets.Value) and pa.types.is_integer(kind.pa_type):
+            kind = self.labels.get(heading, kind)
         if isinstance(labels := getattr(kind, "feature", kind), datasets.ClassLabel):
             # -1 means that there is no label.
             name = dict(enumerate(labels.names)).get

@@ -11,6 +11,7 @@ import pandas as pd
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.cells import shown
+from aspect_fsl.data.class_folders import folder_columns, with_folders_splits
 from aspect_fsl.data.finder import ADDRESS, URL, Finder
 from aspect_fsl.data.joining import TableFile, joined_table, suggest_table
 from aspect_fsl.data.listing import Listing, is_metadata, list_folder, some
@@ -20,7 +21,6 @@ from aspect_fsl.data.products import (
     with_variants_joined,
     without_shared,
 )
-from aspect_fsl.data.splits import SPLIT_COLUMN, SPLIT_NAMES
 from aspect_fsl.data.tables import NoSuchColumn, as_shown, read_table
 from aspect_fsl.data.text import valid
 from aspect_fsl.model.errors import InputError
@@ -30,17 +30,18 @@ from aspect_fsl.model.spelling import fold
 def read_folder(folder: Path, encoding: str = "utf-8", source: TableFile | None = None) -> Catalog:
     """The images that the table lists, in the order of their names.
 
-    Without a table it is every image, and the subfolder that holds one is its `label`.
+    Without a table it is every image, and its folders give each one's `label` and `split`.
     """
     found, name = list_folder(folder), valid(folder.resolve().name)
     table = folder_table(folder, found, encoding, source)
     if table is None:
         if not found.images:
-            raise InputError(f"{folder} holds no images; check the path.")
-        file_names, table = found.images, _from_folder_names(found.images)
+            raise found.no_images(folder)
+        file_names, table = found.images, folder_columns(found.images)
     else:
         file_names = table.pop("file_name").tolist()
         table = as_shown(table.drop(columns=table.attrs.get("file_column", []), errors="ignore"))
+        table = with_folders_splits(table, file_names)
     return Catalog(name, file_names, [folder / each for each in file_names], table)
 
 
@@ -51,11 +52,11 @@ def folder_table(
     used = source and os.path.realpath(source.path)
     found.report(folder, lambda name: is_metadata(name) or os.path.realpath(folder / name) == used)
     if source and not found.images:
-        raise InputError(f"{folder} holds no images; check the path.")
+        raise found.no_images(folder)
     table = (
         joined_table(source, found.images, encoding)
         if source
-        else _read_metadata(folder, found.images, encoding)
+        else _read_metadata(folder, found, encoding)
     )
     if table is None:
         suggest_table(folder, found.others)
@@ -75,19 +76,6 @@ def unlisted_images(folder: Path, catalog: Catalog) -> list[str]:
     return sorted(set(list_folder(folder).images) - set(catalog.file_names))
 
 
-def _from_folder_names(file_names: list[str]) -> pd.DataFrame:
-    columns = {"label": [valid(name.rpartition("/")[0]) for name in file_names]}
-    parts = [label.partition("/") for label in columns["label"]]
-    if all(fold(top) in SPLIT_NAMES for top, _, _ in parts):
-        columns = {
-            "label": [rest for _, _, rest in parts],
-            SPLIT_COLUMN: [top for top, _, _ in parts],
-        }
-    return pd.DataFrame(
-        {name: values for name, values in columns.items() if any(values)}, dtype=object
-    )
-
-
 def one_spelling(table: pd.DataFrame, exact: Sequence[str] = ()) -> pd.DataFrame:
     """Give values that differ only in case their commonest spelling."""
     table = table.copy()
@@ -105,11 +93,18 @@ def _metadata_file(folder: Path) -> Path | None:
     return found[0] if found else None
 
 
-def _read_metadata(folder: Path, present: list[str], encoding: str) -> pd.DataFrame | None:
+def _with_tables(found: Listing) -> list[PurePosixPath]:
+    """The topmost subfolders that hold a table, and pictures below it."""
+    tables = {path.parent for path in map(PurePosixPath, found.others) if is_metadata(path.name)}
+    folders = {PurePosixPath(each) for each in {name.rpartition("/")[0] for name in found.images}}
+    above = {each for folder in folders for each in (folder, *folder.parents)}
+    return sorted(each for each in tables & above if tables.isdisjoint(each.parents))
+
+
+def _read_metadata(folder: Path, found: Listing, encoding: str) -> pd.DataFrame | None:
     """The folder's own table, or else those of its subfolders, whose names become `split`."""
-    own = _metadata_file(folder)
-    subfolders = sorted({name.partition("/")[0] for name in present if "/" in name})
-    paths = [own] if own else [_metadata_file(folder / name) for name in subfolders]
+    own, present = _metadata_file(folder), found.images
+    paths = [own] if own else [_metadata_file(folder / name) for name in _with_tables(found)]
     locate = _Locator(folder, present)
     parts = []
     for path in filter(None, paths):

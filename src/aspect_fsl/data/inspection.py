@@ -72,7 +72,7 @@ def inspect_catalog(catalog: Catalog, wanted: list[str] | None = None) -> Inspec
     return Inspection(
         catalog,
         list(unreadable.values()),
-        len(catalog) - len(np.unique(catalog.contents)),
+        len(catalog) - len(np.unique(catalog.copies)),
         [_describe(catalog, name, problems.get(name), tasks) for name in names],
         (prod((codes.max(axis=0) + 1).tolist()) if codes.size else 0, filled),
         tasks,

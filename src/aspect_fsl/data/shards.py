@@ -55,11 +55,10 @@ def read_shards(folder: Path, shards: list[Path], cache: Path) -> Catalog:
             for split, names in builder.config.data_files.items()
             if (kept := [name for name in names if Path(name).resolve() in wanted])
         }
-        data = datasets.load_dataset(
-            "parquet",
-            data_files=files or list(map(str, shards)),
-            features=builder.info.features,
-            cache_dir=str(own),
+        # One by one, or each would be read by the first one's columns and class labels.
+        data = datasets.DatasetDict(
+            (split, _loaded(names, builder.info.features, own))
+            for split, names in (files or {"train": list(map(str, shards))}).items()
         )
     except (ValueError, OSError, datasets.exceptions.DatasetsError) as error:
         cause = str(error).strip().splitlines()[0].rstrip(".")
@@ -67,6 +66,12 @@ def read_shards(folder: Path, shards: list[Path], cache: Path) -> Catalog:
             f"Cannot read {folder} ({cause}); load it in Python and pass the Dataset."
         ) from error
     return read_dataset(data, folder.resolve().name, trust_paths=False)
+
+
+def _loaded(files: list[str], features: datasets.Features | None, cache: Path) -> datasets.Dataset:
+    return datasets.load_dataset(
+        "parquet", data_files=files, features=features, cache_dir=str(cache), split="train"
+    )
 
 
 def _digest(value: object) -> str:

@@ -11,6 +11,7 @@ from aspect_fsl.aspects.fitting import taught_aspect
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.classes import Classes
 from aspect_fsl.data.pictures import pictures_of
+from aspect_fsl.data.splits import training_part
 from aspect_fsl.encoding.devices import placed_model
 from aspect_fsl.encoding.features import embed_images, map_pixels
 from aspect_fsl.encoding.runtime import Runtime
@@ -46,7 +47,7 @@ def classify(
     Args:
         images: Paths, PIL images, arrays, a Dataset or its column.
         support: A folder with one subfolder for each class or with a table that has `label`, or a
-            Dataset. A taught model needs none.
+            Dataset. If it has a `train` split, the others are left out. A taught model needs none.
         label: That table's column. By default the one the model was trained on, or `label`.
         classifier: `reader`, which learns the aspect from the support and gives a stray the label None.
             Or `prototypes`, `knn`, `mahalanobis` or `matching`. Default: `reader` for the default
@@ -69,7 +70,7 @@ def classify(
         )
     score = classifier_named("prototypes" if classifier in (None, READER) else str(classifier))
     model = placed_model(model, device)
-    catalog = open_catalog(support, encoding)
+    catalog = training_part(open_catalog(support, encoding))
     if catalog.table.empty:
         raise InputError(f"{catalog.name} has no classes; put each class's images in a subfolder.")
     trained_on = (model.config.provenance or {}).get("label", "")
@@ -83,7 +84,7 @@ def classify(
     if classifier == READER or (classifier is None and model.reads_blocks and not is_told):
         # The support alone is the sample, so that no label depends on the other pictures that are asked.
         labels = np.repeat(classes.names, classes.counts).tolist()
-        own = taught_aspect(model, both[1], labels, label)
+        own = taught_aspect(model, both[1], labels, label, exact=True)
         return own.sorting.predictions(model.parts(both[0]), own.labels)  # type: ignore[union-attr]
     members = torch.eye(len(classes)).repeat_interleave(torch.from_numpy(classes.counts), dim=0)
     queries, known = (chosen.points(model.parts(each)[None])[0].cpu() for each in both)

@@ -104,7 +104,7 @@ def report(
     used, tasks = tasks.compacted()
     is_drawn, catalog = bool(catalog.episodes), catalog.subset(used)
     # Copies of a picture are no further evidence. Stored episodes come with none.
-    pictures = np.unique(used if is_drawn else catalog.contents, return_inverse=True)[1]
+    pictures = np.unique(used if is_drawn else catalog.copies, return_inverse=True)[1]
     features = encode(model, catalog, precision)
     embeddings = embed_features(model, features)
     told, misled = measure(model, embeddings, tasks), measure(model, embeddings, tasks.flipped())

@@ -7,7 +7,8 @@ import numpy as np
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.columns import choose_aspects
 from aspect_fsl.data.sampling import sample_from
-from aspect_fsl.data.splits import TEST, own_splits
+from aspect_fsl.data.split_names import TEST
+from aspect_fsl.data.splits import own_splits
 from aspect_fsl.data.tasks import Tasks
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
@@ -23,7 +24,8 @@ def unseen_images(model: AspectCTMModel, catalog: Catalog) -> np.ndarray:
     provenance = model.config.provenance or {}
     unseen = ~np.isin(catalog.hashes, model.seen_images.cpu().numpy())
     if not unseen.all():
-        unseen = ~np.isin(catalog.contents, catalog.contents[~unseen])
+        groups = catalog.copies if provenance.get("parted_look_alikes") else catalog.contents
+        unseen = ~np.isin(groups, groups[~unseen])
     if (holdout := provenance.get("holdout", "")) in catalog.table:
         # A new photo of a group that training saw is no test of new groups.
         seen = [

@@ -25,7 +25,7 @@ def search_report(
 ) -> dict[str, Any]:
     """For each aspect that is a column: its scores, and those of `plain` similarity and the backbone's."""
     rng, found = np.random.default_rng(0), {}
-    distinct = rng.permutation(np.unique(catalog.contents, return_index=True)[1])
+    distinct = rng.permutation(np.unique(catalog.copies, return_index=True)[1])
     ids = distinct[: min(MOST_PICTURES, MOST_VALUES // embeddings[0].numel())]
     parts = model.parts(embeddings[ids])
     fits = model.fit_basis(embeddings[ids[:SAMPLE]])
@@ -47,7 +47,7 @@ def search_report(
         right = values[ids] == values[queries, None]
         left_out = [
             np.flatnonzero(
-                np.isin(catalog.contents[ids], catalog.contents[each]) | (values[ids] == NONE)
+                np.isin(catalog.copies[ids], catalog.copies[each]) | (values[ids] == NONE)
             )
             for each in given
         ]

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from aspect_fsl.data.cells import values_in
+from aspect_fsl.data.class_folders import with_folders_splits
 from aspect_fsl.data.columns import ID_SHARE
 from aspect_fsl.data.joining import CORNERS, TableFile, has_boxes, joined_table
 from aspect_fsl.data.numbers import as_numbers
-from aspect_fsl.data.splits import SPLIT_COLUMN, SPLIT_NAMES, TEST
+from aspect_fsl.data.split_names import SPLIT_COLUMN, TEST, split_named
 from aspect_fsl.model.errors import InputError, check_names
 from aspect_fsl.model.reading import MAX_VALUES
 from aspect_fsl.model.spelling import fold
@@ -43,14 +44,14 @@ def read_truths(
     """The names of the pictures, and the columns that were asked for, or all that can be aspects."""
     present = [each.name for each in view.pictures(view.select())]
     table = joined_table(source, present, encoding, objects=True)
-    headings = table.attrs["headings"]
+    table, headings = with_folders_splits(table, table.file_name.tolist()), table.attrs["headings"]
     check_names(map(fold, filter(None, [*(columns or ()), holdout])), list(table), "column")
     own = {"file_name", table.attrs["file_column"], SPLIT_COLUMN, fold(holdout or ""), *CORNERS}
     names = np.sort(np.random.default_rng(0).permutation(table.file_name.unique())[:MOST_PICTURES])
     table = table[table.file_name.isin(names)]
     lines, table = table.index, table.reset_index(drop=True)
     shared = pd.DataFrame({"place": np.searchsorted(names, table.file_name)}, table.index)
-    asked = table.get(SPLIT_COLUMN, pd.Series("", table.index)).map(fold).map(SPLIT_NAMES) == TEST
+    asked = table.get(SPLIT_COLUMN, pd.Series("", table.index)).map(split_named) == TEST
     shared["asked"] = asked | ~asked.any()
     shared["group"] = table[fold(holdout)].map(fold) if holdout else ""
     if has_boxes(table):

@@ -12,7 +12,8 @@ from PIL import Image
 
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.content import Made, content_hash
-from aspect_fsl.data.splits import SPLITS, Splits
+from aspect_fsl.data.split_names import SPLITS
+from aspect_fsl.data.splits import Splits
 from aspect_fsl.generator import changes, drawn, solids
 from aspect_fsl.generator.layout import IMAGES, VALUES, Painter, Plan, plan
 from aspect_fsl.generator.tasks import collection_tasks

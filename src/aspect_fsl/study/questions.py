@@ -141,7 +141,7 @@ def _proposed(
     device: str | None,
 ) -> Iterator[Question]:
     """Triplets of fairly close images, on which an answer teaches most, and tight sets as auxiliaries."""
-    ids = np.sort(np.unique(catalog.contents, return_index=True)[1])
+    ids = np.sort(np.unique(catalog.copies, return_index=True)[1])
     if len(ids) < (least := 3 + AUXILIARY * match):
         raise InputError(
             f"These questions need {least} different images, but {catalog.name} has {len(ids)}."

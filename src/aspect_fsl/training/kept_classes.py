@@ -8,14 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aspect_fsl.aspects.fitting import checked_labels, teach
+from aspect_fsl.aspects.fitting import checked_labels, teach, told_apart
 from aspect_fsl.data.catalog import Catalog
 from aspect_fsl.data.classes import Classes
 from aspect_fsl.data.splits import Splits
 from aspect_fsl.evaluation.intervals import picture_interval
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
-from aspect_fsl.model.spelling import fold
 
 # To teach from, and to test on. It bounds the memory, since an unpooled embedding takes 100 kB.
 MOST_PICTURES = 4096
@@ -37,8 +36,8 @@ def keep_classes(
     is_new = ~np.isin(labels[test], labels[seen])
     known = _evenly(Classes.of(catalog, label, np.append(seen, test[is_new])), rng)
     try:
-        checked_labels(labels[np.append(seen, test)].tolist(), label)
-        teach(model, embed(known), labels[known].tolist(), label)
+        checked_labels(told_apart(labels[np.append(seen, test)].tolist()), label)
+        teach(model, embed(known), labels[known].tolist(), label, exact=True)
     except InputError as error:
         warnings.warn(
             f"The model keeps no classes, so classify needs --support: {error}", stacklevel=2
@@ -54,7 +53,7 @@ def keep_classes(
     if not len(asked) or not aspect.sorting:
         return report
     found = aspect.sorting.predictions(model.parts(embed(asked)), aspect.labels)
-    right = np.array([fold(str(each["label"])) for each in found]) == list(map(fold, labels[asked]))
+    right = np.array([str(each["label"]) for each in found]) == labels[asked]
     return report | {
         "images": len(asked),
         "accuracy": float(right.mean()),

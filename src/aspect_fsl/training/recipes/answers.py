@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from aspect_fsl.data.answer_store import AnswerStore, is_store
-from aspect_fsl.data.splits import SPLITS
+from aspect_fsl.data.split_names import SPLITS
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.data.votes import Votes, read_votes
 from aspect_fsl.model.errors import InputError

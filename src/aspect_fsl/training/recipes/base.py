@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.data.splits import Splits, split_images
+from aspect_fsl.data.splits import Splits, parted_look_alikes, split_images
 from aspect_fsl.data.tasks import Tasks
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
@@ -158,6 +158,12 @@ class Recipe:
             column = self.catalog.column(holdout)
             values = {name: sorted(set(column.iloc[ids])) for name, ids in splits.items()}
             self.record |= {"holdout": fold(holdout), "holdout_values": values}
+        return self.noted(splits)
+
+    def noted(self, splits: Splits) -> Splits:
+        """A test that leaves out the look-alikes of seen pictures would be empty where these part them."""
+        if len(parted := parted_look_alikes(self.catalog, splits)):
+            self.record["parted_look_alikes"] = len(parted)
         return splits
 
     def stored_splits(self) -> Splits:

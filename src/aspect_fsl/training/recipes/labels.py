@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from aspect_fsl.data.classes import Classes
-from aspect_fsl.data.splits import SPLITS, Splits, own_splits, split_within
+from aspect_fsl.data.split_names import SPLITS
+from aspect_fsl.data.splits import Splits, own_splits, split_within
 from aspect_fsl.encoding.features import blank_features
 from aspect_fsl.evaluation.classifiers import MATCHING_SCALE
 from aspect_fsl.losses import classic
@@ -116,7 +117,8 @@ class FromLabels(base.Recipe):
                 "aspect-fsl fit, which learns from one."
             )
         self.record["stratified"] = True
-        return split_within(catalog, catalog.codes([label])[:, 0], self.seed, self.seen_before)
+        classes = catalog.codes([label])[:, 0]
+        return self.noted(split_within(catalog, classes, self.seed, self.seen_before))
 
     def model_settings(self) -> dict[str, Any]:
         # On new classes a hidden layer, fitted to the training classes, does harm.

@@ -1,0 +1,220 @@
+"""What the names of a collection's folders say: each picture's split and class."""
+
+import re
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
+
+import pandas as pd
+
+from aspect_fsl.data.listing import some
+from aspect_fsl.data.split_names import (
+    FILLER,
+    SPLIT_COLUMN,
+    SPLITS,
+    TRAIN,
+    split_and_rest,
+    split_named,
+    words_of,
+)
+from aspect_fsl.data.tasks import NONE
+from aspect_fsl.data.text import valid
+from aspect_fsl.model.spelling import fold
+
+# The names that lead to a folder.
+Folder = tuple[str, ...]
+LABEL = "label"
+# The columns that hold one level each of nested folders.
+LEVEL = re.compile(r"level\d+")
+# A folder that only holds pictures, whatever they show.
+HOLDER = re.compile(rf"{FILLER}|jpe?g|png|tiff?|unlabell?ed")
+MONTH = "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?)"  # noqa: E501
+# A folder that says when or in which lot its pictures were taken.
+BATCH = re.compile(
+    r"(day|week|month|batch|lot|session|shoot|shift|run|round|take|part|set|fold|plate|site|cam(era)?)"
+    r"([ _-]*\d.*|[ _-]+[a-z])"
+    rf"|.*(?<!\d)(19|20)\d\d[ _.-]?[01]\d([ _.-]?[0-3]\d)?(?!\d).*|\d\d?[_.-]\d\d?[_.-]\d+|(19|20)\d\d"
+    rf"|[\d _.-]*({MONTH}|(mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri)[\d _.-]*"
+)
+# What numbered classes are called, such as Omniglot's characters or WordNet's nouns.
+NUMBERED_CLASS = re.compile(
+    r"(sub ?)?(class|category|label|type)|character|species|grade|person|id|n"
+)
+
+
+def folder_columns(file_names: Sequence[str]) -> pd.DataFrame:
+    """`label` and `split`, as far as the folders name them, and each level of nested ones."""
+    folders = _folders(file_names)
+    counts = Counter(folders)
+    splits, paths = _parted(counts)
+    paths = _unwrapped(paths, splits)
+    inside = Counter(paths[each] for each in folders if paths[each])
+    labels = _labels(inside) | {(): ""}
+    rows = {
+        each: {LABEL: labels[path], SPLIT_COLUMN: splits.get(each, "")}
+        for each, path in paths.items()
+    }
+    if max(map(len, inside), default=0) > 1:
+        for each, path in paths.items():
+            rows[each] |= {f"level{number}": name for number, name in enumerate(path, start=1)}
+    table = pd.DataFrame([rows[each] for each in folders], dtype=object).fillna("")
+    table = table.loc[:, (table != "").any()]
+    strays = [
+        name for name, e in zip(file_names, folders, strict=True) if not any(rows[e].values())
+    ]
+    if strays and not table.empty:
+        warnings.warn(
+            f"{len(strays):,} pictures lie outside the {'split' if splits else 'class'} folders "
+            f"({some(strays)}), and have no class.",
+            stacklevel=2,
+        )
+    return table if not table.empty else pd.DataFrame()
+
+
+def with_folders_splits(table: pd.DataFrame, file_names: Sequence[str]) -> pd.DataFrame:
+    """A table that names no splits gets those of its pictures' folders."""
+    if SPLIT_COLUMN in table and any(split_named(e) != NONE for e in set(table[SPLIT_COLUMN])):
+        return table
+    splits, _ = _parted(Counter(folders := _folders(file_names)))
+    if len(set(splits.values())) < 2:
+        return table
+    cells = pd.Series([splits.get(each, "") for each in folders], table.index, dtype=object)
+    return table.assign(**{SPLIT_COLUMN: cells})
+
+
+def _folders(file_names: Iterable[str]) -> list[Folder]:
+    return [tuple(valid(name).split("/")[:-1]) for name in file_names]
+
+
+def _parted(counts: Mapping[Folder, int]) -> tuple[dict[Folder, str], dict[Folder, Folder]]:
+    """The split of each folder that is in one, and what is left of every folder's path."""
+    depths = range(max(map(len, counts), default=0))
+    found = [_splits_at(depth, counts) for depth in depths]
+    # A class may be called train too, so the level that names most splits counts.
+    kinds = [len({split for split, _ in each.values()}) for each in found]
+    if not any(kinds):
+        return {}, {each: each for each in counts}
+    depth = max(depths, key=lambda e: (kinds[e] > 1, sum(map(counts.__getitem__, found[e]))))
+    within = found[depth]
+    names = {each: each[depth] for each in within}
+    splits = {
+        each: name if split_named(name) != NONE else SPLITS[within[each][0]]
+        for each, name in names.items()
+    }
+    paths = {each: within[each][1] if each in within else () for each in counts}
+    if all(split != TRAIN for split, _ in within.values()):
+        # Then the class folders beside the held-out ones are what is trained on.
+        for each in (e for e in counts if e not in within and len(e) >= max(depth, 1)):
+            splits[each], paths[each] = SPLITS[TRAIN], each
+    return splits, paths
+
+
+def _splits_at(depth: int, counts: Mapping[Folder, int]) -> dict[Folder, tuple[int, Folder]]:
+    """The folders whose name at this level is a split, each with that and with the rest of its path."""
+    named = {each: split_and_rest(each[depth]) for each in counts if len(each) > depth}
+    kinds = defaultdict(set)
+    for split, rest in named.values():
+        kinds[rest].add(split)
+    # seg_train is a split only beside a seg_test, and what else it says may be its class.
+    found = {
+        each: (split, (*each[:depth], *filter(None, [rest]), *each[depth + 1 :]))
+        for each, (split, rest) in named.items()
+        if split != NONE and (not rest or len(kinds[rest] - {NONE}) > 1)
+    }
+    others = [each for each in named if each not in found]
+    if not others and not depth:
+        return found
+    held = sum(map(counts.__getitem__, found))
+    is_most = held > sum(map(counts.__getitem__, others))
+    below = {e[depth + 1] for e in found if len(e) > depth + 1 and not _is_batch(e[depth + 1])}
+    if len({split for split, _ in found.values()}) > 1:
+        return found if is_most or any(path for _, path in found.values()) else {}
+    # One such name is a class, such as train among vehicles, unless classes lie below it.
+    is_shared = any(below & set(each[depth:]) for each in others)
+    return found if is_shared or (is_most and len(below) > 1) else {}
+
+
+def _unwrapped(paths: dict[Folder, Folder], splits: Mapping[Folder, str]) -> dict[Folder, Folder]:
+    """Without the folders that only wrap all classes, or all those of one split."""
+    wrapper = _wrapper(paths.values())
+    paths = {each: path[wrapper:] for each, path in paths.items()}
+    for split in set(splits.values()):
+        own = [each for each in paths if splits.get(each) == split and paths[each]]
+        while len(tops := {paths[each][:1] for each in own} - {()}) == 1:
+            (top,) = tops.pop()
+            if not (
+                HOLDER.fullmatch(words_of(top)) or split_and_rest(top)[0] == split_named(split)
+            ):
+                break
+            paths |= {each: paths[each][1:] for each in own}
+    # test/Cat is train/cat, but two folders of one split are two classes.
+    taught = {paths[each] for each in splits if split_named(splits[each]) == TRAIN}
+    spellings = {fold("/".join(path)): path for path in taught}
+    return {
+        each: path if path in taught else spellings.get(fold("/".join(path)), path)
+        for each, path in paths.items()
+    }
+
+
+def _wrapper(paths: Iterable[Folder]) -> int:
+    """How many levels lie above all classes. A picture may lie loose in any of them."""
+    distinct = set(paths)
+    leaves = distinct - {path[:end] for path in distinct for end in range(len(path))}
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*leaves, strict=False))))
+    return shared if len(leaves) > 1 else max(shared - 1, 0)
+
+
+def _is_batch(name: str) -> bool:
+    return bool(BATCH.fullmatch(fold(name)) or HOLDER.fullmatch(fold(name)))
+
+
+def _labels(counts: Mapping[Folder, int]) -> dict[Folder, str]:
+    """A class is its folder's path, less the levels that only part it into batches."""
+    kept: list[int] = []
+    for depth in range(max(map(len, counts), default=0)):
+        names = {each[depth] for each in counts if len(each) > depth}
+        stems = set(map(words_of, names))
+        is_numbered = len(stems) == 1 and not NUMBERED_CLASS.fullmatch(stems.pop())
+        is_repeated = kept and all(e[depth] == e[kept[-1]] for e in counts if len(e) > depth)
+        is_shared = len({each[:depth] for each in counts if len(each) > depth}) > 1
+        if not (all(map(_is_batch, names)) or is_repeated or (kept and is_numbered and is_shared)):
+            kept.append(depth)
+    classes = {e: tuple(e[depth] for depth in kept or [0] if depth < len(e)) for e in counts}
+    sizes, below = Counter[Folder](), defaultdict(set)
+    for each, path in classes.items():
+        sizes[path] += counts[each]
+        for end in range(1, len(path)):
+            below[path[:end]].add(path)
+    # A folder with about as many pictures of its own as a subfolder has is one class with those.
+    whole = {
+        path
+        for path, others in below.items()
+        if sizes[path] > 1 and 2 * sizes[path] * len(others) >= sum(sizes[e] for e in others)
+    }
+    labels = {}
+    for each, path in classes.items():
+        path = next((path[:end] for end in range(len(path)) if path[:end] in whole), path)
+        labels[each] = "/".join(path) if path in whole or path not in below else ""
+    _say_how_nested(labels)
+    return labels
+
+
+def _say_how_nested(labels: Mapping[Folder, str]) -> None:
+    """Names cannot settle whether a subfolder is a class of its own."""
+    if nested := sorted({label for label in labels.values() if "/" in label}):
+        warnings.warn(
+            f"The class folders are nested, and each subfolder is taken as a class ({some(nested)}). If "
+            "the classes are one level of them, choose it with --label level1, or level2.",
+            stacklevel=3,
+        )
+    elif merged := sorted(
+        "/".join(each)
+        for each, label in labels.items()
+        if label and not all(name == label or _is_batch(name) for name in each)
+    ):
+        warnings.warn(
+            f"The subfolders of a class folder count as that class ({some(merged)}). If they are classes "
+            "of their own, give them a folder each beside it.",
+            stacklevel=3,
+        )

@@ -1,0 +1,27 @@
+"""A run over pictures that all look alike."""
+
+import numpy as np
+import pytest
+from pictures import disc
+from toys import QUICK
+
+from aspect_fsl import evaluate_model, train
+
+pytestmark = pytest.mark.slow
+
+
+def test_every_frame_of_a_fixed_camera_is_trained_or_tested_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "aspect_fsl.data.catalog.copy_groups",
+        lambda hashes, read, edited: np.zeros_like(hashes) if edited else hashes,
+    )
+    for number in range(36):
+        (folder := tmp_path / "parts" / "abc"[number % 3]).mkdir(parents=True, exist_ok=True)
+        disc((80 * (number % 3), number, 0)).save(folder / f"{number}.png")
+    with pytest.warns(UserWarning, match="36 pictures differ from others only in a part"):
+        model = train(
+            folder.parent, output_dir=tmp_path / "run", label="label", max_steps=2, **QUICK
+        )
+    record = model.config.provenance
+    assert record["images"] == {"train": 24, "validation": 6, "test": 6}
+    assert record["results"]["images"] == evaluate_model(tmp_path / "run")["images"] == 6

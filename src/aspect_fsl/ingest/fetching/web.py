@@ -14,7 +14,7 @@ import urllib3
 from urllib3 import exceptions
 from urllib3.util import Url, parse_url
 
-from aspect_fsl.ingest.fetching.addresses import name_of, resource_of
+from aspect_fsl.ingest.fetching.addresses import name_of, resource_of, variant_of
 from aspect_fsl.ingest.fetching.connections import IF_TRUSTED, pool_for, user_in
 from aspect_fsl.ingest.fetching.host import Host, Passing
 from aspect_fsl.ingest.fetching.source import (

@@ -110,7 +110,9 @@ def classify(
     from aspect_fsl.data.writing import check_suffix, write_rows
 
     def files_of(path: Path) -> list[str]:
-        (found := list_folder(path)).report(path)
+        if not (found := list_folder(path)).images and found.others:
+            raise found.no_images(path)
+        found.report(path)
         return [str(path / each) for each in sorted(found.images)]
 
     if output:

@@ -2,14 +2,31 @@
 
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.data.content import Made
 from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.images import part_used, warn_of_parts
+
+if TYPE_CHECKING:
+    from aspect_fsl.data.catalog import Catalog
 
 
-def unreadable_images(catalog: Catalog) -> dict[int, str]:
+def warn_of_catalog(catalog: "Catalog", ids: np.ndarray) -> None:
+    """Of those of these images that have more pages or bands than are used."""
+
+    def part(id: int) -> str | None:
+        with suppress(InputError):
+            return None if isinstance(source := catalog.sources[id], Made) else part_used(source)
+        return None
+
+    warn_of_parts((catalog.file_names[id], part(id)) for id in ids.tolist())
+
+
+def unreadable_images(catalog: "Catalog") -> dict[int, str]:
     """What is wrong with each image that cannot be decoded to its end, by id."""
 
     def problem(id: int) -> str | None:
@@ -19,6 +36,7 @@ def unreadable_images(catalog: Catalog) -> dict[int, str]:
             return str(error)
         return None
 
+    warn_of_catalog(catalog, np.arange(len(catalog)))
     # Few threads, since each may hold a whole decoded picture.
     with ThreadPoolExecutor(4) as pool:
         parts = np.array_split(np.arange(len(catalog)), len(catalog) // 1000 + 1)
@@ -26,7 +44,7 @@ def unreadable_images(catalog: Catalog) -> dict[int, str]:
         return {id: text for id, text in enumerate(texts) if text}
 
 
-def readable(catalog: Catalog, skip: bool) -> Catalog:
+def readable(catalog: "Catalog", skip: bool) -> "Catalog":
     """The catalog if all its images can be read; with `skip`, those that can."""
     problems = unreadable_images(catalog)
     skip_or_refuse(problems, len(catalog), skip)

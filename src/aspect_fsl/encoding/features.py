@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from aspect_fsl.data.checks import warn_of_catalog
 from aspect_fsl.encoding.cache import on_disk, open_cache
 from aspect_fsl.encoding.devices import (
     from_every_process,
@@ -23,7 +24,7 @@ from aspect_fsl.encoding.runtime import Runtime
 from aspect_fsl.model import images as image_files
 from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.images import ImageSource
+from aspect_fsl.model.images import ImageSource, warn_of_pictures
 from aspect_fsl.model.interrupts import interruption_point
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.regions import Box
@@ -55,8 +56,11 @@ def map_pixels(
     """Batches of ids, with what `work` makes of their 8-bit pixels, (images, size, size, channels).
 
     Args:
-        problems: If given, an unreadable image is noted in it and left out.
+        problems: For images that were not checked before. An unreadable one is noted in it and
+            left out, and those with several pages or bands are warned of.
     """
+    if problems is not None:
+        warn_of_catalog(catalog, ids)
 
     @torch.no_grad()
     def job(batch: np.ndarray) -> tuple[np.ndarray, Result] | None:
@@ -165,6 +169,7 @@ def embed_images(
     runtime = encoder if isinstance(encoder, Runtime) else Runtime.of(encoder)
     runtime.expect(runtime.counted(len(images)), in_bulk=False)
     size = size or batch_size(runtime.model.config)
+    warn_of_pictures(images)
     # A data set's pictures are fetched only as they are needed.
     chunks = (
         [images[place] for place in range(start, min(len(images), start + size * BATCHES_HELD))]
@@ -177,7 +182,7 @@ def _embedded(runtime: Runtime, images: list[ImageSource], size: int) -> Tensor:
     batches = [images[start : start + size] for start in range(0, len(images), size)]
 
     def job(batch: Sequence[ImageSource]) -> Tensor:
-        return embed_with_boxes(runtime, batch, ())[0]
+        return _with_boxes(runtime, batch, ())[0]
 
     # Pillow cannot load one image in two threads.
     are_files = all(isinstance(each, str | os.PathLike | bytes) for each in images)
@@ -185,11 +190,18 @@ def _embedded(runtime: Runtime, images: list[ImageSource], size: int) -> Tensor:
     return torch.cat(list(side_by_side(job, batches) if spread else map(job, batches)))
 
 
-@torch.no_grad()
 def embed_with_boxes(
     runtime: Runtime, images: Sequence[ImageSource], boxes: Sequence[Box]
 ) -> tuple[Tensor, Tensor]:
     """As `embed_images`, and the meaning of each box of each, (images, boxes, M)."""
+    warn_of_pictures(images)
+    return _with_boxes(runtime, images, boxes)
+
+
+@torch.no_grad()
+def _with_boxes(
+    runtime: Runtime, images: Sequence[ImageSource], boxes: Sequence[Box]
+) -> tuple[Tensor, Tensor]:
     model, size = runtime.model.eval(), batch_size(runtime.model.config)
     embeddings, meanings = [], []
     for start in range(0, len(images), size):

@@ -12,7 +12,7 @@ from aspect_fsl.encoding.devices import resolve_precision
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 
 # Raise this when reading, resizing or pooling changes what an image's features are.
-ENCODING_VERSION = 3
+ENCODING_VERSION = 4
 PIXELS = ("image_size", "image_mean", "image_std", "background", "views")
 
 

@@ -8,12 +8,13 @@ from PIL import Image
 
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.encoding.cache import cache_folder
+from aspect_fsl.encoding.identity import ENCODING_VERSION
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource, read_scaled
 from aspect_fsl.model.interrupts import interruption_point
 from aspect_fsl.storage import staged
 from aspect_fsl.stores.base import NotFound, View
-from aspect_fsl.stores.batch import Picture
+from aspect_fsl.stores.batch import ADDED, Picture
 
 SMALL, LARGE = 320, 1280
 # Of the copy that is kept of a picture that lies in no folder.
@@ -27,14 +28,16 @@ def as_jpeg(picture: ImageSource, size: int) -> bytes:
 
 def _cached_jpeg(file: Path, hash: int, size: int) -> bytes:
     name = f"{hash % 2**64:016x}"
-    cached = cache_folder() / "thumbnails" / name[:2] / f"{name}-{size}.jpg"
+    cached = cache_folder() / "thumbnails" / name[:2] / f"{name}-{size}-{ENCODING_VERSION}.jpg"
     with suppress(OSError):
         # One that is cut short or zeroed lacks a JPEG's last marker.
         if (jpeg := cached.read_bytes()).endswith(b"\xff\xd9"):
             return jpeg
     jpeg = as_jpeg(file, size)
-    with suppress(OSError), staged(cached, durable=False) as new:
-        new.write_bytes(jpeg)
+    # Another picture may have taken the file's name.
+    if content_hash(file) == hash:
+        with suppress(OSError), staged(cached, durable=False) as new:
+            new.write_bytes(jpeg)
     return jpeg
 
 
@@ -44,7 +47,9 @@ def original(view: View, picture: Picture) -> Path | bytes:
     with suppress(InputError, OSError):
         if content_hash(file := Path(view.folder, picture.name)) == picture.hash:
             return file
-    if not (copy := view.copy_of(picture.hash)):
+    # A local folder's index keeps a copy only to recognise a labelled picture.
+    has_own = not view.path or view.settings.fetched or picture.stamp == ADDED
+    if not (has_own and (copy := view.copy_of(picture.hash))):
         raise _lacking(
             view,
             picture,

@@ -9,10 +9,12 @@ import numpy as np
 SAMPLED = 2**19
 # The bulk of a picture is all but this share at either end.
 TAIL = 0.02
-# In widths of the bulk. A value this far outside is an outlier, and one this near is always kept.
-FAR, NEAR = 2, 0.5
+# How far outside a value must be for an outlier, and how near it is always kept: a lone pixel in
+# widths of the range of the 3 by 3 medians, and a cluster of pixels in widths of the bulk.
+LONE, CLUSTERED = (0.25, 0.1), (2, 0.5)
 # High values that stand for "no data" or "saturated": all ones, or all nines.
 FILLS = [2.0**bits - 1 for bits in range(8, 65)] + [10.0**digits - 1 for digits in range(3, 10)]
+FEW_VALUES = 32
 # Averaged over a grid of 16 by 16, noise varies by less than this share of its bulk's width.
 GRID, DETAIL = 16, 0.06
 # What rises above the ground by less than so many times the noise is taken for noise.
@@ -41,16 +43,18 @@ def display_range(
     for fill in _fills(values, smooth):
         values[values == fill] = smooth[smooth == fill] = np.nan
     bulk, extent = _quantiles(smooth, TAIL), _extent(values, smooth)
-    low, high = _without_outliers(values, bulk if _has_detail(smooth, bulk) else extent)
+    low, high = _without_outliers(values, extent, *LONE)
+    if _has_detail(smooth, bulk):
+        least, most = _without_outliers(values, bulk, *CLUSTERED)
+        low, high = max(low, least), min(high, most)
+        extent = _within(smooth, bulk, CLUSTERED[0])
     # 8-bit values often arrive in a wider type, but 16 bits are a sensor's.
     for scale in (top, 255.0) if dtype.kind == "f" or dtype.itemsize > 2 else (top,):
         # 14 bits in 16 cover just under a quarter. Among floats, a dark photograph has no such twin.
-        covers = extent[1] - extent[0] > scale / (8 if scale == 1 else 4)
-        is_photo = (covers or has_profile) and bulk[1] - bulk[0] > scale / 16
-        was_8_bit = scale > 255 or scale == 1
-        was_8_bit = was_8_bit and _has_8_bit_steps(values, (low, high), scale, dtype)
-        fits = -0.1 * scale <= low and high <= 1.1 * scale
-        if fits and (is_photo or was_8_bit or whole[0] == whole[1]):
+        is_photo = extent[1] - extent[0] > scale / (16 if has_profile else 8 if scale == 1 else 4)
+        if (-0.1 * scale <= low and high <= 1.1 * scale) and (
+            is_photo or whole[0] == whole[1] or _has_8_bit_steps(values, (low, high), scale, dtype)
+        ):
             return 0.0, scale
     # In a mask of labels, the lowest and the highest must still differ from what was left out.
     if dtype.kind != "f":
@@ -93,7 +97,9 @@ def _fills(values: np.ndarray, smooth: np.ndarray) -> list[float]:
     if not suspects or not (rest := rest[~np.isin(rest, suspects)]).size:
         return []
     (low, high), bulk = _ends(rest), _quantiles(rest, TAIL)
-    gap = FAR * (bulk[1] - bulk[0] or high - low)
+    # The few values of a drawing or a mask have gaps between them anyway.
+    far, near = CLUSTERED
+    gap = (near if len(distinct) > FEW_VALUES else far) * (bulk[1] - bulk[0] or high - low)
     return [each for each in suspects if gap and not low - gap <= each <= high + gap]
 
 
@@ -122,11 +128,16 @@ def _extent(values: np.ndarray, smooth: np.ndarray) -> Range:
     return _quantiles(present, min(3 / present.size, TAIL))
 
 
-def _without_outliers(values: np.ndarray, kept: Range) -> Range:
-    (low, high), (least, most) = kept, _ends(values)
-    far, near = FAR * (high - low), NEAR * (high - low)
-    inside = _ends(values[(values >= low - near) & (values <= high + near)], kept)
-    return (least if least >= low - far else inside[0]), (most if most <= high + far else inside[1])
+def _without_outliers(values: np.ndarray, core: Range, far: float, near: float) -> Range:
+    """An end that lies `far` outside the core is moved in to the last value that is `near` it."""
+    (low, high), (least, most), inside = core, _ends(values), _within(values, core, near)
+    gap = far * (high - low)
+    return (least if least >= low - gap else inside[0]), (most if most <= high + gap else inside[1])
+
+
+def _within(values: np.ndarray, core: Range, widths: float) -> Range:
+    margin = widths * (core[1] - core[0])
+    return _ends(values[(values >= core[0] - margin) & (values <= core[1] + margin)], core)
 
 
 def _has_8_bit_steps(values: np.ndarray, ends: Range, top: float, dtype: np.dtype) -> bool:
@@ -134,9 +145,14 @@ def _has_8_bit_steps(values: np.ndarray, ends: Range, top: float, dtype: np.dtyp
     some = values[(values >= ends[0]) & (values <= ends[1])]
     some = np.append(some[:: some.size // 4096 + 1], ends)
     error = max(float(np.finfo(dtype).eps), 1e-6) if dtype.kind == "f" else 0.5
-    return ends[1] - ends[0] > top / 257 and any(
-        abs(some - (some / step).round() * step).max() <= error
-        for step in ([top / 255] if dtype.kind == "f" else [top / 255, (top + 1) / 256])
+    # Up to 255, any whole numbers would pass.
+    return (
+        (top == 1 or top > 255)
+        and ends[1] - ends[0] > top / 257
+        and any(
+            abs(some - (some / step).round() * step).max() <= error
+            for step in ([top / 255] if dtype.kind == "f" else [top / 255, (top + 1) / 256])
+        )
     )
 
 

@@ -1,11 +1,13 @@
 """The image processor: pictures in, normalised pixel values out."""
 
+import os
+from functools import wraps
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import BatchFeature
+from transformers import BatchFeature, ImageClassificationPipeline, ImageFeatureExtractionPipeline
 from transformers.image_processing_backends import TorchvisionBackend
 
 from .configuration_aspect_ctm import AspectCTMConfig
@@ -65,3 +67,23 @@ class AspectCTMImageProcessor(TorchvisionBackend):
             for each in (self.image_mean, self.image_std)
         )
         return pixels.float().sub(mean).div_(std).permute(0, 3, 1, 2)
+
+
+def _skip_stock_loader(pipeline: Any) -> None:
+    """It would make RGB of a picture before our processor sees it. Other models are not affected."""
+    stock = pipeline.preprocess
+
+    @wraps(stock)
+    def preprocess(self: Any, image: Any, *args: Any, **kwargs: Any) -> Any:
+        # Any other text is a URL or base64.
+        is_local = not isinstance(image, str) or os.path.isfile(image)
+        if is_local and isinstance(self.image_processor, AspectCTMImageProcessor):
+            return self.image_processor(image).to(self.dtype)
+        return stock(self, image, *args, **kwargs)
+
+    pipeline.preprocess = preprocess
+
+
+# A checkpoint could name pipelines of its own, but transformers would then ask to trust it.
+_skip_stock_loader(ImageClassificationPipeline)
+_skip_stock_loader(ImageFeatureExtractionPipeline)

@@ -5,7 +5,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import IO, Any
 
 import numpy as np
@@ -155,15 +155,25 @@ def check_header(source: os.PathLike[str] | bytes, name: str | None = None) -> i
 
 
 def part_used(source: ImageSource) -> str | None:
-    """Which of several pages or bands are shown, such as "page 1 of 3". It decodes none."""
+    """Which of several pages or bands are shown, such as "page 1 of 3". The header nearly always tells."""
     # What cannot be read is named when it is decoded.
     with suppress(Exception), _opened(source) as found:
         parts = [f"page {found.shown + 1} of {len(found):,}"] if len(found) > 1 else []
-        if bands := found.page(found.shown).bands:
+        page = found.page(found.shown)
+        if bands := page.bands or (page.has_doubtful_alpha and _bands_when_decoded(page)):
             shown = "band 1" if bands[0] == 1 else f"bands 1 to {bands[0]}"
             parts.append(f"{shown} of {bands[1]:,}")
         return " and ".join(parts) or None
     return None
+
+
+def _bands_when_decoded(page: Page) -> tuple[int, int] | None:
+    with _room_for(page):
+        return page.decode().info.get("bands")
+
+
+def _room_for(page: Page) -> AbstractContextManager[None]:
+    return holding(_DECODING_LARGE) if page.load > LARGE else nullcontext()
 
 
 def warn_of_parts(parts: Iterable[tuple[str, str | None]]) -> None:
@@ -175,6 +185,10 @@ def warn_of_parts(parts: Iterable[tuple[str, str | None]]) -> None:
             "the other pages or bands, save them as files of their own.",
             stacklevel=2,
         )
+
+
+def warn_of_pictures(sources: Iterable[ImageSource]) -> None:
+    warn_of_parts((_name(each), part_used(each)) for each in sources)
 
 
 def _name(source: ImageSource) -> str:
@@ -191,7 +205,7 @@ def _decoded(
 def _rendered(
     page: Page, background: Sequence[int], keep: bool = True
 ) -> tuple[Image.Image, tuple[int, ...]]:
-    with holding(_DECODING_LARGE) if page.load > LARGE else nullcontext():
+    with _room_for(page):
         interruption_point()
         image = page.decode()
         behind = backdrop(image, background)
@@ -254,6 +268,7 @@ def _in_file(file: IO[bytes], formats: list[str], size: int | None) -> Pages:
         except Image.UnidentifiedImageError:
             raise error from None
     if size:
+        # The limits are of the full size.
         in_pillow(image)
         image.draft(None, (size, size))
     return PillowPages(image, file)
@@ -349,12 +364,3 @@ def _fit(image: Image.Image, size: int, background: Sequence[int]) -> Image.Imag
     scaled = image.resize((width, height), Image.Resampling.BICUBIC)
     square.paste(scaled, ((size - width) // 2, (size - height) // 2))
     return square
-
-
-def was_misread(path: os.PathLike[str], background: Sequence[int]) -> bool:
-    """Until `ingest` imports it from `migrations.pixels`."""
-    return (
-        __import__("importlib")
-        .import_module("aspect_fsl.migrations.pixels")
-        .was_misread(path, background)
-    )

@@ -31,6 +31,7 @@ class Page:
         decode: Gives it in 8 bits, with its profile and its orientation still to be applied.
         nbytes: Of its values, if Pillow does not hold them.
         bands: How many are shown, and how many it has, if those differ.
+        has_doubtful_alpha: Whether only its values tell if the last band is alpha.
         is_plain: Whether it is just what Pillow gives for the file.
     """
 
@@ -38,6 +39,7 @@ class Page:
     decode: Callable[[], Image.Image]
     nbytes: int = 0
     bands: tuple[int, int] | None = None
+    has_doubtful_alpha: bool = False
     is_plain: bool = False
 
     @property
@@ -80,7 +82,7 @@ class OnePage:
         return 1
 
     def page(self, number: int) -> Page:
-        return self.only.checked(MAX_JPEG_PIXELS if self.only.is_plain else MAX_PIXELS)
+        return self.only
 
 
 class PillowPages:
@@ -122,11 +124,13 @@ def in_array(values: np.ndarray) -> Page:
     if values.ndim == 3 and last not in (1, 3, 4) and (first in (1, 3, 4) or first < last):
         values = values.transpose(1, 2, 0)
     height, width, bands = np.atleast_3d(values).shape
-    page = Page((width, height), lambda: from_array(values).image())
+    page = Page((width, height), lambda: from_array(values).image()).checked()
     if type(values) is np.ndarray and values.dtype == np.uint8 and bands <= 4:
         plain = values.reshape(height, width) if bands == 1 else values
         return replace(page, decode=partial(Image.fromarray, plain))
-    return replace(page, bands=(3, bands) if bands > 4 else None)
+    return replace(
+        page, bands=(3, bands) if bands > 4 else None, has_doubtful_alpha=bands in (2, 4)
+    )
 
 
 def library(name: str) -> Any:
@@ -157,7 +161,7 @@ def _read(file: IO[bytes], start: int = 0, length: int = -1) -> bytes:
 
 def _deep(image: Image.Image, nbytes: int, values: Callable[[], np.ndarray], top: int) -> Page:
     def decode() -> Image.Image:
-        return from_array(values(), top=top, info=_info(image)).image()
+        return from_array(values(), doubts_alpha=False, top=top, info=_info(image)).image()
 
     return Page(image.size, decode, nbytes).checked()
 
@@ -169,7 +173,14 @@ def _png(image: Any, file: IO[bytes]) -> Page | None:
     nbytes = 2 * len(image.mode) * image.width * image.height
     if struct.unpack(">II", _read(file, 16, 8)) != image.size:
         raise ValueError("its header states two sizes")
-    return _deep(image, nbytes, lambda: library("imagecodecs").png_decode(_read(file)), 65535)
+
+    def values() -> np.ndarray:
+        if b"eXIf" not in (content := _read(file)) and "Raw profile type exif" not in image.info:
+            # Pillow would decode all pixels, to look for EXIF data after them.
+            image.info["exif"] = Image.Exif().tobytes()
+        return library("imagecodecs").png_decode(content)
+
+    return _deep(image, nbytes, values, 65535)
 
 
 def _ppm(image: Any, file: IO[bytes]) -> Page | None:
@@ -190,18 +201,24 @@ def _ppm(image: Any, file: IO[bytes]) -> Page | None:
     return _deep(image, 2 * count, values, top)
 
 
-def _jpeg_2000(image: Any, file: IO[bytes]) -> Page | None:
-    # The codestream's SIZ marker, which follows any profile and metadata.
-    _, marker, header = _read(file, 0, 2**22).partition(b"\xff\x4f\xff\x51")
-    if not marker or image.mode == "CMYK":
+def codestream(content: bytes) -> tuple[int, ...] | None:
+    """Of JPEG 2000, from its SIZ marker: width, height, bands, bits, and 1 if they are signed."""
+    if (start := content.find(b"\xff\x4f\xff\x51")) < 0:
         return None
-    right, bottom, left, upper, bands, depth = struct.unpack_from(">4x4I16xHB", header)
-    is_signed, bits = depth >> 7, (depth & 127) + 1
+    right, bottom, left, top, bands, depth = struct.unpack_from(">8x4I16xHB", content, start)
+    return right - left, bottom - top, bands, (depth & 127) + 1, depth >> 7
+
+
+def _jpeg_2000(image: Any, file: IO[bytes]) -> Page | None:
+    # A profile and metadata come first.
+    if not (header := codestream(_read(file, 0, 2**22))) or image.mode == "CMYK":
+        return None
+    width, height, bands, bits, is_signed = header
     if bits <= 8:
         return None
-    if (right - left, bottom - upper) != image.size:
+    if (width, height) != image.size:
         raise ValueError("its header states two sizes")
-    nbytes, top = 4 * bands * image.width * image.height, 2 ** (bits - is_signed) - 1
+    nbytes, top = 4 * bands * width * height, 2 ** (bits - is_signed) - 1
     return _deep(image, nbytes, lambda: library("imagecodecs").jpeg2k_decode(_read(file)), top)
 
 

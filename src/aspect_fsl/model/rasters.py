@@ -22,6 +22,7 @@ class Raster:
     Attributes:
         values: (height, width, bands), with 1 band for grey, 2 or 3 for colour, and 4 for CMYK.
         alpha: (height, width), of any depth.
+        doubts_alpha: Writers declare any last band as alpha, near infrared too.
         top: The highest value that the file allows, if that is less than its type's.
         are_channels: Each band is a recording of its own, as in a microscope, and gets its own range.
         info: What Pillow would know of it, such as its `icc_profile`.
@@ -29,6 +30,7 @@ class Raster:
 
     values: np.ndarray
     alpha: np.ndarray | None = None
+    doubts_alpha: bool = True
     top: float | None = None
     nodata: float | None = None
     white_is_zero: bool = False
@@ -37,7 +39,7 @@ class Raster:
     info: dict[Any, Any] = field(default_factory=dict)
 
     def image(self) -> Image.Image:
-        """In 8 bits. If it was stretched, `info["range"]` has the values of black and white."""
+        """In 8 bits. Its `info` has the `range` if it was stretched, and `bands` if alpha was none."""
         height, width, bands = self.values.shape
         mode = {1: "L", 4: "CMYK"}.get(bands, "RGB")
         opacity = None if mode == "CMYK" else self._opacity()
@@ -53,6 +55,8 @@ class Raster:
         image.info = dict(self.info)
         if any(each not in ((0, self._top(self.values)), (0, 255)) for each in ranges):
             image.info["range"] = tuple(end for each in ranges for end in each)
+        if self.alpha is not None and opacity is None:
+            image.info["bands"] = bands, bands + 1
         return image
 
     def _top(self, values: np.ndarray) -> float:
@@ -104,11 +108,13 @@ class Raster:
         if (alpha := self.alpha) is None:
             return None
         top, most = self._top(alpha), float(np.fmax.reduce(alpha, None))
-        # Writers declare any fourth band as alpha, near infrared too. Real alpha is mostly opaque.
-        is_flat = 2 * np.count_nonzero(alpha == most) >= np.count_nonzero(alpha)
-        if alpha.dtype != np.uint8 and most != top and not is_flat:
-            return None
-        opaque = top if alpha.dtype == np.uint8 or top / 4 < most <= top else most
+        opaque = top
+        if alpha.dtype != np.uint8 and most != top:
+            # Real alpha is mostly opaque, which may be 4095 in 16 bits.
+            if 2 * np.count_nonzero(alpha == most) >= np.count_nonzero(alpha):
+                opaque = top if top / 4 < most <= top else most
+            elif self.doubts_alpha:
+                return None
         own, opacity = Raster(alpha[..., None]), np.empty(alpha.shape, np.uint8)
         for rows in _chunks(alpha):
             opacity[rows] = own._levels(rows, [(0, opaque)])[..., 0]

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +12,16 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image
 
-from .pages import MAX_BYTES, MAX_PIXELS, Page, in_array, in_pillow, library, with_orientation
+from .pages import (
+    MAX_BYTES,
+    MAX_PIXELS,
+    Page,
+    codestream,
+    in_array,
+    in_pillow,
+    library,
+    with_orientation,
+)
 from .rasters import Raster
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -20,12 +30,13 @@ WHITE_IS_ZERO, GREY, RGB, PALETTE, CMYK, YCBCR, LAB = 0, 1, 2, 3, 5, 6, 8
 COLOURS = {WHITE_IS_ZERO: 1, GREY: 1, RGB: 3, PALETTE: 1, CMYK: 4, YCBCR: 3, LAB: 3}
 PREMULTIPLIED, ALPHA = 1, 2
 ORIENTATION, GDAL_NODATA = 274, 42113
-UNCOMPRESSED, JPEG = 1, (6, 7, 33007, 34892)
+UNCOMPRESSED, JPEG, JPEG_2000 = 1, (6, 7, 33007, 34892), (33003, 33004, 33005, 34712)
 # None, the fax kinds, LZW, JPEG, Deflate and PackBits, which every build of Pillow has.
 IN_PILLOW = {*range(1, 9), 32771, 32773, 32809, 32946}
 # Thumbnails, masks and a pyramid's levels are looked for among so many first directories.
 INSPECTED = 32
 THUMBNAIL = 256
+MAX_PLANES = 1_000_000
 
 # It would print a line for each odd tag of each file.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -35,21 +46,36 @@ class TiffPages:
     """Thumbnails, masks and a pyramid's smaller levels are no pages. A stack's channels are one."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        # A file that is opened by name could lead tifffile to the others of a set.
+        # OME-TIFF can name further files, which are not to be opened.
         self._file, self._tiff = file, library("tifffile").TiffFile(file, _multifile=False)
-        self._first = list(self._tiff.pages[:INSPECTED])
+        self._first = [self._directory(each) for each in range(len(self._tiff.pages))[:INSPECTED]]
         if not self._first:
             raise ValueError("the TIFF holds no picture, or is truncated")
 
     @cached_property
+    def _stack(self) -> Any:
+        """The series that the metadata of ImageJ, OME or tifffile describe, if it is the only one."""
+        tiff = self._tiff
+        # tifffile makes a list of all the planes that OME declares.
+        sizes = re.findall(r'Size[CZT]="(\d+)"', self._first[0].description) if tiff.is_ome else []
+        planes = sum(math.prod(map(int, sizes[at : at + 3])) for at in range(0, len(sizes), 3))
+        if planes <= MAX_PLANES and (
+            tiff.is_imagej or tiff.is_ome or tiff.is_shaped or tiff.is_stk
+        ):
+            # With broken metadata, its pages are still pictures.
+            with suppress(Exception):
+                (series,) = tiff.series
+                return series
+        return None
+
+    @cached_property
     def _pages(self) -> list[Sequence[Any]]:
         """For each, the directory of each of its channels, or that directory's number."""
-        tiff, count = self._tiff, len(self._tiff.pages)
-        if (tiff.is_imagej or tiff.is_ome or tiff.is_shaped) and len(tiff.series) == 1:
-            axes, shape = tiff.series[0].axes, tiff.series[0].shape
-            if "C" in axes[:-2] and axes.endswith("YX") and math.prod(shape[:-2]) == count:
-                numbers = np.moveaxis(np.arange(count).reshape(shape[:-2]), axes.index("C"), -1)
-                return list(numbers.reshape(-1, numbers.shape[-1]).tolist())
+        count = len(self._tiff.pages)
+        axes, shape = (self._stack.axes, self._stack.shape) if self._stack else ("", ())
+        if "C" in axes[:-2] and axes.endswith("YX") and math.prod(shape[:-2]) == count:
+            numbers = np.moveaxis(np.arange(count).reshape(shape[:-2]), axes.index("C"), -1)
+            return list(numbers.reshape(-1, numbers.shape[-1]).tolist())
         below = list(self._first[0].pages or ()) if self._first[0].is_reduced else []
         whole = [
             each
@@ -58,20 +84,18 @@ class TiffPages:
         ]
         return [[each] for each in [*(whole or self._first[:1]), *range(INSPECTED, count)]]
 
-    @cached_property
-    def _bands(self) -> Any:
+    @property
+    def _is_by_rows(self) -> bool:
         """tifffile writes an array of (height, width, many bands) as a page for each row."""
-        first = self._first[0]
-        if self._tiff.is_shaped and len(self._first) > 1 and first.imagewidth <= 16:
-            series = self._tiff.series[0]
-            if series.axes == "QYX" and 2 * series.shape[2] < min(series.shape[:2]):
-                return series
-        return None
+        if not self._stack or self._stack.axes != "QYX":
+            return False
+        height, width, bands = self._stack.shape
+        return bands <= 16 and 2 * bands < min(height, width)
 
     @property
     def shown(self) -> int:
         """The first, unless that is a thumbnail of the second and does not say so."""
-        if len(self) < 2:
+        if self._is_by_rows or len(self._pages) < 2:
             return 0
         small, large = (_size(self._directory(each[0])) for each in self._pages[:2])
         scale = max(large) / max(*small, 1)
@@ -79,15 +103,25 @@ class TiffPages:
         return int(max(small) <= THUMBNAIL and scale >= 2 and is_alike)
 
     def __len__(self) -> int:
-        return 1 if self._bands else len(self._pages)
+        if self._is_by_rows or len(self._tiff.pages) > 1:
+            return 1 if self._is_by_rows else len(self._pages)
+        # One directory can stand for a whole stack, as in ImageJ's largest files.
+        first = self._first[0]
+        planes = (
+            self._stack.size // max(first.size, 1)
+            if self._stack and not self._stack.is_multifile
+            else 1
+        )
+        return max(planes * first.imagedepth, 1)
 
     def page(self, number: int) -> Page:
-        if series := self._bands:
-            page = in_array(np.broadcast_to(np.float32(0), series.shape))
-            values = series.asarray
-            return replace(
-                page, decode=lambda: in_array(values()).decode(), nbytes=series.nbytes
-            ).checked()
+        if self._is_by_rows:
+            stack = self._stack
+            page = in_array(np.broadcast_to(np.float32(0), stack.shape))
+            page = replace(page, decode=lambda: in_array(_stacked(stack)).decode())
+            return replace(page, nbytes=stack.nbytes).checked()
+        if number >= len(self._pages):
+            raise ValueError("the later pages of this kind of stack are not read")
         channels = self._pages[number]
         page = self.of_directories([self._directory(each) for each in channels[:3]])
         return replace(page, bands=(3, len(channels))) if len(channels) > 3 else page
@@ -103,6 +137,8 @@ class TiffPages:
         shown, alpha = _bands_of(first)
         if (count := first.samplesperpixel - (alpha is not None)) > shown:
             page = replace(page, bands=(shown, count))
+        if alpha is not None and first.dtype != np.uint8:
+            page = replace(page, has_doubtful_alpha=True)
         if len(channels) == 1 and mask is None and _is_ordinary(first):
             # Where Pillow lacks the layout, tifffile has it.
             with suppress(OSError, EOFError, SyntaxError, ValueError):
@@ -169,9 +205,33 @@ def _values(directory: Any) -> np.ndarray:
     spans = zip(directory.dataoffsets, directory.databytecounts, strict=False)
     if max(map(sum, spans), default=0) > directory.parent.filehandle.size:
         raise ValueError("image file is truncated")
+    if directory.compression in library("tifffile").TIFF.IMAGE_COMPRESSIONS:
+        _check_segments(directory)
     planes = directory.asarray(squeeze=False, maxworkers=1, buffersize=2**24)[:, 0]
     values = planes[0] if len(planes) == 1 else planes[..., 0].transpose(1, 2, 0)
     return abs(values) if values.dtype.kind == "c" else values
+
+
+def _stacked(series: Any) -> np.ndarray:
+    if series.keyframe.compression in library("tifffile").TIFF.IMAGE_COMPRESSIONS:
+        return np.stack([_values(each.aspage())[..., 0] for each in series])
+    return series.asarray(maxworkers=1)
+
+
+def _check_segments(directory: Any) -> None:
+    """A tile in an image format has a header of its own, and tifffile would decode any size."""
+    compression, room = directory.compression, 4 * math.prod(directory.chunks)
+    decode = library("tifffile").TIFF.DECOMPRESSORS[compression]
+    known = {"tables": directory.jpegtables, "header": directory.jpegheader}
+    spans = directory.dataoffsets, directory.databytecounts
+    for segment, _ in directory.parent.filehandle.read_segments(*spans, buffersize=2**24):
+        if segment and compression in JPEG_2000:
+            if math.prod((codestream(segment) or ())[:3]) > room:
+                raise ValueError("a tile is larger than the header says")
+        elif segment:
+            # Given a buffer, these decoders refuse first what does not fit.
+            buffer = np.empty(room * _itemsize(directory), np.uint8).data
+            decode(segment, out=buffer, **known if compression in JPEG else {})
 
 
 def _decoded(channels: Sequence[Any], mask: Any) -> Image.Image:

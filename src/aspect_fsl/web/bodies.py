@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 from starlette.datastructures import UploadFile
 
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.images import check_header
+from aspect_fsl.model.images import shown_page
 from aspect_fsl.model.task_forms import MAX_EXAMPLES
 from aspect_fsl.search.asking import MAX_CHANGES
 from aspect_fsl.search.snapshot import Name, named
@@ -294,8 +294,13 @@ def _fields(body: Body, kept: dict[str, bytes] | None) -> dict[str, Any]:
 
 def checked_upload(content: bytes, name: str) -> bytes:
     limit = MAX_JPEG_PIXELS if content.startswith(b"\xff\xd8") else MAX_PIXELS
-    if check_header(content, name) > limit:
-        raise HTTPException(413, f"{name.capitalize()} is over the limit of {limit:,} pixels.")
+    with shown_page(content, name) as page:
+        load = page.load
+    if load > limit:
+        deep = f", or {4 * limit:,} bytes when decoded" * (load > page.pixels)
+        raise HTTPException(
+            413, f"{name.capitalize()} is over the limit of {limit:,} pixels{deep}."
+        )
     return content
 
 

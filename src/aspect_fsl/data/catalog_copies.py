@@ -28,7 +28,7 @@ SIDE, COLOURS = overlay.SIZE // 3, 64
 _last = Memory()
 
 
-def copy_groups(hashes: np.ndarray, read: Read) -> np.ndarray:
+def copy_groups(hashes: np.ndarray, read: Read, edited: bool = True) -> np.ndarray:
     """For each picture, the lowest hash among its copies."""
     return _last.get("groups", hashes.tobytes(), lambda: _groups(hashes, read))
 

@@ -166,7 +166,7 @@ class Index:
         with self._collection.now() as now:
             return neighbours(now, asked)
 
-    def duplicates(self) -> list[list[str]]:
+    def duplicates(self, edited: bool = False) -> list[list[str]]:
         """The file names of each set of copies, the best copy first. Nothing is deleted.
 
         A copy may be resized, recompressed, cropped, mirrored, brightened or stamped.

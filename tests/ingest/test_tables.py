@@ -111,7 +111,7 @@ def test_variants_may_share_a_picture_and_keep_their_own_cells(shop):
     shop.read(
         "table.csv", f"Handle,Title,Variant Price,Variant Was,Image Src,Image Alt Text\n{rows}"
     )
-    assert shop.cells("Variant Was")[:3] == ["15", "", "15"]
+    assert shop.cells("Variant Was")[:3] == ["15", "15", "15"]
     assert shop.cells("Image Alt Text")[:3] == ["Red", "", ""]
 
 

@@ -15,12 +15,8 @@ from aspect_fsl.data.cells import shown
 from aspect_fsl.data.finder import NAMED, Finder
 from aspect_fsl.data.listing import some
 from aspect_fsl.data.numbers import as_number
-from aspect_fsl.data.products import (
-    one_for_each_picture,
-    with_products_rows,
-    with_variants_joined,
-    without_shared,
-)
+from aspect_fsl.data.products import one_for_each_picture, with_variants_joined, without_shared
+from aspect_fsl.data.shop_exports import gallery_column, with_products_cells
 from aspect_fsl.data.tables import Table, candidate_tables
 from aspect_fsl.data.text import as_text
 from aspect_fsl.model.errors import InputError, check_names
@@ -67,8 +63,9 @@ def joined_table(
     path, find = source.path, Finder(present)
     table, column = _table_and_column(source, find, encoding)
     table.warn()
-    cells = table.cells if has_boxes(table.cells) else with_products_rows(path, table.cells, column)
-    rows, parts = one_for_each_picture(cells, table.written[column], find.parts)
+    if not has_boxes(table.cells):
+        table = with_products_cells(path, table, column, find.parts)
+    rows, parts = one_for_each_picture(table.cells, table.written[column], find.parts)
     found = list(map(find, parts))
     for (line, part), names in zip(parts.items(), found, strict=True):
         if len(names) > 1:
@@ -140,6 +137,8 @@ def _file_column(source: TableFile, table: Table, find: Finder) -> str | None:
         if most := max(map(len, named.values()), default=0):
             break
     columns = [name for name, each in named.items() if len(each) > most / 2]
+    if columns and not wanted and named.get(gallery := gallery_column(list(written)) or ""):
+        return gallery
     if "file_name" in columns or wanted or not columns:
         return "file_name" if "file_name" in columns else next(iter(columns), None)
     # An id beside its URL leaves no choice, nor does a main picture beside a list that has it.

@@ -5,10 +5,11 @@ import gzip
 import json
 import re
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import islice, tee
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.spelling import fold
 
 DELIMITERS = "\t;,|"
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 Rows = Iterable[tuple[int, list[Any]]]
 
 
@@ -54,10 +57,25 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
             yield from file
     except LookupError:
         raise InputError(f"Unknown --encoding {encoding!r}; try cp1252 or utf-16.") from None
-    except UnicodeError:
+    except UnicodeError as error:
+        if getattr(error, "reason", "") in ("unexpected end of data", "truncated data"):
+            cure = f"if it is cut off in a character, get it again, and else {cure}"
         raise InputError(f"{path} is not {encoding.upper()} text; {cure}.") from None
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError(f"{path} is not a whole gzip file; download it again.") from None
+
+
+def lacks_last_break(path: Path, encoding: str) -> bool:
+    """Whether it is text with delimiters whose last line does not end. Other formats show a cut anyway."""
+    if format_of(path) in (".parquet", *JSON_SUFFIXES, *WORKBOOK_SUFFIXES):
+        return False
+    return not "".join(deque(read_lines(path, encoding), 1)).endswith("\n")
+
+
+def cut_off(path: Path, line: object) -> InputError:
+    return InputError(
+        f"{path} ends in the middle of line {line}, so it seems cut off; get it again, or end that line."
+    )
 
 
 def delimited(path: Path, encoding: str) -> list[Sheet]:
@@ -71,7 +89,8 @@ def delimited(path: Path, encoding: str) -> list[Sheet]:
 
 def _records(path: Path, lines: Iterator[str], delimiter: str) -> Rows:
     dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
-    lines, again = tee(lines)
+    # A quote that is open at the end takes in this further line, and so is checked as any other.
+    lines, again = tee(chain(lines, ["\n"]))
     reader, done, width = csv.reader(lines, **dialect), 0, 0
     try:
         for row in reader:
@@ -84,8 +103,13 @@ def _records(path: Path, lines: Iterator[str], delimiter: str) -> Rows:
             yield done + 1, row
             done, width = reader.line_num, len(row) or width
     except csv.Error as error:
+        cure = (
+            "if the file is cut off, get it again; else close"
+            if "end of" in str(error)
+            else "close"
+        )
         raise InputError(
-            f"{path}, line {done + 1}: a quote is not closed where it should be ({error}); close it, "
+            f"{path}, line {done + 1}: a quote is not closed where it should be ({error}); {cure} it, "
             "and double each quote inside a cell."
         ) from None
 
@@ -110,9 +134,10 @@ def _decoded(path: Path, first: int, text: str, decoder: json.JSONDecoder) -> An
         return decoder.decode(text)
     except (ValueError, RecursionError) as error:
         line, cause = first + getattr(error, "lineno", 1) - 1, getattr(error, "msg", "too large")
-        raise InputError(
-            f"{path}, line {line}: not JSON ({cause}); write one object a line."
-        ) from None
+        cure = "write one object a line"
+        if cause.startswith("Unterminated") or getattr(error, "pos", 0) >= len(text.rstrip()):
+            cure = f"if the file is cut off, get it again; else {cure}"
+        raise InputError(f"{path}, line {line}: not JSON ({cause}); {cure}.") from None
 
 
 def _an_object(path: Path, line: int, value: Any) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -14,7 +13,7 @@ import pandas as pd
 from aspect_fsl.data import sheets
 from aspect_fsl.data.cells import IS_NUMBER, IS_TEXT, as_cell, shown
 from aspect_fsl.data.listing import some
-from aspect_fsl.data.products import names_product
+from aspect_fsl.data.products import has_parents, in_words, names_product
 from aspect_fsl.data.sheets import Rows, Sheet
 from aspect_fsl.data.text import as_text
 from aspect_fsl.data.workbooks import from_workbook
@@ -24,13 +23,18 @@ from aspect_fsl.model.spelling import fold
 # Any other file is text with delimiters.
 READERS = {
     ".parquet": sheets.from_parquet,
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], sheets.from_json),
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods", ".numbers"], from_workbook),
+    **dict.fromkeys(sheets.JSON_SUFFIXES, sheets.from_json),
+    **dict.fromkeys(sheets.WORKBOOK_SUFFIXES, from_workbook),
 }
 # The columns that we look for. People also write them as "File Name", "filename" or "votesChosen".
 OWN_COLUMNS = {
     name.replace("_", ""): name for name in ("file_name", "votes_chosen", "votes_rejected")
 }
+# Google's feeds may give each value of these a column of its own, under one heading.
+REPEATED = re.compile(
+    r"(additional|lifestyle) image link|product (highlight|detail|type)|promotion id|certification"
+    r"|(shipping|tax)(\(.*\))?|(in|ex)cluded destination|shopping ads excluded country"
+)
 MOST_TITLES = 100
 ROWS_IN_A_PART = 20_000
 DIGITS = re.compile(r"[-+]?\d[\d.,]*([eE][-+]?\d+)?")
@@ -125,17 +129,17 @@ def table_in_parts(path: Path, is_header: IsHeader, encoding: str) -> Iterator[T
             for rows in _parts(first):
                 yield _table(path, [first._replace(rows=rows)], [])
             *whole, last = (len(row) for _, row in rows)
-            is_short = last < len(first.header) <= min(whole, default=0)
-            if is_short and not deque(sheets.read_lines(path, encoding), 1)[0].endswith("\n"):
-                raise InputError(
-                    f"{path} ends in the middle of line {rows[-1][0]}, so it seems cut off; get it "
-                    "again, or end that line."
-                )
+            is_short = last < len(first.header) <= min(whole, default=len(first.header))
+            if is_short and sheets.lacks_last_break(path, encoding):
+                raise sheets.cut_off(path, rows[-1][0])
 
 
 def _parts(found: Headed) -> Iterator[list[tuple[int, list[Any]]]]:
-    """The rows of a product stay together."""
-    keys = [place for place, name in enumerate(_headings(found.header)) if names_product(name)]
+    """The rows of a product stay together. A variation's parent may stand anywhere, so that is one part."""
+    if has_parents(header := _headings(found.header)):
+        yield list(found.rows)
+        return
+    keys = [place for place, name in enumerate(header) if names_product(name)]
     part: list[tuple[int, list[Any]]] = []
     for line, row in found.rows:
         if len(part) >= ROWS_IN_A_PART:
@@ -203,11 +207,15 @@ def _table(path: Path, group: list[Headed], unread: list[str]) -> Table:
     for each in group:
         rows, header = _rows(path, each), _headings(each.header)
         lines += [line if len(group) == 1 else f"{line} of {each.sheet.name}" for line in rows]
-        for place, name in enumerate(header):
-            cells = (row[place] if place < len(row) else None for row in rows.values())
-            values.setdefault(name, []).extend(cells if name else ())
+        for name in filter(None, dict.fromkeys(header)):
+            columns = [
+                [row[place] if place < len(row) else None for row in rows.values()]
+                for place in range(len(header))
+                if header[place] == name
+            ]
+            several = map(list, zip(*columns, strict=True))
+            values.setdefault(name, []).extend(several if len(columns) > 1 else columns[0])
         notes += [*each.sheet.notes, *_unnamed(path, header, rows)]
-    values.pop("", None)
     if unread:
         read = some(each.sheet.name + " (hidden)" * each.sheet.is_hidden for each in group)
         notes.append(
@@ -230,7 +238,8 @@ def _table(path: Path, group: list[Headed], unread: list[str]) -> Table:
 
 def _rows(path: Path, found: Headed) -> dict[int, list[Any]]:
     header, delimiter, rows = _headings(found.header), found.sheet.delimiter, dict(found.rows)
-    if twins := [name for name in header if name and header.count(name) > 1]:
+    single = [name for name in header if name and not REPEATED.fullmatch(in_words(name))]
+    if twins := [name for name in single if single.count(name) > 1]:
         raise InputError(f"{path} has two columns named {twins[0]!r}; rename one.")
     for line, row in rows.items() if delimiter else ():
         if any(cell.strip() for cell in row[len(header) :]):

@@ -49,7 +49,7 @@ def test_the_splits_are_found_in_any_layout_and_beside_strays(train, test, stray
     assert labels[:4] == ["cat", "dog"] * 2
     assert list(map(split_named, splits)) == [0, 0, 2, 2, -1][: len(labels)]
     assert labels[4:] in ([], [""])
-    assert ("outside the split folders" in said) == (stray is not None) == bool(said)
+    assert ("outside the class folders" in said) == (stray is not None) == bool(said)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,6 @@ def test_the_splits_are_found_in_any_layout_and_beside_strays(train, test, stray
         ("photos/cat photos/dog", "cat dog"),
         ("red/day1 red/day2 blue/day1 blue/batch_b", "red red blue blue"),
         ("red/Monday red/20240105 blue/march_2024", "red red blue"),
-        ("day1/red day1/blue day2/red", "red blue red"),
         ("0/2024-01-05/cam1 0/2024-01-06/cam1 1/2024-01-05/cam2", "0 0 1"),
         ("red red/day2 blue", "red red blue"),
         ("red/red blue/blue", "red blue"),
@@ -80,11 +79,16 @@ def test_a_class_is_its_folder_less_wrappers_and_batches(folders, labels):
 
 @pytest.mark.parametrize(
     ("folders", "labels"),
-    [("ill/p01 ill/p02 well/p03", "ill ill well"), ("red red/more blue", "red red blue")],
+    [
+        ("ill/p01 ill/p02 well/p03", "ill ill well"),
+        ("red red/more red/old blue", "red red red blue"),
+        ("day1/red day1/blue day2/red", "red blue red"),
+        ("red/day1 red/day2 blue/day1 blue/retakes", "red red blue blue"),
+    ],
 )
 def test_other_subfolders_that_count_as_their_class_are_pointed_out(folders, labels):
     found, _, said = read(*folders.split())
-    assert (found, "count as that class" in said) == (labels.split(), True)
+    assert (found, "only one level" in said) == (labels.split(), True)
 
 
 @pytest.mark.parametrize(
@@ -100,8 +104,11 @@ def test_a_lone_training_folder_is_a_split_beside_other_pictures():
     assert read("train/cat", "train/dog", "new")[:2] == (["cat", "dog", ""], ["train", "train", ""])
 
 
-def test_classes_beside_a_lone_test_folder_are_the_training_split():
-    assert read("cat", "dog", "test/cat")[:2] == (["cat", "dog", "cat"], ["train", "train", "test"])
+@pytest.mark.parametrize(
+    ("test", "label"), [("test/cat", "cat"), ("cat/test", "cat"), ("test", "")]
+)
+def test_classes_beside_a_lone_test_folder_are_the_training_split(test, label):
+    assert read("cat", "dog", test)[:2] == (["cat", "dog", label], ["train", "train", "test"])
 
 
 def put(folder, colours):
@@ -143,6 +150,12 @@ def test_a_table_that_names_no_split_gets_those_of_the_folders(tmp_path, tables)
         "kind": ["x", "x"],
         "split": ["test", "train"],
     }
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_stray_is_never_the_training_split(tmp_path):
+    put(tmp_path, {"test/red": RED, "test/blue": BLUE, "": RED, "docs": RED})
+    assert sorted(fit(tmp_path, model=MODEL).taught_aspect().labels) == ["blue", "red"]
 
 
 def rows(labels, kind, **more):

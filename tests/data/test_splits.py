@@ -126,5 +126,7 @@ def test_the_users_splits_stand_where_all_pictures_look_alike():
 
 @pytest.mark.parametrize("rest", ["", "learn", "dev"])
 def test_test_pictures_are_held_out_though_no_split_is_called_train(rest):
-    splits = split_images(catalog(range(30), split=[rest] * 20 + ["test"] * 10), None, 0)
+    splits = split_images(
+        catalog(range(30), split=[rest] * 20 + ["test"] * 10, x=["x"] * 30), None, 0
+    )
     assert splits["test"].tolist() == list(range(20, 30))

@@ -1,4 +1,6 @@
-"""A run over pictures that all look alike."""
+"""Runs over class folders."""
+
+import shutil
 
 import numpy as np
 import pytest
@@ -8,6 +10,19 @@ from toys import QUICK
 from aspect_fsl import evaluate_model, train
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_test_folder_with_no_classes_is_neither_trained_nor_tested_on(toys, tmp_path):
+    for number, file in enumerate(sorted((toys / "images").iterdir())[::5]):
+        place = f"train/{file.name.split('-')[0]}" if number % 6 else "test"
+        (folder := tmp_path / "data" / place).mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, folder)
+    model = train(
+        tmp_path / "data", output_dir=tmp_path / "run", label="label", max_steps=2, **QUICK
+    )
+    record = model.config.provenance
+    assert (sum(record["images"].values()), record["results"]["images"]) == (30, 6)
 
 
 def test_every_frame_of_a_fixed_camera_is_trained_or_tested_on(tmp_path, monkeypatch):

@@ -74,7 +74,7 @@ class Catalog:
 
     def _groups(self, edited: bool) -> np.ndarray:
         drawn = self.episodes or not len(self) or isinstance(self.sources[0], Made)
-        return self.hashes if drawn else copy_groups(self.hashes, self._to_compare)
+        return self.hashes if drawn else copy_groups(self.hashes, self._to_compare, edited=edited)
 
     def _to_compare(self, id: int) -> np.ndarray | None:
         with suppress(InputError):

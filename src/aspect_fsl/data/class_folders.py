@@ -4,7 +4,7 @@ import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 
 import pandas as pd
 
@@ -13,6 +13,7 @@ from aspect_fsl.data.split_names import (
     FILLER,
     SPLIT_COLUMN,
     SPLITS,
+    TEST,
     TRAIN,
     split_and_rest,
     split_named,
@@ -25,17 +26,19 @@ from aspect_fsl.model.spelling import fold
 # The names that lead to a folder.
 Folder = tuple[str, ...]
 LABEL = "label"
-# The columns that hold one level each of nested folders.
-LEVEL = re.compile(r"level\d+")
 # A folder that only holds pictures, whatever they show.
 HOLDER = re.compile(rf"{FILLER}|jpe?g|png|tiff?|unlabell?ed")
-MONTH = "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?)"  # noqa: E501
+MONTH = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    "|nov(ember)?|dec(ember)?"
+)
+DAY = "(mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|morning|afternoon|evening"
 # A folder that says when or in which lot its pictures were taken.
 BATCH = re.compile(
     r"(day|week|month|batch|lot|session|shoot|shift|run|round|take|part|set|fold|plate|site|cam(era)?)"
     r"([ _-]*\d.*|[ _-]+[a-z])"
-    rf"|.*(?<!\d)(19|20)\d\d[ _.-]?[01]\d([ _.-]?[0-3]\d)?(?!\d).*|\d\d?[_.-]\d\d?[_.-]\d+|(19|20)\d\d"
-    rf"|[\d _.-]*({MONTH}|(mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri)[\d _.-]*"
+    r"|.*(?<!\d)(19|20)\d\d[ _.-]?[01]\d([ _.-]?[0-3]\d)?(?!\d).*|\d\d?[_.-]\d\d?[_.-]\d+|(19|20)\d\d"
+    rf"|[\d _.-]*({MONTH}|{DAY})[\d _.-]*"
 )
 # What numbered classes are called, such as Omniglot's characters or WordNet's nouns.
 NUMBERED_CLASS = re.compile(
@@ -44,7 +47,7 @@ NUMBERED_CLASS = re.compile(
 
 
 def folder_columns(file_names: Sequence[str]) -> pd.DataFrame:
-    """`label` and `split`, as far as the folders name them, and each level of nested ones."""
+    """`label` and `split`, as far as the folders name them, and the `levels` that `attrs` lists."""
     folders = _folders(file_names)
     counts = Counter(folders)
     splits, paths = _parted(counts)
@@ -55,28 +58,30 @@ def folder_columns(file_names: Sequence[str]) -> pd.DataFrame:
         each: {LABEL: labels[path], SPLIT_COLUMN: splits.get(each, "")}
         for each, path in paths.items()
     }
-    if max(map(len, inside), default=0) > 1:
-        for each, path in paths.items():
-            rows[each] |= {f"level{number}": name for number, name in enumerate(path, start=1)}
+    levels = [f"level{number + 1}" for number in range(max(map(len, inside), default=0))]
+    for each, path in paths.items() if len(levels) > 1 else ():
+        rows[each] |= dict(zip(levels, path, strict=False))
     table = pd.DataFrame([rows[each] for each in folders], dtype=object).fillna("")
-    table = table.loc[:, (table != "").any()]
-    strays = [
-        name for name, e in zip(file_names, folders, strict=True) if not any(rows[e].values())
-    ]
-    if strays and not table.empty:
+    if (table := table.loc[:, (table != "").any()]).empty:
+        return pd.DataFrame()
+    table.attrs["levels"] = levels
+    strays = [name for name, each in zip(file_names, folders, strict=True) if not rows[each][LABEL]]
+    if strays and LABEL in table:
         warnings.warn(
-            f"{len(strays):,} pictures lie outside the {'split' if splits else 'class'} folders "
+            f"{len(strays):,} pictures lie outside the class folders{' of the splits' * bool(splits)} "
             f"({some(strays)}), and have no class.",
             stacklevel=2,
         )
-    return table if not table.empty else pd.DataFrame()
+    return table
 
 
 def with_folders_splits(table: pd.DataFrame, file_names: Sequence[str]) -> pd.DataFrame:
     """A table that names no splits gets those of its pictures' folders."""
-    if SPLIT_COLUMN in table and any(split_named(e) != NONE for e in set(table[SPLIT_COLUMN])):
+    folders, own = _folders(file_names), set(table.get(SPLIT_COLUMN, ())) - {""}
+    # The tables of subfolders have those names as their splits, such as seg_train.
+    if any(split_named(each) != NONE for each in own) or not own <= set(chain(*set(folders))):
         return table
-    splits, _ = _parted(Counter(folders := _folders(file_names)))
+    splits, _ = _parted(Counter(folders))
     if len(set(splits.values())) < 2:
         return table
     cells = pd.Series([splits.get(each, "") for each in folders], table.index, dtype=object)
@@ -103,9 +108,10 @@ def _parted(counts: Mapping[Folder, int]) -> tuple[dict[Folder, str], dict[Folde
         for each, name in names.items()
     }
     paths = {each: within[each][1] if each in within else () for each in counts}
-    if all(split != TRAIN for split, _ in within.values()):
-        # Then the class folders beside the held-out ones are what is trained on.
-        for each in (e for e in counts if e not in within and len(e) >= max(depth, 1)):
+    beside = [each for each in counts if each not in within and len(each) >= max(depth, 1)]
+    if len(beside) > 1 and all(split != TRAIN for split, _ in within.values()):
+        # The class folders beside the held-out ones are what is trained on.
+        for each in beside:
             splits[each], paths[each] = SPLITS[TRAIN], each
     return splits, paths
 
@@ -123,12 +129,15 @@ def _splits_at(depth: int, counts: Mapping[Folder, int]) -> dict[Folder, tuple[i
         if split != NONE and (not rest or len(kinds[rest] - {NONE}) > 1)
     }
     others = [each for each in named if each not in found]
-    if not others and not depth:
+    present = {split for split, _ in found.values()}
+    # A test is held out even from class folders that are in no split themselves.
+    is_test = TEST in present and TRAIN not in present and len(set(counts) - {*found, ()}) > 1
+    if is_test or not (others or depth):
         return found
     held = sum(map(counts.__getitem__, found))
     is_most = held > sum(map(counts.__getitem__, others))
     below = {e[depth + 1] for e in found if len(e) > depth + 1 and not _is_batch(e[depth + 1])}
-    if len({split for split, _ in found.values()}) > 1:
+    if len(present) > 1:
         return found if is_most or any(path for _, path in found.values()) else {}
     # One such name is a class, such as train among vehicles, unless classes lie below it.
     is_shared = any(below & set(each[depth:]) for each in others)
@@ -173,12 +182,12 @@ def _labels(counts: Mapping[Folder, int]) -> dict[Folder, str]:
     """A class is its folder's path, less the levels that only part it into batches."""
     kept: list[int] = []
     for depth in range(max(map(len, counts), default=0)):
-        names = {each[depth] for each in counts if len(each) > depth}
-        stems = set(map(words_of, names))
+        deep = [each for each in counts if len(each) > depth]
+        batched = sum(counts[each] for each in deep if _is_batch(each[depth]))
+        stems = {words_of(each[depth]) for each in deep}
         is_numbered = len(stems) == 1 and not NUMBERED_CLASS.fullmatch(stems.pop())
-        is_repeated = kept and all(e[depth] == e[kept[-1]] for e in counts if len(e) > depth)
-        is_shared = len({each[:depth] for each in counts if len(each) > depth}) > 1
-        if not (all(map(_is_batch, names)) or is_repeated or (kept and is_numbered and is_shared)):
+        only_parts = kept and (is_numbered or all(e[depth] == e[kept[-1]] for e in deep))
+        if 2 * batched <= sum(counts[each] for each in deep) and not only_parts:
             kept.append(depth)
     classes = {e: tuple(e[depth] for depth in kept or [0] if depth < len(e)) for e in counts}
     sizes, below = Counter[Folder](), defaultdict(set)
@@ -209,12 +218,12 @@ def _say_how_nested(labels: Mapping[Folder, str]) -> None:
             stacklevel=3,
         )
     elif merged := sorted(
-        "/".join(each)
+        f"{'/'.join(each)} is {label}"
         for each, label in labels.items()
-        if label and not all(name == label or _is_batch(name) for name in each)
+        if label and not (each[0] == label and all(e == label or _is_batch(e) for e in each))
     ):
         warnings.warn(
-            f"The subfolders of a class folder count as that class ({some(merged)}). If they are classes "
-            "of their own, give them a folder each beside it.",
+            f"The class folders are nested, and only one level names the class ({some(merged)}). To "
+            "choose another, pass --label level1, or level2.",
             stacklevel=3,
         )

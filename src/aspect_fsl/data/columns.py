@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.data.class_folders import LABEL, LEVEL
+from aspect_fsl.data.class_folders import LABEL
 from aspect_fsl.data.split_names import SPLIT_COLUMN
 from aspect_fsl.data.splits import own_splits
 from aspect_fsl.data.tasks import NONE
@@ -27,7 +27,7 @@ def column_problems(catalog: Catalog, names: Sequence[str]) -> dict[str, str]:
         earlier = [other for other in names[: names.index(name)] if other not in problems]
         if name == SPLIT_COLUMN and own_splits(catalog) is not None:
             problems[name] = "it names the splits"
-        elif LEVEL.fullmatch(name) and LABEL in names:
+        elif name in catalog.table.attrs.get("levels", ()) and LABEL in names:
             problems[name] = f"it is one level of the folders that give {LABEL}"
         elif distinct < 2:
             problems[name] = "it is constant" if distinct else "it is empty"

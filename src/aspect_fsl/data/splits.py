@@ -99,8 +99,8 @@ def own_splits(catalog: Catalog) -> np.ndarray | None:
     if SPLIT_COLUMN not in catalog.table:
         return None
     place = np.array(list(map(split_named, catalog.table[SPLIT_COLUMN])), int)
-    if TRAIN not in place and len(kinds := np.unique(place)) > 1:
-        place[place == kinds[0]] = TRAIN
+    if TRAIN not in place and len(kinds := np.unique(place[listed := _has_cells(catalog)])) > 1:
+        place[listed & (place == kinds[0])] = TRAIN
     return place if TRAIN in place else None
 
 
@@ -114,8 +114,7 @@ def check_splits(catalog: Catalog) -> None:
     """Warn of values that are no split, in a `split` column that has some that are."""
     if (own := own_splits(catalog)) is None:
         return
-    # A picture with no cell at all has been pointed out already.
-    unknown = catalog.table[SPLIT_COLUMN][(own == NONE) & (catalog.table != "").any(axis=1)]
+    unknown = catalog.table[SPLIT_COLUMN][(own == NONE) & _has_cells(catalog)]
     if len(unknown):
         warnings.warn(
             f"In the column split, {len(unknown):,} rows have a value that is no split "
@@ -129,6 +128,11 @@ def parted_look_alikes(catalog: Catalog, splits: Splits) -> np.ndarray:
     present = np.concatenate([np.unique(catalog.contents[ids]) for ids in splits.values()])
     groups, counts = np.unique(present, return_counts=True)
     return np.flatnonzero(np.isin(catalog.contents, groups[counts > 1]))
+
+
+def _has_cells(catalog: Catalog) -> np.ndarray:
+    """A picture with none is a stray, such as a preview beside the splits' folders."""
+    return (catalog.table != "").any(axis=1).to_numpy()
 
 
 def _as_splits(place: np.ndarray) -> Splits:

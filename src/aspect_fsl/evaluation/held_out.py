@@ -34,8 +34,10 @@ def unseen_images(model: AspectCTMModel, catalog: Catalog) -> np.ndarray:
             *provenance["holdout_values"]["validation"],
         ]
         unseen &= ~catalog.column(holdout).map(fold).isin(list(map(fold, seen))).to_numpy()
-    elif (place := own_splits(catalog)) is not None and TEST in place:
-        unseen &= place == TEST
+    elif (place := own_splits(catalog)) is not None:
+        # A competition's test split has no labels, so the run has drawn another.
+        is_test = (place == TEST) & np.asarray(catalog.table.get(provenance.get("label")) != "")
+        unseen &= is_test | ~is_test.any()
     return np.flatnonzero(unseen)
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from hub_stand_in import HubStandIn
 
 # Before any Hugging Face library is imported: the only Hub that the package reaches is on the
-# loopback, and it leaves no cache behind.
+# loopback, and it leaves nothing in the user's cache and data folders.
 _outside = dict(os.environ)
 _home, _hub = tempfile.TemporaryDirectory(prefix="aspect-fsl-tests-"), HubStandIn()
 os.environ.update(HF_HOME=_home.name, ASPECT_FSL_CACHE=_home.name, HF_ENDPOINT=_hub.url)
+os.environ.update(ASPECT_FSL_DATA=os.path.join(_home.name, "data"))
 os.environ.update(
     HF_HUB_DISABLE_XET="1", HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0"
 )

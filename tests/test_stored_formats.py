@@ -354,7 +354,8 @@ def test_version_3_of_a_feed_keeps_its_names_thumbnails_and_tags(tmp_path, monke
     with Host(
         {e: (gallery / name).read_bytes() for e, name in expected["served"].items()}
     ) as proxy:
-        monkeypatch.setattr("aspect_fsl.ingest.fetching.web.proxy_bypass", lambda _: False)
+        monkeypatch.setattr("aspect_fsl.ingest.fetching.connections.proxy_bypass", lambda _: False)
         monkeypatch.setenv("http_proxy", proxy.url)
-        assert build_index(copy / "feed.csv", copy / "index").rows() == expected["rows"]
+        again = build_index(copy / "feed.csv", copy / "index", private_hosts=True)
+        assert again.rows() == expected["rows"]
     assert [each.status for each in proxy.seen] == [304] * 6

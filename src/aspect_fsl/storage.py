@@ -10,9 +10,23 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
+from platformdirs import user_data_path
 from safetensors import SafetensorError
 
 LOCK = ".staging-lock"
+
+
+def private_folder(folder: Path) -> Path:
+    """If it is new, the machine's other users cannot enter it. Whoever writes there learns of a failure."""
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True)
+    return folder
+
+
+def data_folder() -> Path:
+    """For what is the user's and has no other place. Cleaners leave it alone, and backups take it."""
+    named = os.environ.get("ASPECT_FSL_DATA")
+    return private_folder(Path(named or user_data_path("aspect-fsl", appauthor=False)))
 
 
 @contextmanager
@@ -44,28 +58,36 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def staged(target: Path, durable: bool = True) -> Iterator[Path]:
-    """A path to write a file or folder to, which then takes the place of `target`.
-
-    Args:
-        durable: Whether it is on disk by then. What is cheap to make again need not wait for that.
-    """
-    target = Path(os.path.abspath(target))
+def scratch_beside(target: Path) -> Iterator[Path]:
+    """A path with the same name in a hidden folder, which is deleted afterwards."""
     target.parent.mkdir(parents=True, exist_ok=True)
     prefix = f".{target.name}-"
     # What a killed writer left. A living one holds its lock.
     for lock in target.parent.glob(f"{glob.escape(prefix)}*/{LOCK}"):
         with suppress(OSError), FileLock(lock, timeout=0):
             shutil.rmtree(lock.parent)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=prefix) as staging:
-        new = Path(staging, target.name)
-        with FileLock(Path(staging, LOCK)), naming_write_faults(target):
-            yield new
-            for path in [*new.rglob("*"), new] * durable:
-                sync(path)
-            _move_into(new, target) if new.is_dir() and target.is_dir() else new.replace(target)
-            for path in [*target.glob("**/"), target.parent] * durable:
-                sync(path)
+    with (
+        tempfile.TemporaryDirectory(dir=target.parent, prefix=prefix) as staging,
+        FileLock(Path(staging, LOCK)),
+        naming_write_faults(target),
+    ):
+        yield Path(staging, target.name)
+
+
+@contextmanager
+def staged(target: Path, durable: bool = True) -> Iterator[Path]:
+    """A path to write a file or folder to, which then takes the place of `target`.
+
+    Args:
+        durable: Whether it is on disk by then. What is cheap to make again need not wait for that.
+    """
+    with scratch_beside(target := Path(os.path.abspath(target))) as new:
+        yield new
+        for path in [*new.rglob("*"), new] * durable:
+            sync(path)
+        _move_into(new, target) if new.is_dir() and target.is_dir() else new.replace(target)
+        for path in [*target.glob("**/"), target.parent] * durable:
+            sync(path)
 
 
 def _move_into(new: Path, target: Path) -> None:

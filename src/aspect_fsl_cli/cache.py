@@ -18,7 +18,9 @@ def cache(
 ) -> None:
     """List the backbone features that are kept on disk, or clear them."""
     from aspect_fsl.encoding.cache import cache_folder, cached_encoders, clear_cache
+    from aspect_fsl.encoding.explorer_indexes import move_out_of_cache
 
+    move_out_of_cache()
     folder = cache_folder() / "features"
     if clear:
         print(plain(f"Freed {clear_cache() / 1e6:,.1f} MB in {folder}."))

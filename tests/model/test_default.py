@@ -1,13 +1,17 @@
+import errno
 import hashlib
 import json
+import os
+import re
 import shutil
 import unicodedata
+from unittest.mock import Mock
 
 import pytest
 import torch
 from toys import COLOURS, pixels, toy
 
-from aspect_fsl import AspectCTMModel, Index, default_model, evaluate_model
+from aspect_fsl import AspectCTMModel, Index, InputError, default_model, evaluate_model
 from aspect_fsl.model.bundled import HEAD, REVISION, TOWER
 from aspect_fsl.model.default import light_model
 
@@ -24,8 +28,8 @@ def test_it_saves_as_an_ordinary_checkpoint(random_backbone, tmp_path):
     assert torch.equal(AspectCTMModel.from_pretrained(tmp_path).embed(images), model.embed(images))
 
 
-@pytest.mark.usefixtures("hub")
-def test_the_commands_need_no_model(random_backbone, toys, tmp_path, command):
+def test_the_commands_need_no_model(random_backbone, toys, tmp_path, command, monkeypatch):
+    monkeypatch.setattr("aspect_fsl.model.loading.default_model", light_model)
     flags = [word for colour in COLOURS for word in ("--example", toy(toys, colour, "medium"))]
     task = [toy(toys), toy(toys, "blue"), toy(toys, "red", "large")]
     assert [hit["index"] for hit in json.loads(command("match", *task, *flags, "--json"))] == [1, 0]
@@ -41,7 +45,8 @@ def test_the_commands_need_no_model(random_backbone, toys, tmp_path, command):
 
 @pytest.mark.usefixtures("hub")
 def test_without_its_backbone_it_says_so_in_a_line(toys, refusal):
-    assert "needs the backbone resnet18.a1_in1k" in refusal("match", toy(toys), toy(toys))
+    line = refusal("match", toy(toys), toy(toys), "--model", "light")
+    assert "needs the backbone resnet18.a1_in1k" in line
 
 
 def test_the_shipped_head_reads_aspects_of_new_drawings(published, monkeypatch):
@@ -59,11 +64,27 @@ def test_the_shipped_head_is_the_released_one():
 
 
 @pytest.mark.usefixtures("hub", "random_backbone")
-def test_offline_it_says_so_and_is_the_light_model():
-    with pytest.warns(UserWarning, match="siglip2.*offline.*light model"):
-        model = default_model()
-    images = pixels(2, size=128)
-    assert torch.equal(model.embed(images), light_model().embed(images))
+def test_offline_it_fails_and_names_the_light_model():
+    with pytest.raises(InputError, match=r"siglip2.*connection.*--model light"):
+        default_model()
+
+
+@pytest.mark.usefixtures("hub", "random_backbone")
+@pytest.mark.parametrize(
+    ("error", "told"),
+    [
+        (OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), "No space left.*check the room"),
+        (PermissionError(errno.EACCES, os.strerror(errno.EACCES)), "denied.*your rights"),
+        (RuntimeError("503 for https://cdn/x?signature=secret"), r"503 for https://cdn/x\)"),
+    ],
+)
+def test_a_failed_download_gives_its_cause_and_no_index(
+    gallery, tmp_path, refusal, monkeypatch, error, told
+):
+    monkeypatch.setattr("aspect_fsl.model.fetching.hf_hub_download", Mock(side_effect=error))
+    line = refusal("index", gallery, "--output", tmp_path / "index")
+    assert re.search(f"{told}.*--model light", line)
+    assert not (tmp_path / "index").exists()
 
 
 def test_two_commands_lead_from_a_folder_to_hits_by_colour(published, toys, tmp_path, command):

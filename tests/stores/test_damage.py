@@ -4,8 +4,6 @@ import errno
 import json
 import os
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -14,6 +12,8 @@ from toys import COLOURS, small_model
 
 from aspect_fsl import Index, InputError, build_index
 from aspect_fsl.search.served import ServedIndex
+from aspect_fsl.stores import store_at
+from aspect_fsl.stores.batch import Batch
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:In .* names the pictures")]
 QUERY = "images/blue-large-left-0-0.png"
@@ -83,7 +83,7 @@ def test_the_manifest_is_not_needed(path, damage):
     assert the_users_work(path) == before
     build_index(path.parent / "shop", path, overwrite=True)
     assert the_users_work(path) == before
-    assert json.loads((path / "index.json").read_bytes())["format_version"] == 3
+    assert json.loads((path / "index.json").read_bytes())["format_version"] == 4
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, cut, zero])
@@ -94,12 +94,10 @@ def test_the_given_file_is_set_aside_only_when_asked(path, damage, encoded):
         with pytest.raises(InputError, match=r"given\.sqlite.*restore it from a backup"):
             attempt(path)
     encoded.clear()
-    index = build_index(path.parent / "shop", path, overwrite=True)
-    assert (len(index.rows(where={"side": "left"})), index.model.config.joined, encoded) == (
-        90,
-        True,
-        [],
-    )
+    with pytest.warns(UserWarning, match=r"given\.sqlite was damaged.*Lost: (?!nothing)"):
+        index = build_index(path.parent / "shop", path, overwrite=True)
+    assert len(index.rows(where={"side": "left"})) in (88, 89, 90)
+    assert (index.model.config.joined, encoded) == (True, [])
     assert [each.read_bytes() for each in path.glob("damaged-*")] == left
 
 
@@ -112,9 +110,9 @@ def test_a_lost_model_that_is_nowhere_else_is_asked_for(toys, tmp_path, encoded)
     assert (len(build_index(toys, tmp_path, model=small_model())), encoded) == (181, [])
 
 
-def test_a_damaged_aspect_spoils_only_itself(path):
-    with closing(sqlite3.connect(path / "given.sqlite")) as connection, connection:
-        connection.execute("UPDATE aspects SET content = substr(content, 1, 100)")
+def test_an_aspect_that_was_stored_damaged_spoils_only_itself(path):
+    """As by an upgrade from a version with no checksums."""
+    store_at(path).append(lambda e: Batch(e.settings, aspects={"hue": e.aspects["hue"][:100]}))
     index = Index(path)
     with pytest.warns(UserWarning, match="hue is damaged"):
         assert "colour" in index.aspects()

@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import astuple, dataclass
@@ -13,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from aspect_fsl.data.catalog import Catalog
-from aspect_fsl.data.listing import some
+from aspect_fsl.data.sqlite_files import connect, is_damage, unusable
 from aspect_fsl.data.text import valid
+from aspect_fsl.data.totals import add_totals, has_totals, keep_totals, totals_agree
 from aspect_fsl.data.writing import write_rows
 from aspect_fsl.model.errors import InputError, check_format_version
 from aspect_fsl.storage import staged
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 APPLICATION_ID = 0x4146534C
 FIRST_SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -77,8 +77,18 @@ class Question:
 
 
 def is_store(path: Path) -> bool:
+    """Also if it is damaged."""
     with path.open("rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
+        start = file.read(4096)
+    return start.startswith(b"SQLite format 3\0") or b"CREATE TABLE answers (" in start
+
+
+def _to_third(connection: sqlite3.Connection) -> None:
+    connection.execute(
+        "CREATE TABLE IF NOT EXISTS fingerprints (image INTEGER PRIMARY KEY, pixels BLOB NOT NULL)"
+    )
+    add_totals(connection)
+    connection.execute("PRAGMA user_version = 3")
 
 
 def _revision(connection: sqlite3.Connection, participant: str) -> int:
@@ -91,17 +101,50 @@ class AnswerStore:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        if not is_store(path) or self._rows("PRAGMA application_id") != [(APPLICATION_ID,)]:
-            raise InputError(f"{path} is no study file; name a new file, such as answers.sqlite.")
+        self._has_totals = False
+        if not is_store(path) or not self._is_study():
+            raise InputError(
+                f"{path} is no study file; name a new file, such as answers.sqlite. If it was one, "
+                "restore it from a backup."
+            )
         self.version = self._rows("PRAGMA user_version")[0][0]
         check_format_version(self.version, FORMAT_VERSION, f"The study {path}")
-        self.images = {id: (name, hash) for id, name, hash in self._rows("SELECT * FROM images")}
-        self.questions = [
-            Question(query, json.loads(options), json.loads(auxiliary), expected)
-            for _, query, options, auxiliary, expected in self._rows(
-                "SELECT * FROM questions ORDER BY id"
-            )
-        ]
+        self._check()
+        try:
+            self.images = {id: (name, own) for id, name, own in self._rows("SELECT * FROM images")}
+            self.questions = [
+                Question(query, json.loads(options), json.loads(auxiliary), expected)
+                for _, query, options, auxiliary, expected in self._rows(
+                    "SELECT * FROM questions ORDER BY id"
+                )
+            ]
+        except (json.JSONDecodeError, TypeError) as error:
+            raise self._damaged("a question has the wrong form") from error
+
+    def _is_study(self) -> bool:
+        return self._rows("PRAGMA application_id") == [(APPLICATION_ID,)]
+
+    def _check(self) -> None:
+        """Older versions have no checksums."""
+        with self._connection() as connection:
+            connection.execute("BEGIN")
+            if (found := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+                raise self._damaged(found.splitlines()[-1])
+            if not has_totals(connection):
+                return
+            if not totals_agree(connection):
+                raise self._damaged(
+                    "it does not match its checksums",
+                    ", or accept it as it is by dropping its table totals with sqlite3",
+                )
+            if (version := connection.execute("PRAGMA user_version").fetchone()[0]) < 3:
+                raise self._damaged(f"its header says version {version}")
+
+    def _damaged(self, cause: object, other_cure: str = "") -> InputError:
+        cause = " ".join(str(cause).split())[:160]
+        return InputError(
+            f"The study {self.path} is damaged ({cause}); restore it from a backup{other_cure}."
+        )
 
     @classmethod
     def create(
@@ -119,17 +162,20 @@ class AnswerStore:
                 connection.execute("INSERT INTO questions VALUES (?, ?, ?, ?, ?)", row)
             rows = [(key, json.dumps(each)) for key, each in settings.items()]
             connection.executemany("INSERT INTO settings VALUES (?, ?)", rows)
+            _to_third(connection)
         return cls(path)
 
     def upgrade(self) -> None:
-        """Before the first write. Reading leaves a file of version 1 as it is."""
-        if self.version == 1:
-            with self.transaction() as connection:
+        """Before the first write. Reading leaves an older file as it is."""
+        if not self._has_totals:
+            with self._connection() as connection:
                 connection.execute("BEGIN IMMEDIATE")
                 if connection.execute("PRAGMA user_version").fetchone() == (1,):
                     for statement in TO_SECOND:
                         connection.execute(statement)
-            self.version = FORMAT_VERSION
+                if not has_totals(connection):
+                    _to_third(connection)
+            self.version, self._has_totals = FORMAT_VERSION, True
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -142,23 +188,8 @@ class AnswerStore:
 
     def put(self, key: str, value: Any) -> None:
         self.upgrade()
-        self._rows("INSERT OR REPLACE INTO settings VALUES (?, ?)", key, json.dumps(value))
-
-    def locate(self, catalog: Catalog) -> dict[int, int]:
-        """The study's images as ids in `catalog`: by content, or by name if they were re-saved."""
-        by_hash = {hash: id for id, hash in enumerate(catalog.hashes.tolist())}
-        by_name = {valid(name): id for id, name in enumerate(catalog.file_names)}
-        found = {
-            own: id
-            for own, (name, hash) in self.images.items()
-            if (id := by_hash.get(hash, by_name.get(name))) is not None
-        }
-        if lacking := [name for own, (name, _) in self.images.items() if own not in found]:
-            text = f"{self.path} asks about {some(lacking)}, which {catalog.name} lacks"
-            if not any(found.keys() >= set(each.images) for each in self.questions):
-                raise InputError(f"{text}; name the study's folder.")
-            warnings.warn(f"{text}. The questions that show those are left out.", stacklevel=2)
-        return found
+        with self.transaction() as connection:
+            connection.execute("REPLACE INTO settings VALUES (?, ?)", [key, json.dumps(value)])
 
     def answered(self, participant: str) -> list[int]:
         query = "SELECT question FROM answers WHERE participant = ? AND NOT undone ORDER BY id"
@@ -166,7 +197,7 @@ class AnswerStore:
 
     def revision(self, participant: str) -> int:
         """How often their record has changed. Every answer and every undo adds one."""
-        with self.transaction() as connection:
+        with self._connection() as connection:
             return _revision(connection, participant)
 
     def shown(self, participant: str, question: int) -> list[int]:
@@ -235,6 +266,7 @@ class AnswerStore:
         return True
 
     def answers(self) -> list[dict[str, Any]]:
+        self._check()
         names = [name for name in EXPORTED if name != "query"] + ["asked_by"] * (self.version > 1)
         rows = self._rows(f"SELECT {', '.join(names)} FROM answers WHERE NOT undone ORDER BY id")
         answers = [dict(zip(names, row, strict=True)) for row in rows]
@@ -265,21 +297,26 @@ class AnswerStore:
         return len(rows)
 
     def _rows(self, statement: str, *values: object) -> list[Any]:
-        with self.transaction() as connection:
+        with self._connection() as connection:
             return connection.execute(statement, values).fetchall()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Its writes keep the checksums up."""
+        with self._connection() as connection:
+            if has_totals(connection):
+                keep_totals(connection)
+            yield connection
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
         try:
-            # A file that was moved away must not be replaced by an empty one. SQLite's own way to
-            # say so needs a URI, and takes none of a network share.
-            if not self.path.is_file():
-                raise sqlite3.OperationalError("it is gone")
-            with closing(sqlite3.connect(self.path, timeout=30)) as connection, connection:
+            with closing(connect(self.path)) as connection, connection:
                 # Removing the journal is the commit, and only this setting syncs that.
                 connection.execute("PRAGMA synchronous = EXTRA")
                 yield connection
-        except sqlite3.Error as error:
-            raise InputError(
-                f"Cannot use the study {self.path} ({error}); check the file and its disk."
-            ) from error
+        except (sqlite3.Error, UnicodeDecodeError, OSError) as error:
+            if is_damage(error):
+                raise self._damaged(error) from error
+            failure = error if isinstance(error, OSError) else unusable(self.path, error)
+            raise InputError(f"The study {self.path}: {failure.strerror}") from error

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from aspect_fsl.data.outputs import staged_output
 from aspect_fsl.data.text import valid
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.storage import staged
@@ -23,13 +24,24 @@ def check_suffix(target: Path, *suffixes: str) -> None:
         raise InputError(f"Cannot write {target}; end its name in {' or '.join(suffixes)}.")
 
 
-def write_rows(target: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    """As CSV, JSON Lines or parquet, by the suffix."""
+def write_rows(
+    target: Path, header: Sequence[str], rows: Iterable[Iterable[Any]], scratch: bool = False
+) -> None:
+    """As CSV, JSON Lines or parquet, by the suffix.
+
+    Args:
+        scratch: Whether we chose the place, so that nothing there is the user's.
+    """
+    with (staged if scratch else staged_output)(target) as path:
+        _write_rows(path, header, rows)
+
+
+def _write_rows(target: Path, header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     if (suffix := target.suffix.lower()) == ".parquet":
         columns = list(map(list, zip(*rows, strict=True))) or [[] for _ in header]
         return _write_parquet(target, header, [columns])
     texts = ([valid(each) if isinstance(each, str) else each for each in row] for row in rows)
-    with staged(target) as path, path.open("w", encoding="utf-8", newline="") as file:
+    with target.open("w", encoding="utf-8", newline="") as file:
         if suffix == ".jsonl":
             objects = (dict(zip(header, row, strict=True)) for row in texts)
             file.writelines(
@@ -49,7 +61,8 @@ def write_columns(target: Path, columns: Mapping[str, np.ndarray]) -> None:
         for start in range(0, max(count, 1), BATCH)
     )
     if target.suffix.lower() == ".parquet":
-        return _write_parquet(target, list(columns), batches)
+        with staged_output(target) as path:
+            return _write_parquet(path, list(columns), batches)
     rows = (row for each in batches for row in zip(*map(np.ndarray.tolist, each), strict=True))
     write_rows(target, list(columns), rows)
 
@@ -61,7 +74,7 @@ def _write_parquet(target: Path, header: Sequence[str], batches: Iterable[list[A
         )
         for each in batches
     )
-    with staged(target) as path, pq.ParquetWriter(path, (first := next(tables)).schema) as file:
+    with pq.ParquetWriter(target, (first := next(tables)).schema) as file:
         for each in chain([first], tables):
             file.write_table(each)
 

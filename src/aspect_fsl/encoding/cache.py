@@ -1,8 +1,6 @@
 """Backbone features on disk, so that a frozen backbone meets each image once."""
 
-import hashlib
 import os
-import re
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,25 +15,14 @@ from tqdm.auto import tqdm
 
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.storage import naming_write_faults
+from aspect_fsl.storage import naming_write_faults, private_folder
 
 BATCH = 8
 
 
 def cache_folder() -> Path:
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("ASPECT_FSL_CACHE") or base / "aspect-fsl")
-
-
-def index_of(folder: Path, model: str | None = None) -> Path:
-    """Where `app` keeps a folder's index."""
-    model = os.path.abspath(model) if model and os.path.exists(model) else model or "default"
-    digest = hashlib.sha256(ascii([os.path.realpath(folder), model]).encode()).hexdigest()[:12]
-    return (
-        cache_folder()
-        / "indexes"
-        / f"{re.sub(r'[^A-Za-z0-9]+', '-', folder.resolve().name)[:40]}-{digest}"
-    )
+    return private_folder(Path(os.environ.get("ASPECT_FSL_CACHE") or base / "aspect-fsl"))
 
 
 class FeatureCache:

@@ -14,6 +14,7 @@ from matplotlib.patches import Rectangle
 from PIL import Image
 
 from aspect_fsl.data.catalog import Catalog
+from aspect_fsl.data.outputs import staged_output
 from aspect_fsl.data.tasks import Tasks
 from aspect_fsl.data.text import valid
 from aspect_fsl.encoding.features import embed_features, encode
@@ -22,7 +23,6 @@ from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import read_image, read_scaled
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.shapes.episodes import as_tasks
-from aspect_fsl.storage import staged
 
 THUMBNAIL = 224
 MOST_SHOWN = 30
@@ -114,7 +114,7 @@ def check_figure_path(path: Path | None) -> None:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with staged(path) as file:
+    with staged_output(path) as file:
         figure.savefig(file)
 
 

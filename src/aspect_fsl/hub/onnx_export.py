@@ -14,12 +14,12 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
+from aspect_fsl.data.outputs import staged_output
 from aspect_fsl.hub.onnx_resizing import prepend_resizing
 from aspect_fsl.hub.onnx_weights import quantise, stored_bytes
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.model.sorting import NO_VALUE
-from aspect_fsl.storage import staged
 
 # The first with 16-bit integer weights, and with scales for blocks.
 OPSET = 21
@@ -40,7 +40,7 @@ def export_onnx(model: AspectCTMModel, file: Path, int8: bool = False) -> None:
         raise InputError(f"The model is in {model.dtype}; load it in torch.float32 to export it.")
     metadata = {"labels": _labels(model), "image_size": model.config.image_size}
     # Staged first, so that a place that cannot be written is refused before the work.
-    with staged(file) as new:
+    with staged_output(Path(file)) as new:
         exported = _exported(model)
         graph = exported.graph
         last = graph.outputs.pop().producer()

@@ -1,10 +1,10 @@
-"""The index in the cache of a folder that has since been renamed or moved."""
+"""The explorer's index of a folder that has since been renamed or moved."""
 
 from contextlib import suppress
 from pathlib import Path
 
 from aspect_fsl.data.listing import list_folder
-from aspect_fsl.encoding.cache import index_of
+from aspect_fsl.encoding.explorer_indexes import index_of
 from aspect_fsl.ingest.survey import perhaps_moved, survey
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.stores.batch import ADDED
@@ -20,7 +20,9 @@ def adopt_index(folder: Path, model: str | None) -> None:
     found = []
     for path in wanted.parent.glob("*"):
         with suppress(InputError, OSError), Folder(path).remains() as view:
-            if view is None or (old := view.folders[0]).exists() or index_of(old, model) != path:
+            if view is None or view.folder.exists():
+                continue
+            if all(index_of(old, model) != path for old in view.folders):
                 continue
             some = view.pictures(view.select()[:: max(1, len(view) // PROBES)])
             some = [each for each in some if each.stamp != ADDED]

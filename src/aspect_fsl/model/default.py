@@ -2,7 +2,6 @@
 
 import json
 import sys
-import warnings
 from typing import Any
 
 from safetensors.torch import load_file, save_file
@@ -13,7 +12,7 @@ from .bundled import CONFIG, HEAD, REVISION, TOWER, default_reader
 from .configuration_aspect_ctm import AspectCTMConfig
 from .errors import InputError
 from .evidence import EVIDENCE
-from .fetching import cached_weights, fetch_weights
+from .fetching import cached_weights, cause_of, cure_for, fetch_weights
 from .modeling_aspect_ctm import AspectCTMModel
 from .towers import describe, tower_weights
 
@@ -23,8 +22,7 @@ IMAGE_SIZE, PADDED_SIZE = 224, 160
 def default_model() -> AspectCTMModel:
     """The model that works without training: SigLIP 2 joined with the light model.
 
-    It is an ordinary one, and can be saved or pushed. If SigLIP 2 cannot be fetched, this warns and
-    gives the light model.
+    It is an ordinary one, and can be saved or pushed.
     """
     try:
         tower = describe(TOWER, REVISION)
@@ -32,16 +30,14 @@ def default_model() -> AspectCTMModel:
             print(
                 f"Downloading {TOWER} (1.5 GB), once. --model light does without.", file=sys.stderr
             )
-            fetch_weights(TOWER, REVISION)
-    except InputError:
-        light = light_model()
-        warnings.warn(
-            f"{TOWER} is not downloaded and the Hugging Face Hub does not give it (offline?), so the "
-            "light model is used, which knows no words.",
-            stacklevel=2,
-        )
-        return light
-    return joined_with_light(tower, IMAGE_SIZE, *default_reader())
+        fetch_weights(TOWER, REVISION)
+        weights = tower_weights(tower)
+    except (InputError, OSError) as error:
+        raise InputError(
+            f"The default model needs SigLIP 2. {str(error).rstrip('.')}. Or pass --model light "
+            '(model="light" in Python), which does without it and knows no words.'
+        ) from error
+    return _joined(tower, IMAGE_SIZE, *default_reader(), weights)
 
 
 def is_default(model: AspectCTMModel) -> bool:
@@ -63,6 +59,16 @@ def joined_with_light(
     tower: dict[str, Any], size: int, vocabulary: dict[str, Any] | None, reading: dict[str, Tensor]
 ) -> AspectCTMModel:
     """`reading` has the weights of the traversal for blocks and of the vocabulary's words."""
+    return _joined(tower, size, vocabulary, reading, tower_weights(tower))
+
+
+def _joined(
+    tower: dict[str, Any],
+    size: int,
+    vocabulary: dict[str, Any] | None,
+    reading: dict[str, Tensor],
+    weights: dict[str, Tensor],
+) -> AspectCTMModel:
     light = json.loads(CONFIG.read_bytes())
     own = {
         "tower": tower,
@@ -75,7 +81,7 @@ def joined_with_light(
         "temperature": 1.0,
         "provenance": {key: each for key, each in light["provenance"].items() if key != "results"},
     }
-    return _bundled(light | own, _under("tower", tower_weights(tower)) | reading)
+    return _bundled(light | own, _under("tower", weights) | reading)
 
 
 def light_model() -> AspectCTMModel:
@@ -88,8 +94,8 @@ def _bundled(config: dict[str, Any], weights: dict[str, Tensor]) -> AspectCTMMod
         backbone = pretrained_weights(name, config["image_size"])
     except InputError as error:
         raise InputError(
-            f"The default model needs the backbone {name}, which cannot be fetched; connect to the "
-            "Hugging Face Hub once, or give --model."
+            f"The light model needs the backbone {name}, which cannot be fetched "
+            f"({cause_of(error.__cause__ or error)}); {cure_for(error.__cause__ or error)}."
         ) from error
     weights = weights | load_file(HEAD) | _under("backbone", backbone)
     model = AspectCTMModel.from_weights(AspectCTMConfig.from_dict(config), weights)

@@ -1,11 +1,13 @@
 """A published model's files, from the cache if they are there."""
 
+import errno
 import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import RemoteEntryNotFoundError
 
 from .errors import InputError
@@ -19,6 +21,7 @@ WEIGHT_FILES = (
     "pytorch_model.bin.index.json",
 )
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+LOCAL_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS)
 
 
 class NoSuchFile(InputError):
@@ -43,8 +46,26 @@ def fetch(name: str, file: str, revision: str | None = None) -> str:
         raise lacking from None
     except Exception as error:
         raise InputError(
-            f"Cannot fetch {file} of {name} ({type(error).__name__}); check the name and the connection."
+            f"Cannot fetch {file} of {name} ({cause_of(error)}); {cure_for(error)}."
         ) from error
+
+
+def cause_of(error: BaseException) -> str:
+    """In one line. The Hub's client wraps the cause in general advice, and a URL may be signed."""
+    while error.__cause__ and not _is_local(error):
+        error = error.__cause__
+    text = re.sub(r"(https?://[^\s?]*)\?[^\s']*", r"\1", str(error).strip().partition("\n")[0])
+    return f"{type(error).__name__}: {text[:200].rstrip('.')}" if text else type(error).__name__
+
+
+def _is_local(error: BaseException) -> bool:
+    return any(each in str(error) for each in map(os.strerror, LOCAL_FAULTS))
+
+
+def cure_for(error: BaseException) -> str:
+    if _is_local(error) or (error.__cause__ and _is_local(error.__cause__)):
+        return f"check the room in {constants.HF_HUB_CACHE} and your rights there, or set HF_HOME"
+    return "check the name and the connection"
 
 
 def cached_weights(name: str, revision: str | None) -> str | None:

@@ -64,6 +64,9 @@ def check_folder(folder: Path) -> None:
         raise InputError(
             f"{folder} holds other files, which a model's would mix with; name a new folder."
         )
+    is_run = (folder / "trainer_state.json").exists() or any(folder.glob("checkpoint-*"))
+    if is_checkpoint(folder) and (is_run or not (folder / ASPECTS).exists()):
+        raise InputError(f"{folder} holds a trained model, which would be lost; name a new folder.")
 
 
 def move_checkpoint(staging: Path, folder: Path) -> None:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import torch
 
-from aspect_fsl.encoding.cache import index_of
 from aspect_fsl.encoding.devices import in_turn
+from aspect_fsl.encoding.explorer_indexes import index_of
+from aspect_fsl.ingest.users_work import keep_thumbnails_after
 from aspect_fsl.memory import Memory
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores import is_url, store_at
@@ -18,9 +19,7 @@ from aspect_fsl.stores.folder.store import Folder
 
 
 def is_index(place: str) -> bool:
-    return is_url(place) or any(
-        Folder(each).exists() for each in (Path(place), index_of(Path(place)))
-    )
+    return is_url(place) or Folder(Path(place)).exists() or Folder(index_of(Path(place))).exists()
 
 
 class Collection:
@@ -31,7 +30,7 @@ class Collection:
     def at(cls, place: str | os.PathLike[str], device: str | None) -> "Collection":
         """A folder that was opened in the explorer stands for its index."""
         if not (is_url(place) or Folder(Path(place)).exists()):
-            place = cached if Folder(cached := index_of(Path(place))).exists() else place
+            place = kept if Folder(kept := index_of(Path(place))).exists() else place
         with (store := store_at(place)).view():
             return cls(store, device)
 
@@ -42,9 +41,12 @@ class Collection:
 
     def change(self, make: Callable[[Snapshot], Batch]) -> None:
         """No other write comes between what `make` sees and what it gives."""
+        batches = []
 
         def made(view: View | None) -> Batch:
             with torch.no_grad(), in_turn(self.device):
-                return make(Snapshot(self.store.whole(view), self.memory, self.device))
+                batches.append(make(Snapshot(self.store.whole(view), self.memory, self.device)))
+            return batches[-1]
 
         self.store.append(made)
+        keep_thumbnails_after(self.store, batches[-1])

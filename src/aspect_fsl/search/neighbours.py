@@ -1,6 +1,7 @@
 """Every picture's hits in an aspect, in one pass."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,7 +43,8 @@ def neighbours(now: Snapshot, asked: Query) -> "pd.DataFrame":
     count = min(asked.top_k, len(ids))
     places = np.full((len(ids), count), NOTHING, np.int32)
     distances, scores = np.zeros((2, *places.shape), np.float32)
-    for block, *found in _found(now, _plain(now, asked), ids, hashes) if count else ():
+    asked = replace(_plain(now, asked), top_k=max(count, 1))
+    for block, *found in _found(now, asked, ids, hashes) if count else ():
         for whole, part in zip((places, distances, scores), found, strict=True):
             whole[block.numpy(), : part.shape[1]] = part.numpy()
     kept = (places != NOTHING) & (scores >= (asked.min_score or 0))

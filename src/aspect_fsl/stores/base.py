@@ -197,7 +197,7 @@ class View(ABC):
             for folder in self.folders:
                 if any((folder / name).exists() for name in names):
                     return folder
-        return self.folders[0]
+        return next((each for each in self.folders if each.is_dir()), self.folders[-1])
 
     @property
     def source(self) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from aspect_fsl.data.sqlite_files import connect, is_damage, unusable, uri
 from aspect_fsl.stores.batch import File
 
 FETCHED = f"fetched-{'0' * 24}.sqlite"
@@ -26,12 +27,11 @@ class Fetched:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        address = f"{self.file.absolute().as_uri()}?mode=rw"
         try:
-            with closing(sqlite3.connect(address, timeout=60, uri=True)) as connection, connection:
+            with closing(connect(self.file)) as connection, connection:
                 yield connection
-        except sqlite3.Error as error:
-            raise OSError(f"{self.file}: {error}") from error
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            raise unusable(self.file, error) from error
 
     def _all(self, text: str, *values: object) -> Iterator[tuple]:
         if self.file.exists():
@@ -44,7 +44,7 @@ class Fetched:
             if list(self._all("PRAGMA quick_check(1)")) == [("ok",)] and self.file.stat().st_size:
                 return
         except OSError as error:
-            if not getattr(error.__cause__, "sqlite_errorname", "").endswith(("CORRUPT", "NOTADB")):
+            if not is_damage(error.__cause__ or error):
                 raise
         self.file.unlink(missing_ok=True)
 
@@ -54,7 +54,7 @@ class Fetched:
         with self._transaction() as connection:
             connection.executescript(f"BEGIN; {SCHEMA}")
             each_of = connection.executemany
-            each_of("INSERT OR IGNORE INTO thumbnails VALUES (?, ?)", thumbnails.items())
+            each_of("REPLACE INTO thumbnails VALUES (?, ?)", thumbnails.items())
             named = ((os.fsencode(name), *rest) for name, *rest in files)
             each_of("REPLACE INTO files VALUES (?, ?, ?)", named)
 
@@ -74,7 +74,7 @@ class Fetched:
         """At the end of a run, only the thumbnails of the pictures that are present stay."""
         if self.file.exists():
             with self._transaction() as connection:
-                connection.execute("ATTACH ? AS given", [f"{given.absolute().as_uri()}?mode=ro"])
+                connection.execute("ATTACH ? AS given", [uri(given.absolute(), "ro")])
                 connection.execute("DELETE FROM files")
                 connection.execute(
                     "DELETE FROM thumbnails WHERE hash NOT IN (SELECT hash FROM pictures WHERE present)"

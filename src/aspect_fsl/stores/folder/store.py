@@ -9,6 +9,7 @@ import re
 import shutil
 import threading
 import uuid
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -24,7 +25,8 @@ from aspect_fsl.stores.base import LOST_TABLE, Store, Unavailable, View
 from aspect_fsl.stores.batch import WHOLE, WINDOWS, Batch, Embeddings, File
 from aspect_fsl.stores.folder.embeddings import Mapped, extend, files_of, mapped
 from aspect_fsl.stores.folder.fetched import FETCHED, Fetched
-from aspect_fsl.stores.folder.given import FORMAT_VERSION, GIVEN, Given, GivenIsLost
+from aspect_fsl.stores.folder.given import GIVEN, Given, GivenIsLost
+from aspect_fsl.stores.folder.schema import FORMAT_VERSION
 from aspect_fsl.stores.folder.table import read_table, write_table
 from aspect_fsl.stores.folder.view import FolderView
 from aspect_fsl.stores.settings import Settings
@@ -81,7 +83,7 @@ class Folder(Store):
     def _read(self) -> None:
         if self._given.file.exists():
             self._view, self._older = self._caught_up(), None
-        elif (manifest := self._manifest()).get("format_version") == FORMAT_VERSION:
+        elif (manifest := self._manifest()).get("settings"):
             raise GivenIsLost(self._given.file, "it is gone")
         elif manifest:
             from aspect_fsl.stores.folder.versions_1_2 import OlderIndex
@@ -155,7 +157,7 @@ class Folder(Store):
                 except GivenIsLost:
                     if not overwrite:
                         raise
-                    self._start_without_given()
+                    self._salvage()
             self._fetched.mend()
             self._patience = PATIENCE_OF_A_RUN
             try:
@@ -172,7 +174,7 @@ class Folder(Store):
             return
         names = sorted(each.name for each in self.path.iterdir() if each.name[0] != ".")
         foreign = [name for name in names if not OWN_FILE.fullmatch(name)]
-        if GIVEN in names and len(foreign) < len(names):
+        if any(name.endswith(GIVEN) for name in names) and len(foreign) < len(names):
             return
         if lost := self._lost_manifest():
             raise lost
@@ -182,14 +184,17 @@ class Folder(Store):
                 f"{self.path} holds other files, such as {foreign[0]}; name a new folder."
             )
 
-    def _start_without_given(self) -> None:
+    def _salvage(self) -> None:
+        from aspect_fsl.stores.folder.salvage import salvage
+
         self._given.close()
-        aside = f"damaged-{uuid.uuid4().hex[:8]}-"
-        for file in self.path.glob(f"{GIVEN}*"):
-            file.rename(file.with_name(aside + file.name))
-        self._view = None
-        if "settings" in (manifest := self._manifest()):
-            self._write(Batch(Settings.from_json(manifest["settings"])))
+        self._view = known = None
+        with suppress(KeyError, TypeError):
+            known = Settings.from_json(self._manifest()["settings"])
+        report = salvage(self._given.file, known)
+        if not self._given.file.exists():
+            (self.path / MANIFEST).unlink(missing_ok=True)
+        warnings.warn(report, stacklevel=2)
 
     def _upgrade(self) -> None:
         """The caller holds the lock."""
@@ -197,6 +202,8 @@ class Folder(Store):
             older = self._older
         if older and not self._given.file.exists():
             self._write(older.as_batch())
+        elif self._given.file.exists():
+            self._given.upgrade()
 
     def keep(self, embeddings: Embeddings) -> None:
         with self._locked(PATIENCE_OF_A_RUN), naming_write_faults(self.path):
@@ -279,7 +286,7 @@ class Folder(Store):
         regions = [WHOLE, WINDOWS] if settings.regions else [WHOLE]
         used = [f"embeddings-{settings.encoder}-{region}-" for region in regions]
         used += [f"derived-{settings.encoder}-", settings.model.name, str(table)]
-        used += [FETCHED] * settings.fetched
+        used += [FETCHED]
         for file in self.path.iterdir():
             if OWN_FILE.fullmatch(file.name) and not file.name.startswith(tuple(used)):
                 # Windows refuses while a reader has the file mapped.

@@ -1,12 +1,16 @@
 """The table as it was read, in a zip file of arrays, which has checksums of its own."""
 
 import json
+import zlib
+from io import BytesIO
 from pathlib import Path
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 from aspect_fsl.stores.batch import Coded, Table
+
+DAMAGE = (BadZipFile, EOFError, KeyError, ValueError, RuntimeError, OSError, zlib.error)
 
 
 def write_table(file: Path, table: Table) -> None:
@@ -18,11 +22,16 @@ def write_table(file: Path, table: Table) -> None:
 def read_table(file: Path) -> Table | None:
     """None if it is lost or damaged."""
     try:
-        with open(file, "rb") as stream, np.load(stream) as arrays:
-            cells = json.loads(arrays["cells"].tobytes())
+        content = file.read_bytes()
+    except FileNotFoundError:
+        return None
+    try:
+        with ZipFile(BytesIO(content)) as archive:
+            # Each is read to its end first, since only that checks it.
+            cells = json.loads(np.load(BytesIO(archive.read("cells.npy"))).tobytes())
             return {
-                heading: Coded(each, arrays[f"arr_{place}"])
+                heading: Coded(each, np.load(BytesIO(archive.read(f"arr_{place}.npy"))))
                 for place, (heading, each) in enumerate(cells.items())
             }
-    except (FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError):
+    except DAMAGE:
         return None

@@ -1,4 +1,4 @@
-"""An index of version 1 or 2, read as it is, or as the batch that writes it as version 3.
+"""An index of version 1 or 2, read as it is, or as the batch that writes it in today's format.
 
 Its manifest names a list of files, segments of embeddings, a table, a file for each saved aspect, the
 copies of added pictures, and a log of the changes that came after all those.
@@ -18,10 +18,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from aspect_fsl.data.sqlite_files import connect, is_damage, unusable
 from aspect_fsl.stores.base import LOST_TABLE
 from aspect_fsl.stores.batch import (
     ADDED,
-    REMOVED,
     VERSION_1,
     WHOLE,
     Batch,
@@ -81,9 +81,15 @@ class OlderIndex:
     def _ask(self, kind: str, text: str, *values: object) -> list[Any]:
         if kind not in self.manifest:
             return []
-        address = f"{(self.path / self.manifest[kind]).absolute().as_uri()}?mode=rw"
-        with closing(sqlite3.connect(address, timeout=30, uri=True)) as connection:
-            return connection.execute(text, values).fetchall()
+        # A file that is gone is lost, unlike one that cannot be opened just now.
+        (file := self.path / self.manifest[kind]).stat()
+        try:
+            with closing(connect(file)) as connection:
+                return connection.execute(text, values).fetchall()
+        except sqlite3.Error as error:
+            if is_damage(error):
+                raise
+            raise unusable(file, error) from error
 
     def _copy_of(self, hash: int) -> bytes | None:
         with suppress(*UNREADABLE, IndexError):
@@ -153,7 +159,7 @@ class OlderIndex:
             if stamp == ADDED:
                 old, new[hash] = old._replace(hash=hash, stamp=ADDED), embedding
             elif stamp is None:
-                old = old if old.stamp == VERSION_1 else old._replace(stamp=REMOVED)
+                old = old.as_removed()
             elif not old.present:
                 old = old._replace(hash=hash, stamp=stamp)
             self.pictures[id] = old._replace(present=stamp is not None, given=given)

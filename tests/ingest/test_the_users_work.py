@@ -10,7 +10,7 @@ from PIL import Image
 from toys import COLOURS, small_model, toy
 
 from aspect_fsl import AspectCTMModel, Index, InputError, build_index
-from aspect_fsl.encoding.cache import index_of
+from aspect_fsl.encoding.explorer_indexes import index_of
 from aspect_fsl.ingest.build import Build
 from aspect_fsl.ingest.moved import adopt_index
 from aspect_fsl.model.bundled import REVISION, TOWER, VOCABULARY

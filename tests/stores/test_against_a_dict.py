@@ -4,6 +4,7 @@ import io
 import shutil
 from itertools import count
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -14,7 +15,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from pictures import disc
+from PIL import Image
 from toys import small_model
 
 from aspect_fsl import Index, build_index
@@ -28,10 +29,8 @@ ROWS = st.dictionaries(
 
 
 def new_content():
-    number = next(NUMBERS)
-    disc((number * 37 % 256, number * 101 % 256, number // 256 * 64)).save(
-        file := io.BytesIO(), "png"
-    )
+    blocks = np.random.default_rng(next(NUMBERS)).integers(0, 256, (4, 4, 3), np.uint8)
+    Image.fromarray(blocks.repeat(8, 0).repeat(8, 1)).save(file := io.BytesIO(), "png")
     return file.getvalue()
 
 
@@ -70,7 +69,15 @@ class Users(RuleBasedStateMachine):
     @rule(which=WHICH)
     def edit_and_index(self, which):
         self.index()
-        self.write(name := self.one_file(which), self.files[name][0])
+        number, content = self.files[name := self.one_file(which)]
+        self.files[name] = number, content + b"metadata"
+        (self.folder / name).write_bytes(self.files[name][1])
+        self.index()
+
+    @rule(which=WHICH)
+    def replace_and_index(self, which):
+        self.index()
+        self.write(self.one_file(which), next(NUMBERS))
         self.index()
 
     @rule(which=WHICH)

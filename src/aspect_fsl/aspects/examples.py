@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from aspect_fsl.aspects.saved import Key, Saved
+from aspect_fsl.data.content import content_hash
 from aspect_fsl.model.packing import from_bytes
 
 
@@ -33,10 +35,16 @@ def examples_in(saved: Saved) -> list[Example]:
 
 
 def sources_of(saved: Saved) -> list[int | str | bytes | None]:
-    """To encode each again: its id, its file if that is still there, or its copy."""
+    """To encode each again: its id, its file if that is as it was, or its copy."""
+    examples = examples_in(saved)
+    hashes = saved.definition.get("search", {}).get("hashes") or [None] * len(examples)
 
-    def source(key: Key, copy: bytes) -> int | str | bytes | None:
-        is_there = isinstance(key, int) or (os.path.isabs(key) and os.path.exists(key))
-        return key if is_there else copy or None
+    def source(key: Key, copy: bytes, hash: int | None) -> int | str | bytes | None:
+        if isinstance(key, int):
+            return key
+        is_there = os.path.isabs(key) and os.path.isfile(key)
+        # Version 2 kept no hash, and at first no copy.
+        is_same = is_there and (not copy if hash is None else content_hash(Path(key)) == hash)
+        return key if is_same else copy or None
 
-    return [source(*each) for each in examples_in(saved)]
+    return [source(*each, hash) for each, hash in zip(examples, hashes, strict=True)]

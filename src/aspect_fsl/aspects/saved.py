@@ -19,6 +19,8 @@ from aspect_fsl.model.teaching import Head
 from aspect_fsl.stores.base import View
 
 FORMAT_VERSION = 3
+# In the definition of one whose pictures have been encoded again, until it is made again too.
+OUTDATED = "outdated"
 # A picture's id. Version 2 wrote its name, which stays for as long as no picture has it.
 Key = int | str
 Labels = dict[Key, list[str]]
@@ -72,6 +74,18 @@ class Saved:
     @property
     def labels(self) -> Labels:
         return dict(self.definition.get("labels", ()))
+
+    @property
+    def picture_ids(self) -> set[int]:
+        """Of the collection's pictures that it, or a part of it, was made from."""
+        keys = [*self.labels, *self.definition.get("examples", ())]
+        found = {each for each in keys if isinstance(each, int)}
+        for name, each in self.tensors.items():
+            if name == "triplets":
+                found.update(each.unique().tolist())
+            elif name.startswith("part "):
+                found |= self.from_bytes(each.cpu().numpy().tobytes(), name).picture_ids
+        return found
 
     def by_id(self, view: View) -> "Saved":
         """With ids in place of names and of paths into the folder. Itself if nothing changes."""

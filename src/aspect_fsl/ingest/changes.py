@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, NamedTuple
@@ -13,7 +14,10 @@ from aspect_fsl.data.cells import as_cell
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.data.headings import heading_of
 from aspect_fsl.data.text import as_text
+from aspect_fsl.ingest.edits import Edits, warn_of_replaced
 from aspect_fsl.ingest.table_ids import Named, as_name, find_named, unknown_picture
+from aspect_fsl.ingest.thumbnails import KEPT, as_jpeg, original
+from aspect_fsl.ingest.users_work import UsersWork
 from aspect_fsl.model.basis import SAMPLE
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource, check_header, read_image
@@ -21,8 +25,7 @@ from aspect_fsl.stores.base import Unavailable, View
 from aspect_fsl.stores.batch import (
     ADDED,
     CORRECTED,
-    REMOVED,
-    VERSION_1,
+    WHOLE,
     WINDOWS,
     Batch,
     Embeddings,
@@ -90,31 +93,72 @@ def drawn_sample(hashes: list[int]) -> list[int]:
 
 
 def added(view: View, new: Upload, row: Row) -> Batch:
-    """It takes the place, the row and the labels of a picture that has or had its name."""
+    """It takes the place of a picture that has or had its name, and its labels if it is an edit of that."""
     settings = view.settings
     if (new.encoder, WINDOWS in new.rows) != (settings.encoder, settings.regions):
         raise Unavailable(f"The index {view.title} has just got another model; try again.")
-    if (id := view.find(new.name)) is None and (id := view.find(new.name, present=False)) is None:
-        picture = Picture(settings.next_id, new.name, new.hash, ADDED)
-    else:
-        picture = view.pictures([id])[0]._replace(hash=new.hash, stamp=ADDED, present=True)
+    picture, replaced = _placed(view, new)
+    batch = _with_cells(view, picture, row)
     hashes = np.array([new.hash])
     return replace(
-        _resampled(view, _with_cells(view, picture, row)),
+        _resampled(view, replace(batch, pictures=[*replaced, *batch.pictures])),
         embeddings=[Embeddings(new.encoder, hashes, rows, key) for key, rows in new.rows.items()],
         copies=[(new.hash, new.copy)],
     )
 
 
+def _placed(view: View, new: Upload) -> tuple[Picture, list[Picture]]:
+    """The picture that an upload is, and any other that loses its name to it."""
+    if (id := view.find(new.name)) is None:
+        id = view.find(new.name, present=False)
+    old = None if id is None else view.pictures([id])[0]
+    gone = view.pictures(np.flatnonzero((view.hashes() == new.hash) & ~view.present()))
+    is_own = old is not None and old.hash != new.hash and _has_own_work(view, old)
+    if old and (old.hash == new.hash or not (gone or (is_own and not _is_edit(view, old, new)))):
+        picture = old
+    else:
+        picture = gone[-1] if gone else Picture(view.settings.next_id, new.name, new.hash, ADDED)
+    replaced = [old] if old and old.present and old.id != picture.id else []
+    if old and old.id != picture.id:
+        warn_of_replaced([old.name] * (is_own and not old.is_removed))
+    for each in replaced:
+        # A table's row goes by name, and so does the one that came with an upload.
+        stated = {key: e for key, e in view.rows([each.id])[0].items() if key not in each.given}
+        row = stated | (each.plain_cells if each.stamp == ADDED else {})
+        own = {key: cell for key, cell in picture.given.items() if key not in picture.plain_cells}
+        picture = picture._replace(given={**picture.given, **row, **own})
+    picture = picture._replace(name=new.name, hash=new.hash, stamp=ADDED, present=True)
+    return picture, [each._replace(present=False) for each in replaced]
+
+
+def _has_own_work(view: View, picture: Picture) -> bool:
+    """Beyond the row that it came with."""
+    row = picture.plain_cells if picture.stamp == ADDED else {}
+    own = {key: cell for key, cell in picture.given.items() if key not in row}
+    return picture._replace(given=own) in UsersWork(view)
+
+
+def _is_edit(view: View, old: Picture, new: Upload) -> bool:
+    before = view.copy_of(old.hash)
+    with suppress(InputError):
+        before = before or as_jpeg(original(view, old), KEPT)
+    return Edits(view).is_edit(old, before, new.copy, lambda: new.rows[WHOLE])
+
+
 def updated(view: View, name: Named, row: Row) -> Batch:
-    return _with_cells(view, named_picture(view, name), row)
+    """What is set beside the row that came with an upload is a label of that picture."""
+    batch = _with_cells(view, old := named_picture(view, name), row)
+    if old.stamp != ADDED:
+        return batch
+    (new,) = batch.pictures
+    labels = {key + CORRECTED: "" for key in new.plain_cells.keys() - old.plain_cells.keys()}
+    return replace(batch, pictures=[new._replace(given={**new.given, **labels})])
 
 
 def removed(view: View, name: Named) -> Batch:
     """Its labels stay, for the day that it returns."""
     emptied = dict.fromkeys(view.settings.columns, "")
-    stamp = VERSION_1 if (old := named_picture(view, name)).stamp == VERSION_1 else REMOVED
-    picture = old._replace(stamp=stamp, present=False, given=emptied)
+    picture = named_picture(view, name).as_removed()._replace(given=emptied)
     return _resampled(view, Batch(view.settings, [picture]))
 
 

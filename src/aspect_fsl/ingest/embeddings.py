@@ -1,7 +1,6 @@
 """Encode what a store lacks of a folder, and of the pictures that were added to it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,23 +12,9 @@ from aspect_fsl.encoding.devices import from_every_process, keep_freed_memory, o
 from aspect_fsl.encoding.features import map_pixels
 from aspect_fsl.ingest.encoder import Encoder
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.images import check_header, was_misread
+from aspect_fsl.model.images import check_header
 from aspect_fsl.stores.base import View
-from aspect_fsl.stores.batch import VERSION_1, WHOLE, Embeddings, File, Picture
-
-
-def misread(
-    folder: Path, files: list[File], known: Sequence[Picture], encoder: Encoder
-) -> list[int]:
-    """The hashes of those whose embedding version 1 made from other pixels than we would see."""
-    doubtful, right = {each.hash for each in known if each.stamp == VERSION_1}, set()
-    asked = {each.hash: each.name for each in files if each.hash in doubtful}
-    for hash, name in asked.items():
-        # What cannot be read now is named when it is decoded.
-        with suppress(InputError):
-            if not was_misread(folder / name, encoder.model.config.background):
-                right.add(hash)
-    return list(asked.keys() - right)
+from aspect_fsl.stores.batch import WHOLE, Embeddings, File
 
 
 def encode_files(
@@ -82,6 +67,12 @@ def encode_copies(view: View, encoder: Encoder, hashes: Sequence[int]) -> Iterat
         }
         catalog = Catalog("added", list(map(str, copies)), list(copies.values()))
         yield from _encoded(encoder, catalog, np.array(list(copies)), np.arange(len(copies)), {})
+
+
+def embedding_of(encoder: Encoder, jpeg: bytes) -> np.ndarray | None:
+    one = np.zeros(1, np.int64)
+    found = _encoded(encoder, Catalog("thumbnail", ["thumbnail"], [jpeg]), one, one, {})
+    return {each.region: each.rows for each in found}.get(WHOLE)
 
 
 def _encoded(

@@ -1,7 +1,7 @@
 """A run over a folder: it brings a store up to date with the files, and mends what the store has lost."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,18 +13,17 @@ from aspect_fsl.encoding.devices import (
     choose_device,
     from_every_process,
     is_main_process,
-    side_by_side,
 )
 from aspect_fsl.ingest.build import Build
-from aspect_fsl.ingest.embeddings import encode_files, misread
+from aspect_fsl.ingest.embeddings import encode_files
 from aspect_fsl.ingest.encoder import ANEW, Encoder
-from aspect_fsl.ingest.run import Run, Spaces, among
-from aspect_fsl.ingest.survey import perhaps_moved, sparing, survey
+from aspect_fsl.ingest.run import Run, Spaces
+from aspect_fsl.ingest.survey import perhaps_moved, survey
 from aspect_fsl.ingest.table import ReadTable, read_table
-from aspect_fsl.ingest.thumbnails import SMALL, as_jpeg
+from aspect_fsl.ingest.users_work import UsersWork, lacking_thumbnails
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.stores.base import Store, View
-from aspect_fsl.stores.batch import Batch, File, parts_of
+from aspect_fsl.stores.batch import Batch
 
 MOST_IN_A_STAGE = 1000
 
@@ -69,7 +68,7 @@ def listed(build: Build) -> Listing:
             if build.table
             else "check the path, and that its drive is mounted"
         )
-        raise InputError(f"{build.source} holds no images; {cure}.")
+        raise listing.no_images(build.source, cure)
     return listing
 
 
@@ -101,46 +100,32 @@ def _take(run: Run, names: list[str], table: ReadTable, progress: Callable[[int]
     folder, store, encoder = Path(run.build.source), run.store, run.encoder
     with store.remains() as old:
         known = [] if old is None else old.pictures()
-        same = old is not None and old.settings.encoder == encoder.identity
+        work = UsersWork(old)
     files = survey(folder, names, known)
-    files = files if run.overrules else sparing(known, files) or files
-    held = np.setdiff1d(
-        run.held, np.array(misread(folder, files, known if same else [], encoder), np.int64)
-    )
+    names_of = {each.hash: each.name for each in files}
+    run.misread = {
+        hash for hash, name in names_of.items() if run.unchecked.misread(hash, folder / name)
+    }
+    run.unchecked = run.unchecked.without(np.array(list(names_of), np.int64))
+    held = np.setdiff1d(run.held, np.array(list(run.misread), np.int64))
     files = encode_files(
         run.keep, encoder, folder, files, held, run.build.skip_unreadable, progress
     )
     run.held = np.union1d(held, np.array([each.hash for each in files], np.int64))
 
     def batch(old: View | None) -> Batch:
-        whole = run.batch(old, [] if old is None else old.pictures(), files, table)
+        whole = run.batch(old, [] if old is None else old.pictures(), files, table, UsersWork(old))
         # Of those that were removed meanwhile.
-        return replace(
-            whole, copies=[e for part in _thumbnails(store, folder, files) for e in part.items()]
-        )
+        late = () if store.path else lacking_thumbnails(store, folder, files)
+        return replace(whole, copies=[each for part in late for each in part.items()])
 
     if is_main_process():
         run.keep_added(known, {each.name for each in files})
-        known.clear()
-        for part in _thumbnails(store, folder, files):
+        # A shared store has a thumbnail of every picture, since its users may not see the folder.
+        shown = work.files_among(known, files) if store.path else files
+        for part in lacking_thumbnails(store, folder, shown, run.misread):
             store.keep_fetched((), part)
+        known.clear()
         store.append(batch)
         run.model_files = {}
     from_every_process(None)
-
-
-def _thumbnails(store: Store, folder: Path, files: Sequence[File]) -> Iterator[dict[int, bytes]]:
-    """Those that a shared store lacks. Its users may not see the folder."""
-    if store.path:
-        return iter(())
-    hashes, firsts = np.unique(np.array([each.hash for each in files], np.int64), return_index=True)
-    lacking = firsts[~among(hashes, np.sort(store.thumbnails()))]
-
-    def made(places: range) -> dict[int, bytes]:
-        found = {}
-        for name, hash, _ in (files[lacking[each]] for each in places):
-            with suppress(InputError):
-                found[hash] = as_jpeg(folder / name, SMALL)
-        return found
-
-    return side_by_side(made, list(parts_of(len(lacking), 128)))

@@ -4,27 +4,45 @@ import os
 import uuid
 import warnings
 from collections.abc import Callable, Container, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from aspect_fsl.aspects.saved import Saved
+from aspect_fsl.aspects.saved import OUTDATED, Saved
 from aspect_fsl.data.listing import some
 from aspect_fsl.ingest.build import Build
 from aspect_fsl.ingest.changes import drawn_sample
-from aspect_fsl.ingest.embeddings import encode_copies
-from aspect_fsl.ingest.encoder import chosen_encoder
-from aspect_fsl.ingest.survey import with_ids
+from aspect_fsl.ingest.edits import Edits, warn_of_replaced
+from aspect_fsl.ingest.embeddings import embedding_of, encode_copies
+from aspect_fsl.ingest.encoder import Encoder, chosen_encoder
+from aspect_fsl.ingest.product_cells import Products
+from aspect_fsl.ingest.rereading import Unchecked
+from aspect_fsl.ingest.survey import sparing, with_ids
 from aspect_fsl.ingest.table import ReadTable
 from aspect_fsl.ingest.upgrade import advise_once
+from aspect_fsl.ingest.users_work import UsersWork
 from aspect_fsl.model.basis import SAMPLE
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.storage import relative_path
 from aspect_fsl.stores.base import Store, View
-from aspect_fsl.stores.batch import ADDED, WHOLE, WINDOWS, Batch, Embeddings, File, Picture, Space
-from aspect_fsl.stores.settings import Settings
+from aspect_fsl.stores.batch import (
+    ADDED,
+    WHOLE,
+    WINDOWS,
+    Batch,
+    Embeddings,
+    File,
+    Picture,
+    Space,
+    among,
+    parts_of,
+)
+from aspect_fsl.stores.folder.store import Folder
+from aspect_fsl.stores.settings import READING, Settings
 
 Spaces = Callable[[View], Iterable[Space]]
 # Of a large shared collection, the share that may come or go before its sample is drawn anew.
@@ -46,16 +64,12 @@ class Others(NamedTuple):
 NO_OTHERS = Others()
 
 
-def among(hashes: np.ndarray | int, held: np.ndarray) -> np.ndarray:
-    """`held` is sorted. `np.isin` would copy it several times."""
-    return np.searchsorted(held, hashes, "right") > np.searchsorted(held, hashes)
-
-
 class Run:
     """
     Attributes:
         held: The hashes that the store has all embeddings of, sorted.
-        overrules: Whether the source and its table undo what the user did.
+        unchecked: Those that an earlier release has read.
+        misread: Those of them that are encoded again, since the last batch.
     """
 
     def __init__(self, build: Build, store: Store, old: View | None, spaces: Spaces | None) -> None:
@@ -66,9 +80,6 @@ class Run:
         ).with_regions(build.regions, old)
         if old is not None and old.settings.encoder == self.encoder.identity:
             advise_once(old)
-        # Errors advise such runs, so they undo nothing.
-        mends = self.encoder.mends or (old is not None and bool(old.lost))
-        self.overrules = not (mends or (build.overwrite and not build.table))
         self.held, self.model_files = (
             np.sort(store.holds(self.encoder.identity)),
             self.encoder.files,
@@ -77,6 +88,38 @@ class Run:
         if self.encoder.regions:
             has = among(self.held, np.sort(store.holds(self.encoder.identity, WINDOWS)))
             self.held, self._without_regions = self.held[has], self.held[~has]
+        self._repairs = old is not None and self._is_repair(old)
+        every = np.append(self.held, self._without_regions)
+        self.unchecked = Unchecked.of(old, every, self.encoder.model.config.background)
+        self._without_regions = np.setdiff1d(self._without_regions, self.unchecked.hashes)
+        self.misread: set[int] = set()
+
+    def _is_repair(self, old: View) -> bool:
+        """Errors and warnings advise such a run, so it undoes nothing that the user did."""
+        build, settings = self.build, old.settings
+        needed = np.append(old.hashes()[old.present()], np.array(settings.sample, np.int64))
+        if self.encoder.mends or old.lost or not among(needed, self.held).all():
+            return True
+        if settings.fetched or not self.store.path:
+            unshown = np.flatnonzero(
+                old.present() & ~np.isin(old.hashes(), self.store.thumbnails())
+            )
+            parts = (old.pictures(unshown[e.start : e.stop]) for e in parts_of(len(unshown)))
+            if any(each.stamp != ADDED for part in parts for each in part):
+                return True
+        is_moved = _as_text(build.source) != old.source
+        lacks_table = bool(build.table) and not settings.columns
+        return lacks_table or (build.overwrite and (is_moved or not build.table))
+
+    def _overrules(self, old: View | None, table: ReadTable) -> bool:
+        """Whether the source and its table undo what the user did."""
+        before, now = table.settings if old is None else old.settings.table, table.settings
+        reads_anew = (before.decimal, before.encoding, before.multiple) != (
+            now.decimal,
+            now.encoding,
+            now.multiple,
+        )
+        return not (self._repairs or self.misread or reads_anew)
 
     def keep(self, new: Embeddings) -> None:
         """Put them by at once, so that a run that is killed resumes."""
@@ -102,13 +145,18 @@ class Run:
         before: Sequence[Picture],
         files: Sequence[File],
         table: ReadTable,
+        work: UsersWork,
         others: Others = NO_OTHERS,
     ) -> Batch:
         """Once the source holds these files in place of those pictures."""
         encoder, path, source = self.encoder, self.store.path, self.build.source
         known, next_id = {e.id: e for e in before}, 0 if old is None else old.settings.next_id
-        # A Dataset's names pass to other pictures when it is shuffled or filtered.
-        pictures = with_ids(before, files, next_id, by_name=self.build.dataset is None)
+        overrules = self._overrules(old, table)
+        products = Products.of(old, before, work).in_table(table.rows)
+        taken = files if overrules else sparing(before, files)
+        pictures = with_ids(before, taken, next_id, work, self._edits(old), products.product_of)
+        pictures |= {each.id: each for each in before if each.is_removed and not overrules}
+        products.carry_cells(known, pictures)
         # Those that were added during this run, and those whose copy is lost.
         lacking = self._unencoded(pictures.values())
         embeddings = [] if old is None else list(encode_copies(old, encoder, lacking))
@@ -120,39 +168,76 @@ class Run:
         }
         anew = old is not None and old.settings.encoder != encoder.identity
         fetched = not (isinstance(source, Path) and source.is_dir())
-        _warn_of_losses(known, pictures, anew, fetched)
-        stated, columns, table_settings = table.laid_over(pictures, old, self.overrules)
+        _warn_of_losses(known, pictures, work, anew, fetched)
+        stated, columns, table_settings = table.laid_over(pictures, old, overrules)
         changed = [each for each in pictures.values() if each != known.get(each.id)]
         settings = Settings(
             encoder.identity,
             encoder.precision,
             encoder.half,
             encoder.stored,
-            os.fspath(source.resolve() if isinstance(source, Path) else source),
+            _as_text(source),
             relative_path(Path(source), path) if path and not fetched else "",
             table_settings,
             columns,
             drawn_sample(
                 [*(each.hash for each in pictures.values() if each.present), *others.lowest]
+                or [each.hash for each in files]
             ),
             next_id=max(next_id, max(pictures, default=-1) + 1) + others.new,
             built=(("" if old is None else old.settings.lineage) + uuid.uuid4().hex)[:32],
             regions=encoder.regions,
             fetched=fetched,
+            reading=READING,
+            oldest_reading=READING if old is None or anew else old.settings.oldest_reading,
+            rereads=(0 if old is None else old.settings.rereads) + bool(self.misread),
         )
         if old is not None:
             settings = self._with_old_sample(
                 settings, old, _come_or_gone(known, changed) + others.new
+            )
+        if self.misread:
+            warnings.warn(
+                f"{len(self.misread):,} pictures that an earlier release read wrongly were encoded "
+                "again. They keep their labels.",
+                stacklevel=2,
             )
         return Batch(
             settings,
             changed,
             embeddings,
             table=stated,
-            aspects={} if old is None else _aspects_by_id(old),
+            aspects={} if old is None else _changed_aspects(old, self.misread),
             model_files=self.model_files,
             whole=True,
             spaces=self._spaces,
+        )
+
+    def _edits(self, old: View | None) -> Callable[[Picture, File], bool]:
+        """Both thumbnails are in the store by now, as far as it has any."""
+        if old is None:
+            return lambda *_: False
+
+        @cache
+        def with_new_rows() -> View:
+            """A folder's view maps only the rows that there were at its last write."""
+            with Folder(old.path).remains() if old.path else nullcontext(old) as view:
+                return old if view is None else view
+
+        @cache
+        def old_encoder() -> Encoder:
+            return chosen_encoder(old, None, None, False, str(self.encoder.model.device))
+
+        def embedding(file: File) -> np.ndarray | None:
+            if old.settings.encoder != self.encoder.identity:
+                jpeg = old.copy_of(file.hash)
+                return embedding_of(old_encoder(), jpeg) if jpeg else None
+            rows = with_new_rows().by_hash(np.array([file.hash], np.int64)).rows
+            return rows if len(rows) else None
+
+        edits = Edits(old)
+        return lambda was, file: edits.is_edit(
+            was, old.copy_of(was.hash), old.copy_of(file.hash), partial(embedding, file)
         )
 
     def _with_old_sample(self, settings: Settings, old: View, changes: int) -> Settings:
@@ -164,29 +249,58 @@ class Run:
         return settings
 
 
+def _as_text(source: Path | str) -> str:
+    return os.fspath(source.resolve() if isinstance(source, Path) else source)
+
+
 def _come_or_gone(known: dict[int, Picture], changed: list[Picture]) -> int:
     pairs = ((known.get(each.id), each) for each in changed)
     return sum(not old or (old.hash, old.present) != (new.hash, new.present) for old, new in pairs)
 
 
-def _aspects_by_id(old: View) -> dict[str, bytes]:
-    """Version 2 saved the names of pictures, which may be about to change."""
+def _changed_aspects(old: View, misread: set[int]) -> dict[str, bytes]:
+    """Version 2 saved the names of pictures, which may be about to change.
+
+    One that was made from misread pictures is marked, to be made again after the run.
+    """
     found: dict[str, bytes] = {}
+    reread = np.flatnonzero(np.isin(old.hashes(), list(misread))).tolist() if misread else []
     for name in old.saved_names:
         try:
             saved = Saved.from_bytes(old.aspects[name], name)
         except InputError as error:
             warnings.warn(str(error), stacklevel=2)
-        else:
-            found |= {} if (new := saved.by_id(old)) is saved else {name: new.to_bytes()}
+            continue
+        new = saved.by_id(old)
+        if reread and new.picture_ids.intersection(reread):
+            new = replace(new, definition=new.definition | {OUTDATED: True})
+        found |= {} if new is saved else {name: new.to_bytes()}
     return found
 
 
 def _warn_of_losses(
-    known: dict[int, Picture], pictures: dict[int, Picture], anew: bool, fetched: bool
+    known: dict[int, Picture],
+    pictures: dict[int, Picture],
+    work: UsersWork,
+    anew: bool,
+    fetched: bool,
 ) -> None:
+    holders = {each.name: each for each in pictures.values() if each.present}
+
+    def is_replaced(old: Picture) -> bool:
+        if pictures[old.id].present or old.is_removed or not (new := holders.get(old.name)):
+            return False
+        return old in work and (
+            (was := known.get(new.id)) is None or was.hash != new.hash or old.present
+        )
+
+    warn_of_replaced(list({each.name for each in known.values() if is_replaced(each)}))
     before = [(old, pictures[old.id]) for old in known.values() if old.present]
-    gone = [old.name for old, new in before if not new.present and old.stamp != ADDED]
+    gone = [
+        old.name
+        for old, new in before
+        if not (new.present or old.name in holders or old.stamp == ADDED)
+    ]
     if gone and not anew:
         cure = (
             "In case they return,"

@@ -74,15 +74,19 @@ def _overrule(
     pictures: dict[int, Picture], old: View, table: Table, headings: dict[str, str], overrules: bool
 ) -> None:
     changed = []
-    for before in old.pictures([id for id, each in pictures.items() if each.given]):
-        picture, given = pictures[before.id], {}
+    was_present = old.present()
+    for picture in [each for each in pictures.values() if each.given]:
+        has_returned = (
+            picture.present and picture.id < len(was_present) and not was_present[picture.id]
+        )
+        given = {}
         for name, cell in picture.given.items():
             if name.endswith(CORRECTED):
                 continue
             heading, corrected = headings.get(name, name), picture.given.get(name + CORRECTED)
             stated = table[heading].at(picture.id) if heading in table else ""
             # Removing a picture empties its cells.
-            is_users = bool(cell or before.present or not picture.present)
+            is_users = bool(cell) or not has_returned
             # A label stays until the table says something new.
             is_label = corrected is not None and shown(corrected) == shown(stated)
             if not stated or is_label or (is_users and not overrules):
@@ -142,8 +146,6 @@ def as_read(
     if rows is not None:
         headings = rows.attrs.get("headings", {}) | {"file_name": "file_name"}
         file_column = headings.get(rows.attrs.get("file_column"))
-        for name in rows.attrs.get("points", ()) if not settings.decimal else ():
-            rows[name] = doubts.as_fractions(headings[name], rows[name])
         rows = rows.rename(columns=headings)
         columns = [*(heading for heading in rows if heading != "file_name"), *columns]
         settings = replace(settings, source=path, file_column=file_column, mixed=False)

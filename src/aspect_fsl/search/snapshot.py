@@ -205,7 +205,11 @@ class Snapshot:
         """As `id_of`, but also of a path into the folder, and of a saved search's picture."""
         if isinstance(picture, Embedded):
             key = picture.example.key if picture.example else ""
-            return key if isinstance(key, int) else self._lying_at(key)
+            if isinstance(key, int):
+                return key
+            # Another picture may lie at that path by now.
+            id = self._lying_at(key)
+            return id if id is not None and self.view.hashes()[id] == picture.hash else None
         if (id := self.id_of(picture)) is not None or isinstance(picture, bytes):
             return id
         path = (

@@ -13,8 +13,10 @@ from aspect_fsl.stores.settings import Settings
 if TYPE_CHECKING:
     from aspect_fsl.stores.base import View
 
-# The stamps of a picture that lies in no folder, that the user took out, and that version 1 read.
-ADDED, REMOVED, VERSION_1 = "added", "removed", "version 1"
+# The stamps of a picture that lies in no folder, and that the user took out.
+ADDED, REMOVED = "added", "removed"
+# Those of one that this version of the index read, perhaps wrongly.
+VERSION_1, VERSION_3 = "version 1", "version 3"
 # The region that is the whole picture, and the one whose row holds all its windows.
 WHOLE, WINDOWS = 0, 1
 # From embeddings as they are stored to a number or a vector for each.
@@ -50,6 +52,22 @@ class Picture(NamedTuple):
     stamp: str
     present: bool = True
     given: Cells = NO_CELLS
+
+    @property
+    def is_removed(self) -> bool:
+        return not self.present and self.stamp.startswith(REMOVED)
+
+    @property
+    def plain_cells(self) -> dict[str, str]:
+        """Those of its given cells that are no labels."""
+        labels = {key.removesuffix(CORRECTED) for key in self.given if key.endswith(CORRECTED)}
+        return {
+            key: e for key, e in self.given.items() if key.removesuffix(CORRECTED) not in labels
+        }
+
+    def as_removed(self) -> "Picture":
+        stamp = f"{REMOVED} {VERSION_1}" if self.stamp.endswith(VERSION_1) else REMOVED
+        return self._replace(stamp=stamp, present=False)
 
 
 class Coded(NamedTuple):
@@ -102,6 +120,11 @@ Rows = Callable[[range], Sequence[Cells]]
 
 def parts_of(count: int, size: int = 2048) -> Iterator[range]:
     return (range(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def among(hashes: np.ndarray | int, held: np.ndarray) -> np.ndarray:
+    """`held` is sorted. `np.isin` would copy it several times."""
+    return np.searchsorted(held, hashes, "right") > np.searchsorted(held, hashes)
 
 
 def with_values(

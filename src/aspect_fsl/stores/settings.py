@@ -10,6 +10,8 @@ from typing import Any
 UNNAMED_ENCODER = "0" * 24
 # The `folder` of pictures that came as a `datasets.Dataset`, and how it begins if they were files.
 DATASET, DATASET_OF = "a Dataset", "a Dataset of "
+# The version of the index since which files have been read as they are now.
+READING = 4
 
 
 def digest(*things: object) -> str:
@@ -45,6 +47,7 @@ class TableSettings:
         multiple: The columns whose cells hold several values.
         decimal: The decimal mark of its numbers, if the user named one.
         mixed: Whether the table as read may also hold cells that the user set, as in version 2.
+        ending: A digest of a feed's last picture, if that feed ended in a line break.
     """
 
     source: str | None = None
@@ -53,6 +56,7 @@ class TableSettings:
     multiple: list[str] = field(default_factory=list)
     mixed: bool = False
     decimal: str = ""
+    ending: str = ""
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,9 @@ class Settings:
         unsampled: How many pictures have come or gone since those were drawn.
         built: A name for the last time that the folder was indexed. It begins with the `lineage`.
         regions: Whether every picture has its windows.
+        reading: The `READING` that the embeddings of the present pictures agree with.
+        oldest_reading: The same for all embeddings, also those of pictures that are gone.
+        rereads: How often some have been replaced, since their files had been misread.
     """
 
     encoder: str
@@ -84,6 +91,9 @@ class Settings:
     built: str = ""
     regions: bool = False
     fetched: bool = False
+    reading: int = 3
+    oldest_reading: int = 3
+    rereads: int = 0
 
     @property
     def lineage(self) -> str:
@@ -101,8 +111,8 @@ class Settings:
 
     @cached_property
     def epoch(self) -> str:
-        """It stays the same for as long as the model and the sample do."""
-        return digest(self.encoder, self.model.name, self.sample)
+        """It stays the same for as long as the model, the sample and every content's embedding do."""
+        return digest(self.encoder, self.model.name, self.sample, *filter(None, [self.rereads]))
 
     def to_json(self) -> dict[str, Any]:
         """`asdict` of the whole would copy the sample hash by hash, at every write."""

@@ -15,7 +15,7 @@ import pyarrow as pa
 from aspect_fsl.data.dataset_columns import Split, splits_of
 from aspect_fsl.data.folders import evened
 from aspect_fsl.data.headings import heading_of
-from aspect_fsl.data.splits import SPLIT_COLUMN
+from aspect_fsl.data.split_names import SPLIT_COLUMN
 from aspect_fsl.data.text import as_text
 from aspect_fsl.data.zipped import ZIPPED, unzipped
 from aspect_fsl.ingest.build import Build
@@ -24,6 +24,7 @@ from aspect_fsl.ingest.fetching.addresses import as_relative, name_of
 from aspect_fsl.ingest.fetching.feed import spelt_alike
 from aspect_fsl.ingest.fetching.ledger import Ledger, Listed
 from aspect_fsl.ingest.fetching.source import Fetch, Fetched, Source, Unfetched
+from aspect_fsl.ingest.fetching.url_secrets import without_secrets
 from aspect_fsl.ingest.survey import stamp_of
 from aspect_fsl.ingest.table import ReadTable, as_read, settings_before
 from aspect_fsl.ingest.table_ids import ID_COLUMN
@@ -127,6 +128,7 @@ class DatasetRows(Source):
 def _cells(split: Split, part: pa.Table, headings: dict[str, str]) -> pd.DataFrame:
     """`file_name` only keeps their order."""
     cells = {key: split.cells(part, each) for key, each in headings.items() if key != "file_name"}
+    cells = {key: list(map(without_secrets, each)) for key, each in cells.items()}
     if split.name and not heading_of(split.headings, SPLIT_COLUMN):
         cells[SPLIT_COLUMN] = [as_text(split.name)] * len(part)
     return pd.DataFrame({**cells, "file_name": range(len(part))}, dtype=object)

@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -36,13 +36,25 @@ UPDATE files SET id = (
     AND present AND given IS NULL AND k.stamp <> '{ADDED}'
 )
 """
+# The labels of a picture that is replaced may pass to a copy of it.
+UNSETTLE = """
+UPDATE files SET id = NULL WHERE hash IN (
+    SELECT hash FROM known WHERE present AND key IN (SELECT key FROM files WHERE id IS NULL)
+    AND id NOT IN (SELECT id FROM files WHERE id NOT NULL)
+)
+"""
 LOOSE = """
 CREATE TABLE loose AS SELECT * FROM known WHERE id NOT IN (SELECT id FROM files WHERE id NOT NULL) AND (
     ? OR present OR given NOT NULL
     OR hash IN (SELECT hash FROM files WHERE id IS NULL) OR key IN (SELECT key FROM files WHERE id IS NULL)
 )
 """
-IS_LOOSE = "id IS NULL AND (hash IN (SELECT hash FROM loose) OR key IN (SELECT key FROM loose))"
+IS_LOOSE = """
+id IS NULL AND (
+    hash IN (SELECT hash FROM loose) OR key IN (SELECT key FROM loose)
+    OR (SELECT is_related(cells) FROM listed l WHERE l.name = files.name)
+)
+"""
 
 
 class Listed(NamedTuple):
@@ -206,15 +218,28 @@ class Ledger:
         found = self._ask("SELECT DISTINCT substr(name, 1, instr(name, x'2f') - 1) FROM files")
         return {os.fsdecode(host) for (host,) in found}
 
-    def loose(self, every: bool) -> tuple[list[Picture], list[File]]:
-        """Take out the pictures and files that may be each other, or that have cells of the user's."""
+    def loose_pictures(self, every: bool) -> list[Picture]:
+        """Those that are not as they were, or that have cells of the user's."""
         if not every:
             self._ask(SETTLE)
+            self._ask(UNSETTLE)
         self._ask(LOOSE, [every])
-        found = self._ask(f"SELECT name, hash, stamp FROM files WHERE {IS_LOOSE} ORDER BY name")
-        files = [File(os.fsdecode(name), *rest) for name, *rest in found]
-        self._ask(f"DELETE FROM files WHERE {IS_LOOSE}")
-        return _pictures(self._ask("SELECT * FROM loose ORDER BY id")), files
+        return _pictures(self._ask("SELECT * FROM loose ORDER BY id"))
+
+    def loose_files(self, is_related: Callable[[list[str]], bool]) -> list[File]:
+        """Take out those that may be one of those pictures: by content, by name or by their cells."""
+        self._connection.create_function(
+            "is_related", 1, lambda cells: bool(cells) and is_related(json.loads(cells))
+        )
+        found = self._ask(
+            f"SELECT name, hash, stamp FROM files WHERE {IS_LOOSE} ORDER BY name"
+        ).fetchall()
+        self._each_of("DELETE FROM files WHERE name = ?", (each[:1] for each in found))
+        return [File(os.fsdecode(name), *rest) for name, *rest in found]
+
+    def files(self) -> Iterator[File]:
+        found = self._ask("SELECT name, hash, stamp FROM files")
+        return (File(os.fsdecode(name), *rest) for name, *rest in found)
 
     def lowest(self) -> list[int]:
         found = self._ask("SELECT DISTINCT hash FROM files ORDER BY hash LIMIT ?", [SAMPLE])

@@ -1,0 +1,168 @@
+"""Whether new content is a light edit of a picture that the index has, or another picture.
+
+The old file is gone by then. Thumbnails are compared if the index has one of it, and else embeddings.
+In doubt it is another picture, since a wrong label is worse than one that has to be given again.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from aspect_fsl.data.copies import to_compare
+from aspect_fsl.data.copy_test import Likeness, judged
+from aspect_fsl.data.listing import some
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.stores.base import View
+from aspect_fsl.stores.batch import Picture
+
+# At this side, two pictures look the same if no pixel differs by more than this, of 1.
+COARSE, SAME_WITHIN = 24, 0.025
+# A turn counts if it leaves no more than this share of the difference.
+TURNED = 0.25
+# Under a stamp, pixels differ by more than this, in at most this share of the picture.
+STAMPED_BY, LARGEST_STAMP = 0.15, 0.1
+# The middle's share of each side. What changes there is the subject.
+MIDDLE = 0.5
+# A picture's series is sought among so many of its closest, of the sample and of the adjacent ids.
+CLOSEST, ADJACENT = 4, 8
+# The squared distance of two embeddings of length 1: at most, and as a share of that to any other.
+FARTHEST, FARTHEST_SHARE = 0.1, 0.15
+
+
+class Edits:
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    def is_edit(
+        self,
+        old: Picture,
+        before: bytes | None,
+        new: bytes | None,
+        embedding: Callable[[], np.ndarray | None],
+    ) -> bool:
+        """
+        Args:
+            before, new: The thumbnails of the old content and of the new.
+            embedding: Gives the new content's by the view's encoder, if that is to be had.
+        """
+        # A thumbnail may be damaged, and an old encoder lost.
+        with suppress(InputError):
+            if before and new:
+                return self._by_pixels(old, before, new)
+            return (row := embedding()) is not None and self._by_embeddings(old, row)
+        return False
+
+    def _by_pixels(self, old: Picture, before: bytes, new: bytes) -> bool:
+        if before == new:
+            return True
+        pixels, changed = to_compare(before), to_compare(new)
+        if not (likeness := _likeness(pixels, changed, strict=True)) or _look_the_same(
+            pixels, changed
+        ):
+            return bool(likeness)
+        # Among a camera's frames, or arrows in four directions, such a change makes another picture.
+        others = (each for each in self._closest_pixels(old) if not _look_the_same(pixels, each))
+        least = Likeness.NONE + 1 if likeness == Likeness.STAMPED else Likeness.STAMPED
+        return all(_likeness(pixels, each, strict=False) < least for each in others)
+
+    def _by_embeddings(self, old: Picture, new: np.ndarray) -> bool:
+        own, others = self._embedding(old), self._others(old)[1]
+        if own is None or len(others) < 2:
+            return False
+        points = torch.cat([own, _flat(new), others])
+        points = F.normalize(points - points[[0, *range(2, len(points))]].mean(dim=0))
+        gaps = torch.cdist(points[:2], points[1:]).square()
+        return bool(gaps[0, 0] < min(FARTHEST, FARTHEST_SHARE * gaps[:, 1:].min()))
+
+    def _closest_pixels(self, old: Picture) -> Iterator[np.ndarray]:
+        """A file that has been replaced too serves as well, since it is likely of the same series."""
+        view, own, (ids, others) = self._view, self._embedding(old), self._others(old)
+        if own is None or not len(ids):
+            return
+        for each in view.pictures(ids[torch.cdist(own, others)[0].argsort()[:CLOSEST].numpy()]):
+            with suppress(InputError):
+                yield to_compare(view.copy_of(each.hash) or Path(view.folder, each.name))
+
+    def _embedding(self, picture: Picture) -> Tensor | None:
+        rows = self._view.by_hash(np.array([picture.hash], np.int64)).rows
+        return _flat(rows) if len(rows) else None
+
+    @cached_property
+    def _sample(self) -> tuple[np.ndarray, Tensor]:
+        hashes, ids = np.unique(self._view.hashes(), return_index=True)
+        return self._embedded(ids[np.isin(hashes, self._view.settings.sample)])
+
+    def _others(self, old: Picture) -> tuple[np.ndarray, Tensor]:
+        """Ids and embeddings. A series has adjacent names, and so mostly adjacent ids."""
+        hashes, (ids, rows) = self._view.hashes(), self._sample
+        adjacent = np.arange(max(0, old.id - ADJACENT), min(len(hashes), old.id + ADJACENT + 1))
+        more, more_rows = self._embedded(adjacent[~np.isin(hashes[adjacent], hashes[ids])])
+        ids, rows = np.append(ids, more), torch.cat([rows, more_rows])
+        return ids[is_other := hashes[ids] != old.hash], rows[is_other]
+
+    def _embedded(self, ids: np.ndarray) -> tuple[np.ndarray, Tensor]:
+        found = self._view.by_hash(hashes := self._view.hashes()[ids])
+        ids = ids[np.isin(hashes, found.hashes)]
+        return ids, _flat(found.rows) if len(ids) else torch.zeros(0)
+
+
+def warn_of_replaced(names: Sequence[str]) -> None:
+    if names:
+        warnings.warn(
+            f"{len(names):,} names of pictures that you labelled or gave cells now hold another picture "
+            f"({some(sorted(names))}), which has no labels. Those stay with the old picture, and "
+            "come back if it returns under any name.",
+            stacklevel=3,
+        )
+
+
+def _flat(rows: np.ndarray) -> Tensor:
+    return torch.from_numpy(rows.astype(np.float32)).flatten(1)
+
+
+def _coarse(*pictures: np.ndarray) -> Tensor:
+    pixels = torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2) / 255
+    return F.adaptive_avg_pool2d(pixels, COARSE)
+
+
+def _look_the_same(first: np.ndarray, second: np.ndarray) -> bool:
+    return bool(_coarse(first, second).diff(dim=0).abs().max() < SAME_WITHIN)
+
+
+def _likeness(old: np.ndarray, new: np.ndarray, strict: bool) -> int:
+    """As the copy test has it, once the new one is turned as the old.
+
+    Args:
+        strict: Give none to what no light edit makes.
+    """
+    turns = [np.rot90(each, turn) for each in (new, new[:, ::-1]) for turn in range(4)]
+    greys = _coarse(old, *turns).mean(dim=1).flatten(1)
+    greys = F.normalize(greys - greys.mean(dim=1, keepdim=True))
+    gaps = (greys[1:] - greys[0]).square().sum(dim=1)
+    best = int(gaps.argmin()) if gaps.min() < TURNED * gaps[0] else 0
+    likeness = int(judged(torch.from_numpy(np.stack([old, turns[best]]))[None]).likeness)
+    # A mirror turns a left hand into a right one.
+    is_light = best < 4 and (
+        likeness > Likeness.STAMPED
+        or (likeness == Likeness.STAMPED and _is_stamp(old, turns[best]))
+    )
+    return likeness if is_light or not strict else Likeness.NONE
+
+
+def _is_stamp(old: np.ndarray, new: np.ndarray) -> bool:
+    """Whether they differ in one small place, off the middle. Something that has moved makes two."""
+    from scipy import ndimage
+
+    differs = np.abs(old / 255 - new / 255).max(axis=2) > STAMPED_BY
+    # The letters of a text are one place.
+    places, count = ndimage.label(ndimage.maximum_filter(differs, len(differs) // 24))
+    if count != 1 or places.mean() > LARGEST_STAMP:
+        return False
+    return bool(np.abs(np.argwhere(places).mean(axis=0) / len(places) - 0.5).max() > MIDDLE / 2)

@@ -68,8 +68,10 @@ class Host(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, files=(), delay=0):
+    def __init__(self, files=(), delay=0, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.files, self.delay, self.sends = dict(files), delay, "etag"
         self.faults, self.dates, self.seen = {}, {}, []
         self.lock, self.open, self.most_open = threading.Lock(), 0, 0

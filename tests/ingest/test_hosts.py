@@ -6,18 +6,19 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from hosts import Host
+from hosts import DATE, Host
 from hypothesis import given
 from hypothesis import strategies as st
 from toys import small_model
 
-from aspect_fsl import build_index
+from aspect_fsl import InputError, build_index
 from aspect_fsl.ingest.changes import checked_name
 from aspect_fsl.ingest.fetching import web
 from aspect_fsl.ingest.fetching.addresses import name_of
-from aspect_fsl.ingest.fetching.cluster import layout
+from aspect_fsl.ingest.fetching.cluster import layout, workers_device
 from aspect_fsl.ingest.fetching.source import Unfetched
 
 NAME = "p/0.png"
@@ -125,13 +126,68 @@ def test_a_redirect_is_followed_to_http_alone_and_without_the_password(host, fet
             fetch(name)
 
 
-def test_the_proxy_of_the_environment_is_used(host, monkeypatch):
+@pytest.mark.parametrize("validator", ["ETag", "Last_Modified"])
+def test_a_validator_goes_only_to_the_target_that_gave_it(host, validator):
+    def picture(request):
+        if request.headers["If-None-Match"] or request.headers["If-Modified-Since"]:
+            return request.answer(304)
+        return request.answer(200, request.path.encode(), **{validator: DATE})
+
+    host.faults["*"], own = picture, web.Web(1, threading.Event(), True)
+
+    def through(target, stamp):
+        host.faults["latest"] = lambda request: request.answer(302, Location=target)
+        return own(f"{host.url}/latest", stamp)
+
+    stamp = through("/a.png?id=1&Signature=a", "").stamp
+    assert through("/a.png?id=1&Signature=b", stamp) == (None, stamp)
+    for target in ("/b.png?id=1", "/a.png?id=2"):
+        assert through(target, stamp).content == target.encode()
+    assert through("/b.png", f"etag {DATE}").content == b"/b.png"
+    del host.faults["latest"]
+    assert own(f"{host.url}/latest", stamp).content == b"/latest"
+
+
+@pytest.mark.parametrize(
+    ("location", "asked"),
+    [
+        ("/Å é/猫à".encode(), "/%C3%85%20%C3%A9/%E7%8C%AB%C3%A0"),
+        ("/%C3%A9é?é".encode(), "/%C3%A9%C3%A9?%C3%A9"),
+        (b"/caf\xe9.png", "/caf%E9.png"),
+    ],
+)
+def test_a_location_goes_back_as_the_bytes_that_came(host, fetch, location, asked):
+    host.faults = {NAME: once(302, Location=location.decode("latin-1")), "*": once(200, b"there")}
+    assert (fetch(), host.seen[1].path) == (b"there", asked)
+
+
+@pytest.mark.parametrize("status", [203, 520, 521, 522, 523, 524, 530])
+def test_the_statuses_of_a_cdn_give_the_picture(host, fetch, status):
+    host.faults[NAME] = once(status, host.files[NAME] if status == 203 else b"")
+    assert fetch() == host.files[NAME]
+
+
+@pytest.mark.parametrize("given", ["socks5://ann:SECRET@127.0.0.1:1", "ann:SECRET@127.0.0.1:port"])
+def test_a_proxy_that_cannot_be_used_is_named_and_not_repeated(fetch, monkeypatch, given):
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", given)
+    with pytest.raises(InputError, match="http_proxy names no proxy") as refused:
+        fetch()
+    assert "SECRET" not in str(refused.value)
+
+
+@pytest.mark.parametrize("form", ["http://{}", "{}", "ann:pw@{}/"])
+def test_the_proxy_of_the_environment_is_used(host, monkeypatch, form):
     for name in ("NO_PROXY", "no_proxy"):
         monkeypatch.delenv(name, raising=False)
     with Host() as proxy:
-        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("http_proxy", form.format(proxy.name))
         proxy.faults["*"] = once(200, b"through")
-        assert web.Web(1, threading.Event(), True)(f"{host.url}/{NAME}", "").content == b"through"
+        found = web.Web(1, threading.Event(), True)(f"http://bob:SECRET@{host.name}/{NAME}", "")
+    assert (found.content, "Proxy-Authorization" in proxy.seen[0].headers) == (
+        b"through",
+        "@" in form,
+    )
     assert (proxy.seen[0].path, host.seen) == (f"{host.url}/{NAME}", [])
 
 
@@ -177,3 +233,15 @@ def test_any_url_gets_a_name_that_the_service_takes(parts):
 )
 def test_a_cluster_gets_one_worker_for_each_gpu_or_few_cores(nodes, gpus, expected):
     assert layout(nodes, gpus) == expected
+
+
+@pytest.mark.parametrize("usable", ["cuda", "mps", None])
+def test_a_worker_takes_the_gpu_that_its_torch_can_use(monkeypatch, usable):
+    monkeypatch.setattr(
+        "torch.accelerator.current_accelerator", lambda **_: usable and SimpleNamespace(type=usable)
+    )
+    ray = SimpleNamespace(
+        remote=lambda **_: lambda task: SimpleNamespace(remote=task), get=lambda result: result
+    )
+    assert workers_device(ray, [{"CPU": 8, "GPU": 1}]) == (usable or "cpu")
+    assert workers_device(ray, [{"CPU": 8}]) == "cpu"

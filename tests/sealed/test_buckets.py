@@ -6,6 +6,7 @@ from servers import free_port
 from toys import about, small_model
 
 from aspect_fsl import Index, InputError, build_index
+from aspect_fsl.ingest.fetching.s3 import S3
 
 MODEL, QUERY = small_model(), "images/red-small-left-0-0.png"
 
@@ -19,8 +20,8 @@ def uploaded(toys, url):
 
 @pytest.fixture
 def fetches(monkeypatch):
-    names, get = [], obstore.get
-    monkeypatch.setattr(obstore, "get", lambda store, name: names.append(name) or get(store, name))
+    names, get = [], S3.get
+    monkeypatch.setattr(S3, "get", lambda s3, key, *most: names.append(key) or get(s3, key, *most))
     return names
 
 
@@ -58,7 +59,7 @@ def test_a_table_on_this_machine_is_remembered(s3, toys, rows):
 def test_a_bucket_that_fails_empties_nothing_and_shows_no_key(s3, toys, monkeypatch):
     uploaded(toys, url := "s3://shop/failing")
     build_index(url, "index", model=MODEL)
-    monkeypatch.setattr("aspect_fsl.ingest.fetching.bucket.RETRIES", 0)
+    monkeypatch.setattr("aspect_fsl.ingest.fetching.s3.RETRIES", 0)
     faults = {
         "SignatureDoesNotMatch|access is denied": {"AWS_SECRET_ACCESS_KEY": "wrong-SECRET"},
         "no answer": {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}"},

@@ -29,9 +29,9 @@ def driver(nodes, worded):
     address, variables, _ = nodes
     started = []
 
-    def start(source, *flags, output="index"):
+    def start(source, *flags, output="index", flag=("--private-hosts",)):
         words = [sys.executable, "-m", "aspect_fsl_cli", "index", source, "--output", output]
-        words += ["--model", worded, "--ray", address, "--private-hosts", *flags]
+        words += ["--model", worded, "--ray", address, *flag, *flags]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         started.append(subprocess.Popen(list(map(str, words)), env=os.environ | variables, **pipes))
         return started[-1]
@@ -139,3 +139,22 @@ def test_workers_get_the_keys_of_a_bucket_from_the_driver(nodes, driver, s3, toy
 def test_a_wrong_address_is_refused_at_once(refusal, toys):
     said = refusal("index", toys, "--output", "index", "--ray", f"127.0.0.1:{servers.free_port()}")
     assert ("No Ray cluster answers" in said, Path("index").exists()) == (True, False)
+
+
+def test_a_gpu_that_torch_cannot_use_leaves_the_work_to_the_cpu(toys, worded, monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    script = (
+        "import sys, ray, aspect_fsl\n"
+        "from unittest.mock import patch\n"
+        "with patch('ray.init', lambda *e, init=ray.init, **k: init(*e, **k, num_gpus=1)):\n"
+        "    print(len(aspect_fsl.build_index(sys.argv[1], 'index', model=sys.argv[2], ray='local')))"
+    )
+    words = [sys.executable, "-c", script, toys, worded]
+    assert subprocess.check_output(words, text=True, timeout=300).split()[-1] == "180"
+
+
+def test_workers_refuse_private_hosts(driver, host):
+    process = driver("feed.csv", flag=[])
+    said = process.communicate(timeout=300)[0]
+    assert (process.returncode != 0, "pass --private-hosts" in said, host.seen) == (True, True, [])

@@ -246,3 +246,32 @@ def test_a_run_leaves_services_nothing_to_derive_or_to_read_again(
     service.search(QUERY, examples=[each["file_name"] for each in service.rows(limit=3)])
     assert (len(service), max(worked_out) < 10) == (150, True)
     assert_exact(service)
+
+
+def test_connections_are_kept_alive_unless_the_url_says_otherwise(url):
+    for query, seconds in ("", "60"), ("?keepalives_idle=7", "7"):
+        with Database(url + query).session(writing=False) as ask:
+            assert ask.connection.info.get_parameters()["keepalives_idle"] == seconds
+
+
+def test_a_run_holds_its_lock_with_no_open_transaction(url):
+    others = "SELECT state FROM pg_stat_activity WHERE datname = current_database()"
+    with store_at(url).building(False):
+        assert not run(url, f"{others} AND state LIKE 'idle in%'")
+        with pytest.raises(Unavailable, match="Another process"), store_at(url).building(False):
+            pass
+    with store_at(url).building(False):
+        pass
+
+
+def test_runs_take_turns_through_pgbouncer_and_hold_up_no_vacuum(postgres, url, program):
+    holding = (
+        "SELECT 1 FROM pg_stat_activity WHERE state LIKE 'idle in%' AND backend_xmin IS NOT NULL"
+    )
+    with servers.pgbouncer(program("pgbouncer"), postgres) as port:
+        pooled = url.replace(str(postgres.port), str(port))
+        for first, second in (pooled, pooled), (pooled, url), (url, pooled):
+            with store_at(first).building(False):
+                assert not run(url, holding)
+                with pytest.raises(Unavailable, match="Another"), store_at(second).building(False):
+                    pass

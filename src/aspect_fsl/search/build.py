@@ -24,6 +24,7 @@ from aspect_fsl.search.handing_on import taken_in
 from aspect_fsl.search.index import Index, index_over
 from aspect_fsl.search.own_words import add_entries
 from aspect_fsl.search.query import prepare, usual_codes
+from aspect_fsl.search.refitting import refit_outdated
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores import is_url, store_at
 from aspect_fsl.stores.base import View
@@ -143,6 +144,8 @@ def build_in_stages(
             vocabulary = None
         if encoder.model.taught and is_main_process():
             collection.change(partial(taken_in, encoder.model))
+        if is_main_process():
+            refit_outdated(collection)
         yield collection
     if collection.store.path and is_main_process():
         # The index is whole, whether or not this works.

@@ -6,26 +6,23 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from aspect_fsl.ingest.changes import LONGEST_NAME, is_printable
+from aspect_fsl.ingest.fetching.url_secrets import (
+    SIGNING,
+    USER,
+    is_secret,
+    is_token,
+    redacted_path,
+    without_secrets,
+)
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.stores.settings import digest
 
-BUCKET = re.compile(r"(s3|gs)://([\w.-]+)(/[^?]*)?")
+BUCKET = re.compile(r"(s3|gs)://([\w.-]+)(/.*)?")
 HTTP = re.compile(r"https?://", re.IGNORECASE)
-USER = re.compile(r"(?:(?<=://)|(?<=^//))[^/\s]*@")
-# Up to the next URL of a list.
-QUERY = re.compile(r"""\?((?:(?![,;|]\w+://)[^\s"'<>])+)""")
-# The parameters of S3, Google, CloudFront and Azure that change each time that a URL is signed.
-SIGNING = re.compile(
-    r"x-(amz|goog)-.*|sig|signature|expires|policy|key-pair-id|(aws|google)access(key)?id|s[et]|sk[et]",
-    re.IGNORECASE,
-)
-SECRET = re.compile(
-    r"sig(?!n[^ae])|token|key|secret|passw|pwd|credential|auth(?!or\b)|hmac|hdnt|jwt|^(s|md5|hash)$",
-    re.IGNORECASE,
-)
 # What the query of a picture's own URL may hold, and still be stored.
 PLAIN = re.compile(
-    r"v|ver|version|w|h|width|height|size|q|quality|format|fm|fit|crop|id|sku|file|name|image|img",
+    r"v|ver|version|w|h|wid|hei|width|height|size|q|quality|format|fm|fit|crop|id|sku|file|name|image|img|"
+    r"design|keyword|variant|colou?r|view",
     re.IGNORECASE,
 )
 
@@ -34,7 +31,9 @@ def as_source(given: str | os.PathLike[str]) -> Path | str:
     """A bucket's URL stays text. Any other URL is not repeated, since it may hold a secret."""
     if not (isinstance(given, str) and re.match(r"\w\w+://", given)):
         return Path(given)
-    if not BUCKET.fullmatch(given):
+    # A prefix may hold any sign, but a query of keys is a mistake.
+    query = [name for name, each in _parameters(given.partition("?")[2]) if "=" in each]
+    if not BUCKET.fullmatch(given) or any(is_secret(name, "") for name in query):
         raise InputError(
             "Give the pictures as a folder, as a table on this machine, or as s3://bucket/prefix or "
             "gs://bucket/prefix with no keys in it."
@@ -42,32 +41,20 @@ def as_source(given: str | os.PathLike[str]) -> Path | str:
     return given.rstrip("/")
 
 
-def _names(query: str) -> list[str]:
-    return [unquote(each.partition("=")[0]) for each in query.split("&")]
-
-
-def without_secrets(cell: str) -> str:
-    """Each URL in it, even with no scheme, loses its user and password, and a query that seems signed."""
-    if "/" not in cell:
-        return cell
-
-    def kept(query: re.Match[str]) -> str:
-        return "" if "=" in query[1] and any(map(SECRET.search, _names(query[1]))) else query[0]
-
-    return QUERY.sub(kept, USER.sub("", cell))
-
-
-def without_queries(message: str) -> str:
-    return QUERY.sub("", USER.sub("", message))
+def _parameters(query: str) -> list[tuple[str, str]]:
+    """Each after its name."""
+    return [(unquote(each.partition("=")[0]), each) for each in query.split("&") if each]
 
 
 def stored_url(url: str) -> str:
     """Any parameter that we do not know may be a secret."""
     address, _, query = USER.sub("", url).partition("#")[0].partition("?")
-    return f"{address}?{query}" if all(map(PLAIN.fullmatch, _names(query))) else address
+    address = re.sub(r"(?s)(//[^/]*)(.*)", lambda e: e[1] + redacted_path(e[2]), address)
+    plain = "&".join(each for name, each in _parameters(query) if PLAIN.fullmatch(name))
+    return address + (without_secrets(f"/?{plain}")[1:] if plain else "")
 
 
-def name_of(url: str) -> str | None:
+def name_of(url: str, redacted: bool = True) -> str | None:
     """Its host and path. None if it is no URL of http or https."""
     try:
         parts = urlsplit(url)
@@ -75,8 +62,9 @@ def name_of(url: str) -> str | None:
             return None
     except ValueError:
         return None
-    host = parts.netloc.rpartition("@")[2].lower()
-    return _storable(f"{host}/{as_relative(unquote(parts.path)) or 'index'}")
+    host, path = parts.netloc.rpartition("@")[2].lower(), parts.path
+    path = as_relative(unquote(redacted_path(path) if redacted else path))
+    return _storable(f"{host}/{path or 'index'}")
 
 
 def as_relative(path: str) -> str:
@@ -93,11 +81,12 @@ def _storable(name: str) -> str:
 def variant_of(url: str) -> str:
     """What tells URLs of one name apart. It stays the same when they are signed again."""
     parts = urlsplit(url)
-    named = zip(_names(parts.query), parts.query.split("&"), strict=True)
-    unsigned = [each for name, each in named if each and not SIGNING.fullmatch(name)]
+    unsigned = [each for name, each in _parameters(parts.query) if not SIGNING.fullmatch(name)]
     return digest(unquote(parts.path), unsigned)[:16]
 
 
 def resource_of(url: str) -> str:
-    """What a validator is valid for."""
-    return digest(name_of(url), variant_of(url))[:16]
+    """What an ETag is valid for. It stays the same when a token in the query is renewed."""
+    parts = urlsplit(url)
+    naming = [each for name, each in _parameters(parts.query) if not is_token(name)]
+    return digest(parts.hostname, parts.port, parts.path, naming)[:16]

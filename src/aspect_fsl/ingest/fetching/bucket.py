@@ -1,32 +1,25 @@
 """The objects below a prefix in S3 or Google Cloud Storage, taken as a folder's files are."""
 
 import os
-import re
 import tempfile
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import timedelta
-from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import obstore
 import pandas as pd
-from obstore import exceptions
 
 from aspect_fsl.data.folders import evened, warn_of_unlisted
 from aspect_fsl.data.joining import TableFile, joined_table
 from aspect_fsl.data.listing import Listing, is_hidden, is_image, is_metadata
 from aspect_fsl.ingest.build import Build
+from aspect_fsl.ingest.fetching.gcs import GCS
 from aspect_fsl.ingest.fetching.ledger import Ledger, Listed
+from aspect_fsl.ingest.fetching.objects import Down, Objects
+from aspect_fsl.ingest.fetching.s3 import S3
 from aspect_fsl.ingest.fetching.source import (
-    LONGEST_FETCH,
     MOST_BYTES,
     MOST_FAILURES,
-    RETRIES,
-    SILENCE,
     TOO_LARGE,
     Fetch,
     Fetched,
@@ -36,12 +29,14 @@ from aspect_fsl.ingest.fetching.source import (
 from aspect_fsl.ingest.table import ReadTable, as_read, settings_before
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.stores.base import View
+from aspect_fsl.stores.settings import digest
 
 # Workers get these from the driver. The others name files or addresses of one machine.
 SENT = {
     "s3": (
         *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_SKIP_SIGNATURE"),
         *("AWS_DEFAULT_REGION", "AWS_REGION", "AWS_ENDPOINT", "AWS_ENDPOINT_URL"),
+        "AWS_ENDPOINT_URL_S3",
     ),
     "gs": ("GOOGLE_SERVICE_ACCOUNT_KEY", "GOOGLE_SKIP_SIGNATURE"),
 }
@@ -50,40 +45,29 @@ SENT = {
 class Bucket(Source):
     def __init__(self, url: str) -> None:
         self.url = url
-        self._config = {e.lower(): os.environ[e] for e in SENT[url[:2]] if os.environ.get(e)}
-        has_no_keys = url[:2] == "s3" and "aws_access_key_id" not in self._config
-        if has_no_keys and os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true":
-            # obstore would ask that address all the same.
-            self._config["aws_skip_signature"] = "true"
+        self._variables = {e: os.environ[e] for e in SENT[url[:2]] if os.environ.get(e)}
 
-    def _store(self) -> Any:
-        times = {"connect_timeout": SILENCE, "read_timeout": SILENCE, "timeout": LONGEST_FETCH}
-        options: dict[str, Any] = {
-            "config": self._config,
-            "client_options": {"allow_http": True}
-            | {key: f"{each}s" for key, each in times.items()},
-            "retry_config": {
-                "max_retries": RETRIES,
-                "backoff": {"init_backoff": timedelta(seconds=0.5)},
-            },
-        }
-        return obstore.store.from_url(self.url, **options)
+    def _objects(self, connections: int = 1) -> Objects:
+        """The prefix is taken as it is written, as the clouds' own tools take it."""
+        bucket, _, prefix = self.url.partition("://")[2].partition("/")
+        if self.url.startswith("s3"):
+            return S3(bucket, prefix, self._variables, connections)
+        return GCS(bucket, prefix, self._variables)
 
     def list(self, build: Build, old: View | None, ledger: Ledger) -> ReadTable:
         before, given = settings_before(old, build.encoding, build.decimal), build.table
         if not given and before.source and old is not None and old.settings.fetched:
             given = TableFile(Path(before.source), before.file_column)
         try:
-            with _naming_faults(), tempfile.TemporaryDirectory() as folder:
-                ledger.add(_pictures(store := self._store(), found := Listing()))
+            with tempfile.TemporaryDirectory() as folder:
+                ledger.add(_pictures(objects := self._objects(), found := Listing()))
                 if not ledger.count("listed"):
-                    raise InputError(
-                        f"{self.url} holds no images; check the prefix. If it is a feed, download it first."
-                    )
+                    cure = "check the prefix. If it is a feed, download it first"
+                    raise found.no_images(self.url, cure)
                 own = next((e for e in found.others if is_metadata(e) and "/" not in e), None)
                 found.report(self.url, lambda name: name == own)
                 if own and not given:
-                    (file := Path(folder, own)).write_bytes(obstore.get(store, own).bytes())
+                    (file := Path(folder, own)).write_bytes(objects.get(own) or b"")
                 table = given or (TableFile(file) if own else None)
                 rows = (
                     _rows(table, ledger.names(), before.encoding, bool(build.table))
@@ -97,17 +81,17 @@ class Bucket(Source):
         return read
 
     def fetcher(self, connections: int, stopped: threading.Event) -> Fetch:
-        store, slots, failures = self._store(), threading.Semaphore(connections), 0
+        try:
+            objects = self._objects(connections)
+        except Unfetched as error:
+            raise InputError(f"Cannot read {self.url}: {error}.") from None
+        slots, failures = threading.Semaphore(connections), 0
 
-        def fetch(name: str, _: str) -> Fetched:
+        def fetch(key: str, _: str) -> Fetched:
             nonlocal failures
             with slots:
                 try:
-                    with _naming_faults():
-                        answer = obstore.get(store, name)
-                        content = (
-                            None if answer.meta["size"] > MOST_BYTES else bytes(answer.bytes())
-                        )
+                    content = objects.get(key, MOST_BYTES)
                 except Down as error:
                     if (failures := failures + 1) >= MOST_FAILURES:
                         raise InputError(
@@ -122,15 +106,16 @@ class Bucket(Source):
         return fetch
 
 
-def _pictures(store: Any, rest: Listing) -> Iterator[Listed]:
-    for each in chain.from_iterable(obstore.list(store, chunk_size=1000)):
-        if hidden := next(filter(is_hidden, (name := each["path"]).split("/")), None):
+def _pictures(objects: Objects, rest: Listing) -> Iterator[Listed]:
+    for key, size, version in objects.list():
+        name = "/".join(parts := list(filter(None, key.split("/"))))
+        if hidden := next(filter(is_hidden, parts), None):
             rest.passed.setdefault("hidden or of the system", []).append(hidden)
-        elif is_image(name):
-            yield Listed(name, name, f"{each['size']}:{each['e_tag'] or each['last_modified']}")
+        elif is_image(name) and not key.endswith("/"):
+            yield Listed(name, key, f"{size}:{version}", digest(key)[:16])
         # A console's folder is an empty object.
-        elif each["size"]:
-            rest.others.append(name)
+        elif size:
+            rest.others.append(key)
 
 
 def _rows(table: TableFile, names: list[str], encoding: str, is_given: bool) -> pd.DataFrame | None:
@@ -143,22 +128,3 @@ def _rows(table: TableFile, names: list[str], encoding: str, is_given: bool) -> 
         return None
     warn_of_unlisted(names, rows)
     return evened(rows)
-
-
-class Down(Unfetched):
-    pass
-
-
-@contextmanager
-def _naming_faults() -> Iterator[None]:
-    """A server's own message may repeat the keys, so only its code is told."""
-    try:
-        yield
-    except (FileNotFoundError, exceptions.NotFoundError):
-        raise Unfetched("it does not exist", is_gone=True) from None
-    except (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError):
-        raise Unfetched("access is denied; check the keys") from None
-    except exceptions.BaseError as error:
-        if codes := re.findall(r"(?:status code: |<Code>)(\w+)", str(error)):
-            raise Down(f"the server answers {' '.join(dict.fromkeys(codes))}") from None
-        raise Down("no answer; check the endpoint, the region, and that keys are set") from None

@@ -94,6 +94,18 @@ def layout(nodes: list[dict[str, float]], uses_gpus: bool) -> tuple[int, int, in
     return sum(count // cpus for count in cores), cpus, 0
 
 
+def workers_device(ray: Any, nodes: list[dict[str, float]]) -> str:
+    """Ray counts Apple's GPU too, and those that a torch for CPUs cannot use. So a node is asked."""
+
+    def own_device() -> str:
+        found = torch.accelerator.current_accelerator(check_available=True)
+        return found.type if found else "cpu"
+
+    if not any(each.get("GPU", 0) >= 1 for each in nodes):
+        return "cpu"
+    return ray.get(ray.remote(num_cpus=0, num_gpus=1)(own_device).remote())
+
+
 def _as_row(thing: object) -> dict[str, Any]:
     return {"pickled": [pickle.dumps(thing)]}
 
@@ -121,13 +133,13 @@ def _batches(ray: Any, path: str, jobs: Iterator[Job], size: int) -> Any:
 class RayWorker:
     """What it is sent goes by reference, so that no error or log of Ray's can show it."""
 
-    def __init__(self, sent: Any, threads: int) -> None:
+    def __init__(self, sent: Any, threads: int, device: str) -> None:
         import ray
 
         work, config, weights, fields = ray.get(sent)
         torch.set_num_threads(max(1, threads))
         own = {key: torch.from_numpy(each.copy()) for key, each in weights.items()}
-        model = AspectCTMModel.from_weights(config, own).to("cuda" if ray.get_gpu_ids() else "cpu")
+        model = AspectCTMModel.from_weights(config, own).to(device)
         self._worker = Worker(work, Encoder(**fields | {"model": model}))
 
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, Any]:
@@ -145,7 +157,8 @@ def on_ray(
         from ray.data import ActorPoolStrategy
 
         nodes = [each["Resources"] for each in ray.nodes() if each["Alive"]]
-        count, cpus, gpus = layout(nodes, build.device != "cpu")
+        device = "cpu" if build.device == "cpu" else workers_device(ray, nodes)
+        count, cpus, gpus = layout(nodes, device != "cpu")
         step = encoded_at_once(encoder)
         size = step * max(1, min(total // (count * LEAST_BATCHES), LARGEST_BATCH) // step)
         count = min(count, -(-total // size))
@@ -163,7 +176,7 @@ def on_ray(
         done = _batches(ray, os.path.join(folder, "jobs"), jobs, size).map_batches(
             RayWorker,
             batch_size=None,
-            fn_constructor_args=[sent, cpus],
+            fn_constructor_args=[sent, cpus, device],
             compute=ActorPoolStrategy(
                 size=count,
                 max_tasks_in_flight_per_actor=AT_ONCE,

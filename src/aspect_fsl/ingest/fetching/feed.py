@@ -14,13 +14,15 @@ from aspect_fsl.data.cells import BETWEEN, written_list
 from aspect_fsl.data.finder import NAMED, Finder
 from aspect_fsl.data.folders import evened
 from aspect_fsl.data.listing import is_image, some
-from aspect_fsl.data.products import one_for_each_picture, with_products_rows, with_variants_joined
+from aspect_fsl.data.products import one_for_each_picture, with_variants_joined
 from aspect_fsl.data.sheets import DELIMITERS
+from aspect_fsl.data.shop_exports import gallery_column, with_products_cells
 from aspect_fsl.data.tables import Table, table_in_parts
 from aspect_fsl.data.text import as_text
 from aspect_fsl.ingest.build import Build
-from aspect_fsl.ingest.fetching import addresses
+from aspect_fsl.ingest.fetching import addresses, url_secrets
 from aspect_fsl.ingest.fetching.addresses import HTTP, name_of, variant_of
+from aspect_fsl.ingest.fetching.cut_off import checked_ending
 from aspect_fsl.ingest.fetching.ledger import Ledger, Listed
 from aspect_fsl.ingest.fetching.source import Fetch, Source
 from aspect_fsl.ingest.fetching.web import Web
@@ -50,18 +52,20 @@ class Feed(Source):
         try:
             return _read(self.path, build, old, ledger)
         except InputError as error:
-            raise InputError(addresses.without_queries(str(error))) from None
+            raise InputError(url_secrets.without_queries(str(error))) from None
 
 
 def _read(path: Path, build: Build, old: View | None, ledger: Ledger) -> ReadTable:
     settings, read, column = settings_before(old, build.encoding, build.decimal), None, None
-    spellings, empty, lines = dict[str, dict[str, str]](), 0, list[object]()
+    spellings, empty, lines, last = dict[str, dict[str, str]](), 0, list[object](), None
     if is_image(path.name):
         raise InputError(f"{path} is one picture; give its folder.")
     for table in table_in_parts(path, _is_header, settings.encoding):
         for note in table.notes:
-            warnings.warn(addresses.without_queries(note), stacklevel=2)
-        column = column or _url_column(path, table, build.file_column, settings.file_column)
+            warnings.warn(url_secrets.without_queries(note), stacklevel=2)
+        usual = settings.file_column or gallery_column(list(table.cells))
+        column = column or _url_column(path, table, build.file_column, usual)
+        table = with_products_cells(path, table, column, _urls)
         lacking = table.written.index[table.written[column] == ""]
         empty, lines = empty + len(lacking), [*lines, *lacking][:4]
         rows, pictures = _pictures(path, table, column)
@@ -71,6 +75,7 @@ def _read(path: Path, build: Build, old: View | None, ledger: Ledger) -> ReadTab
         cells = read.rows.set_index("file_name")
         named = zip(cells.index, cells.to_numpy(object).tolist(), strict=True)
         ledger.add(pictures[key]._replace(cells=row) for key, row in named)
+        last = (pictures[cells.index[-1]], cells.iloc[-1]) if len(cells) else last
     if read is None:
         raise InputError(
             f"{path} has no header row above rows with URLs. A feed is CSV, JSON, parquet or Excel. For "
@@ -78,7 +83,8 @@ def _read(path: Path, build: Build, old: View | None, ledger: Ledger) -> ReadTab
         )
     if empty:
         warnings.warn(f"{empty:,} rows of {path} have no URL: line {some(lines)}.", stacklevel=2)
-    return replace(read, settings=replace(read.settings, source=None))
+    settings = checked_ending(path, read.settings, last, None if build.overwrite else old, ledger)
+    return replace(read, settings=replace(settings, source=None))
 
 
 def _is_header(cells: list[str], below: list[list[Any]]) -> bool:
@@ -138,15 +144,16 @@ def _pictures(path: Path, table: Table, column: str) -> tuple[pd.DataFrame, dict
     cells, headings = table.cells.copy(), table.cells.attrs["headings"]
     for name in cells:
         is_own = name == column
-        shown = {e: _stored(urls[e]) for e in urls} if is_own else addresses.without_secrets
+        shown = {e: _stored(urls[e]) for e in urls} if is_own else url_secrets.without_secrets
         cells[name] = (table.written if is_own else cells)[name].map(shown).astype(object)
     if column != "file_name" and "file_name" in cells:
         cells, headings = (
             cells.rename(columns={"file_name": OWN_NAME}),
             headings | {OWN_NAME: OWN_NAME},
         )
-    cells = with_products_rows(path, cells, column)[table.written[column].map(urls).map(bool)]
-    rows, named = one_for_each_picture(cells, table.written[column][cells.index], urls.__getitem__)
+    has_urls = table.written[column].map(urls).map(bool).to_numpy(bool)
+    written = table.written[column][has_urls]
+    rows, named = one_for_each_picture(cells[has_urls], written, urls.__getitem__)
     keys, pictures = dict[tuple[str, str], str](), dict[str, Listed]()
 
     def key_of(line: object, url: str) -> str:

@@ -17,11 +17,10 @@ from aspect_fsl.ingest.encoder import Encoder
 from aspect_fsl.ingest.fetching.ledger import Job, Problem
 from aspect_fsl.ingest.fetching.source import Source, Unfetched
 from aspect_fsl.ingest.fetching.web import THREADS
-from aspect_fsl.ingest.run import among
 from aspect_fsl.ingest.thumbnails import SMALL, as_jpeg
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.images import read_pixels
-from aspect_fsl.stores.batch import Embeddings, File
+from aspect_fsl.model.images import part_used, read_pixels
+from aspect_fsl.stores.batch import Embeddings, File, among
 
 # So many pictures are fetched ahead of the encoder, at least.
 AHEAD = 64
@@ -33,13 +32,20 @@ Result = TypeVar("Result")
 
 @dataclass
 class Done:
-    """`new` are those of the `files` whose content was fetched."""
+    """
+    Attributes:
+        new: Those of the `files` whose content was fetched.
+        misread: The hashes that were encoded again.
+        parts: Each name with the pages or bands that were used, if it has several.
+    """
 
     files: list[File] = field(default_factory=list)
     new: list[File] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     embeddings: list[Embeddings] = field(default_factory=list)
     thumbnails: dict[int, bytes] = field(default_factory=dict)
+    misread: list[int] = field(default_factory=list)
+    parts: list[tuple[str, str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,7 @@ class Work:
     Attributes:
         held, shown: The hashes that need no embedding, and no thumbnail, sorted. With None, none needs one.
         expected: How many pictures will probably be encoded.
+        misread: From a hash and its content to whether an older release read other pixels of it.
     """
 
     source: Source
@@ -56,12 +63,14 @@ class Work:
     shown: np.ndarray | None
     connections: int
     expected: int
+    misread: Callable[[int, bytes], bool]
 
 
 class Got(NamedTuple):
     file: File
     content: bytes | None
     is_held: bool
+    is_misread: bool = False
 
 
 def unordered(
@@ -117,7 +126,9 @@ class Worker:
             assert job.before
             return Got(job.before, None, True)
         file = File(job.name, content_hash(content), job.stamp or stamp)
-        return Got(file, content, bool(among(file.hash, self._work.held)))
+        is_misread = self._work.misread(file.hash, content)
+        is_held = bool(among(file.hash, self._work.held)) and not is_misread
+        return Got(file, content, is_held, is_misread)
 
     def _batches(self, got: Iterable[Got | Problem]) -> Iterator[list[Got | Problem]]:
         batch, count, size, most = list[Got | Problem](), 0, 0, encoded_at_once(self._encoder)
@@ -146,13 +157,15 @@ class Worker:
             try:
                 if content is not None and not (each.is_held or hash in pixels):
                     pixels[hash] = read_pixels(content, *reading, name)
-                if content and shown is not None and not among(hash, shown):
+                    done.parts += [(name, part)] if (part := part_used(content)) else []
+                if content and shown is not None and (each.is_misread or not among(hash, shown)):
                     done.thumbnails[hash] = as_jpeg(content, SMALL)
             except InputError as error:
                 # A host that is down may answer with a page that says so.
                 done.problems.append(Problem(name, str(error), not self._work.source.has_hosts))
                 continue
             done.files.append(each.file)
+            done.misread += [hash] * each.is_misread
             done.new += [each.file] * (content is not None)
         regions = self._encoder(np.stack(list(pixels.values()))) if pixels else {}
         hashes, identity = np.array(list(pixels), np.int64), self._encoder.identity

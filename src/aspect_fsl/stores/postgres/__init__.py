@@ -1,1 +1,1 @@
-"""The store that several services can share: PostgreSQL with pgvector."""
+"""The store that several services can share: PostgreSQL."""

@@ -6,13 +6,14 @@ import re
 import time
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import psycopg
 from psycopg import errors, sql
+from psycopg.types.json import Jsonb
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from aspect_fsl.model.errors import InputError
@@ -22,6 +23,13 @@ from aspect_fsl.stores.postgres.address import Address
 MOST_CONNECTIONS = 16
 # In seconds, for a connection of the pool.
 PATIENCE = 10
+# Probes keep a firewall from dropping a quiet connection, and end a lost one after two minutes.
+KEEPALIVES = {"keepalives_idle": 60, "keepalives_interval": 10, "keepalives_count": 6}
+DEFAULT_OPTIONS = {"connect_timeout": 10, "tcp_user_timeout": 120_000} | KEEPALIVES
+# The server must not end the connection that holds a lock, unless its client is lost.
+HOLDING = {f"tcp_{name}": value for name, value in KEEPALIVES.items()} | {
+    f"{name}_timeout": 0 for name in ("idle_session", "idle_in_transaction_session", "transaction")
+}
 # Behind PgBouncer, each transaction may get another server process, which lacks what was prepared.
 OWN_OPTIONS: dict[str, Any] = {"client_encoding": "utf8", "prepare_threshold": None}
 
@@ -76,7 +84,7 @@ class Database:
         address = Address.of(url)
         self.name, self._server = address.name, address.server
         self.title = f"{self._server}#{self.name}"
-        self._options: dict[str, Any] = {"connect_timeout": 10} | address.options | OWN_OPTIONS
+        self._options: dict[str, Any] = DEFAULT_OPTIONS | address.options | OWN_OPTIONS
         with self._naming_faults():
             # The pool would go on trying, and would not say why it fails.
             psycopg.connect(**self._options).close()
@@ -112,6 +120,35 @@ class Database:
                     yield Session(connection, self.name, cursor.fetchall() if first else [])
                     return
             raise psycopg.OperationalError("it keeps breaking")
+
+    @contextmanager
+    def lock(self, purpose: str) -> Iterator[bool]:
+        """Whether this process got the collection's lock. It ends with its own connection."""
+        with self._naming_faults():
+            connection = psycopg.connect(**self._options, autocommit=True)
+        with closing(connection):
+            with self._naming_faults():
+                ask = Session(connection, self.name, [])
+                # A pooler hands a session on between transactions, so there only one of those can hold it.
+                is_pooled = ask("SELECT pg_backend_pid()") != [(connection.info.backend_pid,)]
+                ask("BEGIN ISOLATION LEVEL READ COMMITTED")
+                ask(
+                    "SELECT set_config(name, value, %s) FROM jsonb_each_text(%s) AS own (name, value) "
+                    "JOIN pg_settings USING (name)",
+                    *(is_pooled, Jsonb(HOLDING)),
+                )
+                take = "pg_try_advisory_xact_lock" if is_pooled else "pg_try_advisory_lock"
+                ((is_held,),) = ask(
+                    f"SELECT {take}(hashtext(%s), hashtext(%s))", purpose, self.name
+                )
+                # Either ends the last statement's snapshot, which would hold up VACUUM.
+                ask("SELECT" if is_pooled else "COMMIT")
+            try:
+                yield is_held
+            finally:
+                # After a mere close, the next run might come before the server has let go.
+                with suppress(psycopg.Error):
+                    ask("ROLLBACK" if is_pooled else "SELECT pg_advisory_unlock_all()")
 
     @contextmanager
     def _naming_faults(self) -> Iterator[None]:

@@ -12,7 +12,8 @@ from aspect_fsl.stores.batch import ADDED, WHOLE
 from aspect_fsl.stores.postgres.database import Session
 from aspect_fsl.stores.settings import Settings, StoredModel, TableSettings
 
-FORMAT_VERSION = 3
+# Version 4 has the tables of 3, and further settings.
+FORMAT_VERSION = 4
 START = 2000
 # Among the embeddings, the region of a space's rows. Its key is their encoder.
 DERIVED = -1
@@ -88,8 +89,9 @@ def prepare(ask: Session, title: str, replacing: bool = False) -> None:
         return _empty(ask, written)
     if written == 1:
         _upgrade(ask)
-    if written < FORMAT_VERSION:
+    if written < 3:
         ask(SINCE_VERSION_3)
+    if written < FORMAT_VERSION:
         ask("UPDATE {state} SET format_version = %s, version = version + 1", FORMAT_VERSION)
         ask("ANALYZE {pictures}")
     return None
@@ -111,13 +113,13 @@ def _empty(ask: Session, written: int) -> None:
     """Deleted rows stay as they were for readers until this commits, and the tables keep their grants."""
     tables = list(map(ask.table, OWN_TABLES))
     text = "SELECT bool_and(to_regclass(name) IS NOT NULL) FROM unnest(%s::text[]) AS name"
-    if written < FORMAT_VERSION or not ask(text, [each.as_string() for each in tables])[0][0]:
+    if written < 3 or not ask(text, [each.as_string() for each in tables])[0][0]:
         # Without CASCADE, so that nothing of the user's goes with them.
         ask("DROP TABLE IF EXISTS {ours}", ours=sql.SQL(", ").join(tables))
         return _create(ask)
     for each in tables[1:]:
         ask("DELETE FROM {own}", own=each)
-    ask("UPDATE {state} SET pictures = 0, settings = NULL")
+    ask("UPDATE {state} SET format_version = %s, pictures = 0, settings = NULL", FORMAT_VERSION)
     return None
 
 

@@ -93,9 +93,8 @@ class Postgres(Store):
 
     @contextmanager
     def building(self, overwrite: bool) -> Iterator[None]:
-        with self._database.session(writing=True) as ask:
-            lock = "SELECT pg_try_advisory_xact_lock(hashtext('aspect-fsl index'), hashtext(%s))"
-            if not ask(lock, ask.name)[0][0]:
+        with self._database.lock("aspect-fsl index") as is_held:
+            if not is_held:
                 raise Unavailable(f"Another process is writing {self._title}; wait until it ends.")
             with self._writing():
                 pass
@@ -112,7 +111,7 @@ class Postgres(Store):
 
     def keep_fetched(self, files: Sequence[File], thumbnails: Mapping[int, bytes]) -> None:
         with self._database.session(writing=True) as ask:
-            _write_copies(ask, thumbnails.items())
+            _write_copies(ask, thumbnails.items(), replacing=True)
             if named := [(os.fsencode(name), *rest) for name, *rest in files]:
                 ask(schema.FETCHED)
                 ask.copy("{fetched} (name, hash, stamp)", "bytea int8 text", named)
@@ -238,14 +237,17 @@ def _write_table(ask: Session, rows: Rows, count: int, version: int) -> None:
         )
 
 
-def _write_copies(ask: Session, copies: Iterable[tuple[int, bytes]]) -> None:
+def _write_copies(
+    ask: Session, copies: Iterable[tuple[int, bytes]], replacing: bool = False
+) -> None:
     copies = iter(copies)
     while part := dict(islice(copies, 256)):
         ask(
             "INSERT INTO {copies} AS old SELECT * FROM unnest(%b::bigint[], %b::bytea[]) ON CONFLICT "
-            "(hash) DO UPDATE SET jpeg = excluded.jpeg WHERE length(excluded.jpeg) > length(old.jpeg)",
+            "(hash) DO UPDATE SET jpeg = excluded.jpeg WHERE %s OR length(excluded.jpeg) > length(old.jpeg)",
             list(part),
             list(part.values()),
+            replacing,
         )
 
 

@@ -108,8 +108,9 @@ def app(
 
     from aspect_fsl.data.joining import TableFile
     from aspect_fsl.data.listing import is_index
-    from aspect_fsl.encoding.cache import cache_folder, index_of
+    from aspect_fsl.encoding.cache import cache_folder
     from aspect_fsl.encoding.devices import placed_model
+    from aspect_fsl.encoding.explorer_indexes import index_of
     from aspect_fsl.explorer.outline import outline
     from aspect_fsl.ingest.backbone import asked_model
     from aspect_fsl.ingest.build import Build
@@ -158,7 +159,7 @@ def app(
                 path,
                 loaded,
                 skip_unreadable=True,
-                # An index in the cache follows its model when that is trained anew.
+                # The explorer's index follows its model when that is trained anew.
                 overwrite=bool(loaded),
                 device=device,
                 table=source,

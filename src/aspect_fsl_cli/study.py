@@ -112,7 +112,6 @@ def study(
     from aspect_fsl.web.study import study_app
 
     listener, address = serving.listen(host, port, PAGE_PORT)
-    store.upgrade()
     key = store.settings["key"]
     # The same at each start, since participants hold links to it.
     access = Access(password or derived(key, "participants"), in_address=not password)

@@ -48,6 +48,6 @@ def test_the_same_holds_for_an_aspect_from_a_study(changed, trained, tmp_path):
 def test_a_study_with_no_fingerprints_goes_by_names_and_says_so(changed):
     store, folder, _ = changed
     with store.transaction() as connection:
-        connection.execute("DROP TABLE fingerprints")
+        connection.execute("DELETE FROM fingerprints")
     with pytest.warns(UserWarning, match="older release"):
         assert locate(store, open_checked(folder)).keys() == store.images.keys()

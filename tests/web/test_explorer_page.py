@@ -14,7 +14,7 @@ from towers import side_by_side
 from toys import COLOURS, toy
 
 from aspect_fsl import Index, build_index
-from aspect_fsl.encoding.cache import index_of
+from aspect_fsl.encoding.explorer_indexes import index_of
 from aspect_fsl.search.served import ServedIndex
 from aspect_fsl.web.opening import Opening
 

@@ -246,6 +246,12 @@ def test_the_whole_collection_goes_over_http_in_pages(client, place):
     assert client.get("/duplicates").json()["duplicates"] == [["a.png", "b.png"]]
 
 
+def test_edited_copies_are_given_only_when_they_are_asked_for(reader, monkeypatch):
+    monkeypatch.setattr(Index, "duplicates", lambda _, edited: [["a", "b"]] * edited)
+    totals = [reader.get(f"/duplicates{each}").json()["total"] for each in ("", "?edited=true")]
+    assert totals == [0, 1]
+
+
 def test_the_files_come_as_a_zip_to_those_who_may_write(client, toys):
     asked = {"pictures": {QUERY: "../up"}}
     assert client.post("/files", json=asked).status_code in (401, 403)

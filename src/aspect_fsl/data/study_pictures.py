@@ -39,6 +39,7 @@ def keep_fingerprints(store: AnswerStore, catalog: Catalog, ids: dict[int, int])
     Args:
         ids: As `locate` gives them.
     """
+    store.upgrade()
     rows = []
     for own in ids.keys() - _fingerprints(store):
         if catalog.hashes[ids[own]] != store.images[own][1]:
@@ -46,9 +47,6 @@ def keep_fingerprints(store: AnswerStore, catalog: Catalog, ids: dict[int, int])
         with suppress(InputError):
             rows.append((own, _fingerprint(catalog.read(ids[own], READ_SIZE)).tobytes()))
     with store.transaction() as connection:
-        connection.execute(
-            "CREATE TABLE IF NOT EXISTS fingerprints (image INTEGER PRIMARY KEY, pixels BLOB NOT NULL)"
-        )
         connection.executemany("INSERT OR IGNORE INTO fingerprints VALUES (?, ?)", rows)
 
 

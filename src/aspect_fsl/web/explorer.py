@@ -213,7 +213,7 @@ def _add_piles(routes: APIRouter, opening: Opening, lanes: Lanes) -> None:
                 rows = sorted_table(now, by, where)[0].round({"confidence": 4})
             with tempfile.TemporaryDirectory() as folder:
                 file = Path(folder, "piles.csv")
-                write_rows(file, list(rows), rows.itertuples(index=False))
+                write_rows(file, list(rows), rows.itertuples(index=False), scratch=True)
                 return file.read_bytes()
 
         headers = {"Content-Disposition": 'attachment; filename="piles.csv"'}

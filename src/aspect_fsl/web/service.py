@@ -157,11 +157,11 @@ def _add_taught(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) ->
 
 def _add_whole(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> None:
     @app.get("/duplicates")
-    async def duplicates(offset: Offset = 0, limit: Limit = 100) -> Answer:
+    async def duplicates(offset: Offset = 0, limit: Limit = 100, edited: bool = False) -> Answer:
         """A page of `Index.duplicates`. The first request after a change takes long."""
 
         def job() -> dict[str, Any]:
-            found = index().duplicates()
+            found = index().duplicates(edited=edited)
             return {"total": len(found), "duplicates": found[offset : offset + limit]}
 
         return Answer(await lanes.whole.noting(job))

@@ -11,14 +11,17 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+from fastapi import HTTPException
 from pictures import P3_SCARLET, SCARLET, disc, display_p3, icon, scene
 from PIL import Image
 from transformers import pipeline
 
 import aspect_fsl
 from aspect_fsl import InputError
+from aspect_fsl.data.content import content_hash
 from aspect_fsl.data.listing import list_folder
 from aspect_fsl.data.pictures import pictures_of
+from aspect_fsl.ingest import thumbnails
 from aspect_fsl.migrations.pixels import was_misread
 from aspect_fsl.model.images import (
     TURNS,
@@ -29,6 +32,7 @@ from aspect_fsl.model.images import (
     part_used,
     read_image,
 )
+from aspect_fsl.web.bodies import checked_upload
 
 
 def photo(seed=0, bands=3):
@@ -248,8 +252,16 @@ def test_premultiplied_alpha_is_undone():
     assert error(tiff(half, photometric=2, extrasamples=[1]), COLOUR / 2 + 127.5) <= 2
 
 
+def test_alpha_may_fade():
+    both = np.dstack([COLOUR, GREY[::-1]])
+    for source in (written(both * np.uint16(257)), both / 255):
+        assert error(source, read_image(both)) <= 1
+
+
 def test_a_fourth_band_that_is_written_as_alpha_hides_nothing():
-    for source in (values := np.dstack([TWELVE, TWELVE[::-1, :, 0]]), written(values)):
+    values = np.dstack([TWELVE, TWELVE[::-1, :, 0]])
+    values[5, 5, 3] = 65535
+    for source in (values, written(values), written(values * np.uint16([1, 1, 1, 0]))):
         assert error(source, COLOUR) <= 1
         assert part_used(source) == "bands 1 to 3 of 4"
 
@@ -388,6 +400,7 @@ def test_a_pyramid_over_the_limit_is_read_at_a_level_within_it(monkeypatch):
         assert error(content, COLOUR[::2, ::2]) <= 1
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 def test_a_deep_file_that_is_cut_short_is_refused():
     for content in (tiff(TWELVE), imagecodecs.png_encode(TWELVE), as_pnm(TWELVE, 4095)):
         for length in (6, 30, len(content) // 2):
@@ -430,6 +443,23 @@ def test_only_files_whose_pixels_changed_count_as_misread(version):
     wrong += [LAYOUTS[each]()[0] for each in ("white is zero", "thumbnail first")]
     assert all(was_misread(each, WHITE, version) for each in wrong)
     assert was_misread(tiff(TWELVE[..., 0]), WHITE, version) == (version == 1)
+
+
+def test_an_upload_counts_by_its_bytes_too():
+    content = declaring(tiff(COLOUR / 255, photometric=2), ImageWidth=4000, ImageLength=4000)
+    with pytest.raises(HTTPException, match="208,000,000 bytes when decoded"):
+        checked_upload(content, "the query")
+
+
+def test_a_thumbnail_is_cached_only_for_its_own_content_and_reader(tmp_path, monkeypatch):
+    monkeypatch.setattr(thumbnails, "cache_folder", lambda: tmp_path)
+    (file := tmp_path / "a.tif").write_bytes(tiff(TWELVE))
+    name = f"{content_hash(file) % 2**64:016x}"
+    (stale := tmp_path / "thumbnails" / name[:2] / f"{name}-99.jpg").parent.mkdir(parents=True)
+    stale.write_bytes(thumbnails.as_jpeg(0 * COLOUR, 99))
+    for hash in (content_hash(file), 5):
+        assert thumbnails._cached_jpeg(file, hash, 99) == thumbnails.as_jpeg(COLOUR, 99)
+    assert len(list(tmp_path.rglob("*.jpg"))) == 2
 
 
 @pytest.mark.filterwarnings("ignore:Skipped")

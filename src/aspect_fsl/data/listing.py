@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from aspect_fsl.data.outputs import check_replaceable
 from aspect_fsl.model.errors import InputError
 
 IMAGE_SUFFIXES = {
@@ -119,7 +120,7 @@ def is_index(folder: Path) -> bool:
 
 
 def check_output(target: Path | None, *inputs: str | os.PathLike[str] | None) -> None:
-    """Refuse to write over one of these files, or over a picture, table or shard of these folders."""
+    """Refuse to write over these files, these folders' pictures, tables or shards, or any of the user's."""
     if not (target and target.exists()):
         return
     for given in (Path(each) for each in inputs if each):
@@ -131,3 +132,4 @@ def check_output(target: Path | None, *inputs: str | os.PathLike[str] | None) ->
         if any(os.path.exists(file) and target.samefile(file) for file in files):
             what = f"part of {given}" if given.is_dir() else "an input"
             raise InputError(f"{target} is {what}, and would be lost; name another file to write.")
+    check_replaceable(target)

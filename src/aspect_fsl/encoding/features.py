@@ -24,7 +24,7 @@ from aspect_fsl.encoding.runtime import Runtime
 from aspect_fsl.model import images as image_files
 from aspect_fsl.model.configuration_aspect_ctm import AspectCTMConfig
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.images import ImageSource, warn_of_pictures
+from aspect_fsl.model.images import ImageSource, parts_used, warn_of_parts
 from aspect_fsl.model.interrupts import interruption_point
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
 from aspect_fsl.regions import Box
@@ -169,13 +169,17 @@ def embed_images(
     runtime = encoder if isinstance(encoder, Runtime) else Runtime.of(encoder)
     runtime.expect(runtime.counted(len(images)), in_bulk=False)
     size = size or batch_size(runtime.model.config)
-    warn_of_pictures(images)
     # A data set's pictures are fetched only as they are needed.
     chunks = (
         [images[place] for place in range(start, min(len(images), start + size * BATCHES_HELD))]
         for start in range(0, len(images), size * BATCHES_HELD)
     )
-    return torch.cat([_embedded(runtime, each, size) for each in chunks])
+    embeddings, parts = [], []
+    for chunk in chunks:
+        embeddings.append(_embedded(runtime, chunk, size))
+        parts += parts_used(chunk)
+    warn_of_parts(parts)
+    return torch.cat(embeddings)
 
 
 def _embedded(runtime: Runtime, images: list[ImageSource], size: int) -> Tensor:
@@ -194,7 +198,7 @@ def embed_with_boxes(
     runtime: Runtime, images: Sequence[ImageSource], boxes: Sequence[Box]
 ) -> tuple[Tensor, Tensor]:
     """As `embed_images`, and the meaning of each box of each, (images, boxes, M)."""
-    warn_of_pictures(images)
+    warn_of_parts(parts_used(images))
     return _with_boxes(runtime, images, boxes)
 
 

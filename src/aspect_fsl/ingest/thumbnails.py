@@ -8,7 +8,6 @@ from PIL import Image
 
 from aspect_fsl.data.content import content_hash
 from aspect_fsl.encoding.cache import cache_folder
-from aspect_fsl.encoding.identity import ENCODING_VERSION
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import ImageSource, read_scaled
 from aspect_fsl.model.interrupts import interruption_point
@@ -19,6 +18,8 @@ from aspect_fsl.stores.batch import ADDED, Picture
 SMALL, LARGE = 320, 1280
 # Of the copy that is kept of a picture that lies in no folder.
 KEPT = 640
+# Of the cached ones. Raise this when reading changes what a picture looks like.
+VERSION = 2
 
 
 def as_jpeg(picture: ImageSource, size: int) -> bytes:
@@ -28,7 +29,7 @@ def as_jpeg(picture: ImageSource, size: int) -> bytes:
 
 def _cached_jpeg(file: Path, hash: int, size: int) -> bytes:
     name = f"{hash % 2**64:016x}"
-    cached = cache_folder() / "thumbnails" / name[:2] / f"{name}-{size}-{ENCODING_VERSION}.jpg"
+    cached = cache_folder() / "thumbnails" / name[:2] / f"{name}-{size}-{VERSION}.jpg"
     with suppress(OSError):
         # One that is cut short or zeroed lacks a JPEG's last marker.
         if (jpeg := cached.read_bytes()).endswith(b"\xff\xd9"):

@@ -187,8 +187,9 @@ def warn_of_parts(parts: Iterable[tuple[str, str | None]]) -> None:
         )
 
 
-def warn_of_pictures(sources: Iterable[ImageSource]) -> None:
-    warn_of_parts((_name(each), part_used(each)) for each in sources)
+def parts_used(sources: Iterable[ImageSource]) -> list[tuple[str, str]]:
+    """For `warn_of_parts`."""
+    return [(_name(each), part) for each in sources if (part := part_used(each))]
 
 
 def _name(source: ImageSource) -> str:
@@ -253,9 +254,9 @@ def _in_file(file: IO[bytes], formats: list[str], size: int | None) -> Pages:
     if is_tiff:
         try:
             return TiffPages(file)
-        except ImportError:
-            # A checkpoint's copy of this code reads the ordinary ones without tifffile.
-            with suppress(Image.UnidentifiedImageError):
+        except Exception:
+            # An ordinary one needs no tifffile, which a checkpoint's copy of this code may lack.
+            with suppress(Exception):
                 plain: Any = Image.open(file, formats=["TIFF"])
                 if np.max(plain.tag_v2.get(ExifTags.Base.BitsPerSample, 1)) <= 8:
                     return PillowPages(plain, file)

@@ -109,11 +109,12 @@ class Raster:
             return None
         top, most = self._top(alpha), float(np.fmax.reduce(alpha, None))
         opaque = top
-        if alpha.dtype != np.uint8 and most != top:
-            # Real alpha is mostly opaque, which may be 4095 in 16 bits.
-            if 2 * np.count_nonzero(alpha == most) >= np.count_nonzero(alpha):
+        if alpha.dtype != np.uint8:
+            # Real alpha is mostly at its highest value, which may be 4095 in 16 bits, or fades from full.
+            visible = np.count_nonzero(alpha)
+            if 0 < visible <= 2 * np.count_nonzero(alpha == most):
                 opaque = top if top / 4 < most <= top else most
-            elif self.doubts_alpha:
+            elif self.doubts_alpha and (most != top or 50 * np.sum(alpha > top / 2) < visible):
                 return None
         own, opacity = Raster(alpha[..., None]), np.empty(alpha.shape, np.uint8)
         for rows in _chunks(alpha):

@@ -29,7 +29,7 @@ WHITE_IS_ZERO, GREY, RGB, PALETTE, CMYK, YCBCR, LAB = 0, 1, 2, 3, 5, 6, 8
 # How many bands make the colour, by photometric interpretation.
 COLOURS = {WHITE_IS_ZERO: 1, GREY: 1, RGB: 3, PALETTE: 1, CMYK: 4, YCBCR: 3, LAB: 3}
 PREMULTIPLIED, ALPHA = 1, 2
-ORIENTATION, GDAL_NODATA = 274, 42113
+PHOTOMETRIC, ORIENTATION, GDAL_NODATA = 262, 274, 42113
 UNCOMPRESSED, JPEG, JPEG_2000 = 1, (6, 7, 33007, 34892), (33003, 33004, 33005, 34712)
 # None, the fax kinds, LZW, JPEG, Deflate and PackBits, which every build of Pillow has.
 IN_PILLOW = {*range(1, 9), 32771, 32773, 32809, 32946}
@@ -244,7 +244,7 @@ def _decoded(channels: Sequence[Any], mask: Any) -> Image.Image:
         _values(mask)[..., 0] > 0 if mask else None if alpha is None else values[..., alpha],
         top=2 ** int(bits) - 1,
         nodata=_nodata(first),
-        white_is_zero=first.photometric == WHITE_IS_ZERO,
+        white_is_zero=first.tags.valueof(PHOTOMETRIC) == WHITE_IS_ZERO,
         premultiplied=PREMULTIPLIED in first.extrasamples,
         are_channels=len(channels) > 1,
         info=info,

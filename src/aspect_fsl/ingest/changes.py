@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -121,13 +121,18 @@ def _placed(view: View, new: Upload) -> tuple[Picture, list[Picture]]:
     replaced = [old] if old and old.present and old.id != picture.id else []
     if old and old.id != picture.id:
         warn_of_replaced([old.name] * (is_own and not old.is_removed))
+    if picture.stamp != ADDED:
+        picture = _as_labels(picture, [key for key, cell in picture.plain_cells.items() if cell])
     for each in replaced:
         # A table's row goes by name, and so does the one that came with an upload.
         stated = {key: e for key, e in view.rows([each.id])[0].items() if key not in each.given}
         row = stated | (each.plain_cells if each.stamp == ADDED else {})
         own = {key: cell for key, cell in picture.given.items() if key not in picture.plain_cells}
         picture = picture._replace(given={**picture.given, **row, **own})
-    picture = picture._replace(name=new.name, hash=new.hash, stamp=ADDED, present=True)
+    # A name may be typed in another Unicode form than it is stored in.
+    picture = picture._replace(
+        name=old.name if old else new.name, hash=new.hash, stamp=ADDED, present=True
+    )
     return picture, [each._replace(present=False) for each in replaced]
 
 
@@ -151,8 +156,12 @@ def updated(view: View, name: Named, row: Row) -> Batch:
     if old.stamp != ADDED:
         return batch
     (new,) = batch.pictures
-    labels = {key + CORRECTED: "" for key in new.plain_cells.keys() - old.plain_cells.keys()}
-    return replace(batch, pictures=[new._replace(given={**new.given, **labels})])
+    later = new.plain_cells.keys() - old.plain_cells.keys()
+    return replace(batch, pictures=[_as_labels(new, later)])
+
+
+def _as_labels(picture: Picture, headings: Iterable[str]) -> Picture:
+    return picture._replace(given={**picture.given, **{each + CORRECTED: "" for each in headings}})
 
 
 def removed(view: View, name: Named) -> Batch:

@@ -79,7 +79,7 @@ class Edits:
         points = torch.cat([own, _flat(new), others])
         points = F.normalize(points - points[[0, *range(2, len(points))]].mean(dim=0))
         gaps = torch.cdist(points[:2], points[1:]).square()
-        return bool(gaps[0, 0] < min(FARTHEST, FARTHEST_SHARE * gaps[:, 1:].min()))
+        return bool(gaps[0, 0] < min(FARTHEST, FARTHEST_SHARE * float(gaps[:, 1:].min())))
 
     def _closest_pixels(self, old: Picture) -> Iterator[np.ndarray]:
         """A file that has been replaced too serves as well, since it is likely of the same series."""

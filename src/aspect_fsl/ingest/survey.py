@@ -83,7 +83,7 @@ def with_ids(
         agree: Callable[[Picture, File], bool] = lambda *_: True,
     ) -> None:
         nonlocal files
-        waiting = defaultdict(deque[Picture])
+        waiting: dict[Hashable, deque[Picture]] = defaultdict(deque)
         for old in pictures if files else ():
             if old.id not in found and (key := likeness(old)) != "":
                 waiting[key].append(old)

@@ -25,7 +25,7 @@ def refit_outdated(collection: Collection) -> None:
 
 
 def _outdated(now: Snapshot) -> dict[str, Saved]:
-    found = {}
+    found: dict[str, Saved] = {}
     for name in now.view.saved_names:
         # The run has warned of one that is damaged.
         with suppress(InputError):

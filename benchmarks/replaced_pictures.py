@@ -9,6 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from common import finish, rounded
 from PIL import ExifTags, Image, ImageDraw, ImageEnhance, ImageFont
 
@@ -82,7 +83,9 @@ def measure(folder, model, kept, work):
         build_index(work / name, work / f"{name}-index", model=model, regions=False)
         for name in ("own", "others")
     )
-    found = defaultdict(list)
+    found, table = defaultdict(list), pd.read_csv(folder / "metadata.csv")
+    # Pictures of one item show one thing, such as a tile at several exposures.
+    items = {folder / row.file_name: row.item for row in table.itertuples() if "item" in table}
     with index._collection.now() as now, rest._collection.now() as other:
         edits, pictures = Edits(now.view), now.view.pictures()
         rows, other_rows = (e.view.embeddings(e.view.select()) for e in (now, other))
@@ -99,7 +102,8 @@ def measure(folder, model, kept, work):
         for id in rng.permutation(len(own))[:OTHERS]:
             nearest = np.square(other_rows - rows[id], dtype=np.float32).sum(axis=1).argmin()
             for kind, place in {"random": rng.integers(len(others)), "nearest": nearest}.items():
-                judge(kind, id, others[place], other_rows[place])
+                is_one_thing = items.get(own[id], 0) == items.get(others[place], 1)
+                judge("same item" if is_one_thing else kind, id, others[place], other_rows[place])
     return found
 
 

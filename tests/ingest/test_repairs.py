@@ -54,3 +54,14 @@ def test_a_repair_brings_back_nothing_even_if_all_files_were_removed(tmp_path):
     index.remove("a.png")
     lose("index", tmp_path, "embeddings-*", "")
     assert build_index(folder, tmp_path / "index").rows()[0]["file_name"] == "upload.png"
+
+
+def test_fetching_lost_thumbnails_undoes_nothing(host, tmp_path):
+    rows = "".join(f"{host.url}/{name},red\n" for name in host.files)
+    (tmp_path / "feed.csv").write_text(f"image,colour\n{rows}")
+    index = build_index("feed.csv", "index", model=small_model(), private_hosts=True)
+    index.update(f"{host.name}/p/0.png", {"colour": "pink"})
+    index.remove(f"{host.name}/p/1.png")
+    lose("index", tmp_path, "fetched-*", "")
+    index = build_index("feed.csv", "index", private_hosts=True)
+    assert (len(index), len(index.rows(where={"colour": "pink"}))) == (11, 1)

@@ -3,6 +3,7 @@
 import io
 from dataclasses import replace
 
+import datasets
 import numpy as np
 import pytest
 from hosts import Host
@@ -100,6 +101,17 @@ def test_a_folder_ends_as_a_fresh_index_does_and_keeps_the_users_work(
         assert table.given.tolist() == labels.given.tolist()
         assert table.confidence.tolist() == pytest.approx(labels.confidence.tolist(), abs=1e-3)
     assert not thumbnail_is_flat(opened, "a.tif")
+
+
+def test_a_datasets_files_are_read_again_too(folder, output, encoded):
+    paths = [str(folder / name) for name in FILES]
+    dataset = datasets.Dataset.from_dict({"image": paths}).cast_column("image", datasets.Image())
+    build_index(dataset, output, model=MODEL)
+    as_misread(output)
+    encoded.clear()
+    for _ in range(2):
+        assert not thumbnail_is_flat(build_index(dataset, output), "b.png")
+    assert sum(encoded) == 2
 
 
 def test_one_that_is_away_is_encoded_when_it_returns(folder, output, encoded):

@@ -63,10 +63,10 @@ class Edits:
         if before == new:
             return True
         pixels, changed = to_compare(before), to_compare(new)
-        if not (likeness := _likeness(pixels, changed, strict=True)) or _look_the_same(
-            pixels, changed
-        ):
-            return bool(likeness)
+        if not (likeness := _likeness(pixels, changed, strict=True)):
+            return False
+        if likeness > Likeness.STAMPED and _look_the_same(pixels, changed):
+            return True
         # Among a camera's frames, or arrows in four directions, such a change makes another picture.
         others = (each for each in self._closest_pixels(old) if not _look_the_same(pixels, each))
         least = Likeness.NONE + 1 if likeness == Likeness.STAMPED else Likeness.STAMPED

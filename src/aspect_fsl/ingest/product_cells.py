@@ -59,7 +59,11 @@ class Products(NamedTuple):
         return lambda row: product_in(row[place]) in names
 
     def in_table(self, rows: pd.DataFrame | None) -> "Products":
-        if self.view is None or rows is None or not heading_of(rows.columns, self.heading):
+        if (
+            self.view is None
+            or rows is None
+            or not (self.before and heading_of(rows, self.heading))
+        ):
             return self
         columns = self.view.settings.columns
         rows = rows.drop_duplicates("file_name").set_index("file_name").fillna("")

@@ -273,7 +273,7 @@ def test_another_source_is_refused_unless_it_overwrites(host, toys):
         with pytest.raises(InputError, match=r"is of \S+feed.csv.*--overwrite"):
             index(source)
     assert len(index(toys, overwrite=True)) == 180
-    assert list(Path("index").glob("fetched-*")) == []
+    assert len(store_at("index").thumbnails()) == 6
 
 
 def test_a_table_beside_an_empty_folder_is_told_where_it_belongs(host, refusal):

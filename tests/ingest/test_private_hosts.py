@@ -7,11 +7,12 @@ import threading
 from pathlib import Path
 from types import SimpleNamespace
 
+import datasets
 import pytest
 from hosts import Host
 from toys import small_model
 
-from aspect_fsl import Index, InputError, build_index
+from aspect_fsl import Index, InputError, build_index, fit
 from aspect_fsl.ingest.fetching import connections
 from aspect_fsl.ingest.fetching.source import Unfetched
 from aspect_fsl.ingest.fetching.web import Web
@@ -154,3 +155,19 @@ def test_an_index_keeps_the_pictures_that_are_now_refused(host, command, refusal
     with pytest.raises(InputError, match=r"--private-hosts.*is as it was"):
         build_index("feed.csv", "index", **anew)
     assert Index("index").rows() == before
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_url_in_a_dataset_is_fetched_or_repeated(host, network):
+    urls = [f"{host.url}/{name}?token=SECRET" for name in host.files]
+    rows = datasets.Dataset.from_dict({"image": urls, "label": ["a", "b"] * 6})
+    rows = rows.cast_column("image", datasets.Image())
+    for use in (
+        lambda: build_index(rows, "index", model=MODEL),
+        lambda: MODEL.embed_pictures(rows["image"]),
+        lambda: fit(rows, model=MODEL),
+    ):
+        with pytest.raises(InputError) as refused:
+            use()
+        assert "SECRET" not in str(refused.value)
+    assert network.reached == []

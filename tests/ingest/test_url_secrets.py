@@ -27,6 +27,7 @@ UUID = "3f2b8c1e-7a4d-4e9b-b6c2-5d1f0a9e8c37"
         (f"share/{UUID}/a.jpg", "share/redacted/a.jpg"),
         ("token/hunter2/a.jpg", "token/redacted/a.jpg"),
         ("api_key/SECRET/a.jpg", "api_key/redacted/a.jpg"),
+        ("secret123/a.jpg", "redacted/a.jpg"),
         ("token-s3cr3t/a.jpg", "redacted/a.jpg"),
         ("exp=1~acl=%2F*~hmac=ab12/a.jpg", "redacted/a.jpg"),
         ("upload/s--Ab3dE_g8--/w_300/a.jpg", "upload/redacted/w_300/a.jpg"),

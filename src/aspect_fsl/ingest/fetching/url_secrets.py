@@ -114,11 +114,13 @@ def _joined(name: str) -> str:
 
 
 def _is_labelled(segment: str) -> bool:
-    """As `token-a1b2c3` is."""
+    """As `token-a1b2c3` and `secret123` are."""
     parts = re.split("[:_-]", segment)
     labels = [place for place, each in enumerate(parts) if _is_named(each, TOKEN)]
-    rest = parts[labels[0] + 1 :] if labels else []
-    return any(len(each) >= 6 and not HARMLESS.fullmatch(each) for each in rest)
+    if not labels:
+        return False
+    label, *rest = parts[labels[0] :]
+    return not label.isalpha() or any(len(e) >= 6 and not HARMLESS.fullmatch(e) for e in rest)
 
 
 def without_secrets(cell: str) -> str:

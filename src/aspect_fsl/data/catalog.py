@@ -1,11 +1,10 @@
 """A catalog: images with ids, and an optional table of their attributes."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,6 @@ from PIL import Image
 
 from aspect_fsl.data.catalog_copies import copy_groups
 from aspect_fsl.data.content import Made, Source, content_hash
-from aspect_fsl.data.copies import to_compare
 from aspect_fsl.data.tasks import NONE, Tasks
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.images import WHITE, read_image, read_pixels
@@ -74,12 +72,10 @@ class Catalog:
 
     def _groups(self, edited: bool) -> np.ndarray:
         drawn = self.episodes or not len(self) or isinstance(self.sources[0], Made)
-        return self.hashes if drawn else copy_groups(self.hashes, self._to_compare, edited=edited)
+        return self.hashes if drawn else copy_groups(self.hashes, self._file, edited)
 
-    def _to_compare(self, id: int) -> np.ndarray | None:
-        with suppress(InputError):
-            return to_compare(self.sources[id])
-        return None
+    def _file(self, id: int) -> Path | bytes:
+        return cast(Path | bytes, self.sources[id])
 
     def read(
         self, id: int, size: int | None = None, background: Sequence[int] = WHITE

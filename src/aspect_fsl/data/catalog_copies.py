@@ -12,8 +12,10 @@ from torch.nn import functional as F
 
 from aspect_fsl.close_points import parted
 from aspect_fsl.data import overlay
-from aspect_fsl.data.copies import Read, close_pairs, joined, tested
+from aspect_fsl.data.copies import Find, joined, sets_among, to_compare
+from aspect_fsl.data.copy_candidates import close_pairs
 from aspect_fsl.memory import Memory
+from aspect_fsl.model.errors import InputError
 
 # Of the usual gap, for two sketches to be worth the test.
 CLOSE = 0.5
@@ -28,14 +30,16 @@ SIDE, COLOURS = overlay.SIZE // 3, 64
 _last = Memory()
 
 
-def copy_groups(hashes: np.ndarray, read: Read, edited: bool = True) -> np.ndarray:
-    """For each picture, the lowest hash among its copies."""
-    return _last.get("groups", hashes.tobytes(), lambda: _groups(hashes, read))
+def copy_groups(hashes: np.ndarray, find: Find, edited: bool) -> np.ndarray:
+    """For each picture, the lowest hash among its copies, and with `edited` among its look-alikes too."""
+    return _last.get("groups", hashes.tobytes(), lambda: _groups(hashes, find))[edited]
 
 
-def _groups(hashes: np.ndarray, read: Read) -> np.ndarray:
+def _groups(hashes: np.ndarray, find: Find) -> list[np.ndarray]:
     def glance(id: int) -> bytes:
-        if (pixels := read(id)) is None:
+        try:
+            pixels = to_compare(find(id))
+        except InputError:
             # It is like no other. Whatever needs its pixels names the fault.
             return hashlib.shake_128(hashes[id].tobytes()).digest(8 + COLOURS + SIDE**2)
         small = overlay.grey(F.avg_pool2d(torch.tensor(pixels).permute(2, 0, 1).float(), 3))
@@ -50,12 +54,15 @@ def _groups(hashes: np.ndarray, read: Read) -> np.ndarray:
     digests, seen = np.split(glances.reshape(len(ids), -1), [8], axis=1)
     _, first, version = np.unique(digests.copy().view("i8")[:, 0], True, True)
     colours, greys = torch.from_numpy(seen[first]).tensor_split([COLOURS], dim=1)
-    pairs = _by_sketches(greys.unflatten(1, (SIDE, SIDE)), colours.float())
-    same, _ = tested(len(first), pairs, lambda place: read(ids[first[place]]))
-    group = joined(len(first), same)[version]
-    lowest = np.full(len(first), distinct[-1])
-    np.minimum.at(lowest, group, distinct)
-    return lowest[group][file]
+    pairs = first[_by_sketches(greys.unflatten(1, (SIDE, SIDE)), colours.float())]
+    own = np.arange(len(ids))
+    equal = np.column_stack([first[version], own])[first[version] != own]
+    sets = sets_among(len(ids), np.concatenate([pairs, equal]), lambda place: find(ids[place]))
+    # Blank pictures have no detail to agree in.
+    alike = joined(len(ids), sets.edited[equal])[sets.edited]
+    return [
+        pd.Series(distinct).groupby(e).transform("min").to_numpy()[file] for e in (sets.best, alike)
+    ]
 
 
 def _by_sketches(greys: Tensor, colours: Tensor) -> np.ndarray:
@@ -79,7 +86,7 @@ def _by_sketches(greys: Tensor, colours: Tensor) -> np.ndarray:
         close = least < CLOSE
         found.append((crops[best[close]], sources[close.nonzero()[:, 0]], least[close]))
     columns = (torch.cat(each).numpy() for each in zip(*found, strict=True))
-    return np.concatenate([whole.places, _likeliest(*columns)])
+    return np.concatenate([whole, _likeliest(*columns)])
 
 
 def _lots(colours: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

@@ -1,38 +1,51 @@
-"""Sets of copies among many pictures: which pairs are worth the test, and the sets that those make."""
+"""Sets of copies among many pictures, and of pictures that differ only in a part."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
 
-from aspect_fsl.close_points import NOTHING, Keys, closest
 from aspect_fsl.data import overlay
 from aspect_fsl.data.copy_test import Likeness, judged
-from aspect_fsl.model.images import read_scaled
+from aspect_fsl.data.same_picture import PLAUSIBLE, Box, Comparison, compared, differences, opened
+from aspect_fsl.model.errors import InputError
+from aspect_fsl.model.images import check_header, read_scaled
 from aspect_fsl.model.interrupts import interruption_point
 
-# From a picture's number to its pixels as the test takes them. None if it cannot be read.
-Read = Callable[[int], np.ndarray | None]
-# A picture is tested against its closest few. The last of its neighbours tell how close is usual.
-TESTED, NEIGHBOURS, USUAL = 4, 16, 6
-# A picture's usual gap is at least this share of that between any two, however many copies it has.
-LEAST_USUAL = 0.02
+# From a picture's number to its file. It raises an InputError if there is none.
+Find = Callable[[int], Path | bytes]
+Pair = tuple[int, int]
 # A set may have so many look-alikes by chance, such as a copy that failed the test.
 MOST_ALIKE = 1
-# A copy is so close that it lies in one of the nearest few cells.
-CELLS = 32
+# The agreement at a glance from which two pictures are compared closely.
+WORTH_COMPARING = 0.75
+# A picture's pairs are compared, the likeliest first, until so many have failed.
+MOST_FAILED = 2
+# Up to this excess, a pair that is no copy shows that the collection has second shots of it.
+NEAR_MISS = 2 * PLAUSIBLE
 BATCH = 32
 
 
-class Pairs(NamedTuple):
-    """Two places each, (pairs, 2), and their gaps as shares of the usual."""
+class Sets(NamedTuple):
+    """Each has an entry for each picture.
 
-    places: np.ndarray
-    gaps: np.ndarray
+    Attributes:
+        best: The best copy of it, which may be itself.
+        edited: A number that it shares with its copies, and with pictures that differ in a part.
+        rank: Among the pictures with that number, the best has the lowest.
+        unread: Whether it should have been compared, and could not be.
+    """
+
+    best: np.ndarray
+    edited: np.ndarray
+    rank: np.ndarray
+    unread: np.ndarray
 
 
 def to_compare(source: Any) -> np.ndarray:
@@ -41,54 +54,140 @@ def to_compare(source: Any) -> np.ndarray:
     return np.asarray(picture.resize((overlay.SIZE,) * 2, Image.Resampling.BILINEAR))
 
 
-def close_pairs(queries: Tensor, points: Tensor, most: float) -> tuple[Pairs, Tensor]:
-    """Pictures that are much closer to each other than to the rest, and each one's usual gap.
-
-    Args:
-        points: The queries, perhaps followed by other forms of them in the same order.
-    """
-    count = len(queries)
-    keys = Keys(torch.arange(count), torch.arange(len(points)) % count)
-    others, gaps = torch.full((count, TESTED), NOTHING), torch.full((count, TESTED), torch.inf)
-    usual = torch.zeros(count)
-    for block, found in closest(queries, points, NEIGHBOURS, keys, 1, CELLS):
-        own = (points[found] - queries[block, None]).square().sum(dim=2)
-        own = own.masked_fill(found == NOTHING, torch.inf)
-        usual[block] = own[:, -USUAL:].mean(dim=1)
-        others[block, : found.shape[1]] = found[:, :TESTED] % count
-        gaps[block, : found.shape[1]] = own[:, :TESTED]
-    between_any = 2 * float(queries[:10_000].var(0, correction=0).sum()) + 1e-9
-    usual = usual.clamp(LEAST_USUAL * between_any).nan_to_num(posinf=between_any)
-    gaps /= (usual[:, None] * usual[others]).sqrt()
-    # So few pictures do not say what is usual, and are soon tested.
-    few = 1 if count > NEIGHBOURS else 1e9
-    first, rank = (gaps < most * few).nonzero().T
-    places = torch.stack([first, others[first, rank]], dim=1)
-    return Pairs(places.numpy(), gaps[first, rank].numpy()), usual * few
+def sizes(find: Find, number: int) -> tuple[int, int]:
+    """In pixels and in bytes."""
+    with suppress(InputError, OSError):
+        source = find(number)
+        return check_header(source), len(source) if isinstance(
+            source, bytes
+        ) else source.stat().st_size
+    return 0, 0
 
 
-def tested(count: int, pairs: np.ndarray, read: Read) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs that are copies, each once, and the flaws of both."""
+def where_they_differ(first: Path | bytes, second: Path | bytes) -> list[Box]:
+    """Boxes in the second."""
+    pixels = np.array([[to_compare(first), to_compare(second)]])
+    return differences(
+        opened(first), opened(second), judged(torch.from_numpy(pixels)).frames[0].numpy()
+    )
+
+
+def sets_among(count: int, pairs: np.ndarray, find: Find) -> Sets:
+    """Of so many pictures, of which these pairs may be copies."""
     # A picture's pairs come together, so that it is seldom read twice.
     pairs = np.unique(np.sort(pairs, axis=1), axis=0)
-    likeness, flaws = np.zeros(len(pairs), int), np.zeros(pairs.shape, np.float32)
     with ThreadPoolExecutor(4) as pool:
+        tests = _Tests(count, find, pool)
+        likeness, flaws, frames, agreement = tests.glanced(pairs)
+        is_worth = (agreement > WORTH_COMPARING) & (likeness != Likeness.OTHER_COLOUR)
+        is_worth |= likeness >= Likeness.STAMPED
+        order = np.flatnonzero(is_worth)[np.argsort(-agreement[is_worth], kind="stable")]
+        tests.compare_likeliest(pairs[order], frames[order])
+        same = _same(count, pairs, tests.results(pairs))
+        alike = same | (likeness >= _needed(count, pairs, likeness))
+        linked, edited = joined(count, pairs[same]), joined(count, pairs[alike])
+        shared = np.flatnonzero(np.bincount(edited)[edited] > 1)
+        size = np.zeros((count, 2))
+        size[shared] = np.reshape([sizes(find, each) for each in shared.tolist()], (-1, 2))
+
+        def ranks(chosen: np.ndarray) -> np.ndarray:
+            own, counts = (
+                np.bincount(pairs[chosen].ravel(), e, count) for e in (flaws[chosen].ravel(), None)
+            )
+            return np.lexsort([*-size.T[::-1], (own / counts.clip(min=1)).round()]).argsort()
+
+        best = _best(linked, among_copies := ranks(same), tests)
+    return Sets(best, edited, ranks(alike)[best] * count + among_copies, tests.unread)
+
+
+class _Tests:
+    """Both tests, on files that are read when they are needed."""
+
+    def __init__(self, count: int, find: Find, pool: ThreadPoolExecutor) -> None:
+        self._find, self._pool, self.unread = find, pool, np.zeros(count, bool)
+        self._opened = lru_cache(BATCH)(lambda number: opened(find(number)))
+        self._known: dict[Pair, Comparison] = {}
+
+    def glanced(self, pairs: np.ndarray) -> list[np.ndarray]:
+        """The fields of `Verdicts`."""
+        shapes = (), (2,), (2, 4), ()
+        found = [np.zeros((len(pairs), *shape), np.float32) for shape in shapes]
         for start in range(0, len(pairs), BATCH):
             interruption_point()
             numbers = np.unique(batch := pairs[start : start + BATCH]).tolist()
-            pixels = dict(zip(numbers, pool.map(read, numbers), strict=True))
-            kept = np.flatnonzero(
-                [all(pixels[each] is not None for each in pair) for pair in batch]
-            )
-            if len(kept):
+            pixels = dict(zip(numbers, self._pool.map(self._pixels, numbers), strict=True))
+            if len(kept := np.flatnonzero(~self.unread[batch].any(axis=1))):
                 both = np.array([list(map(pixels.get, pair)) for pair in batch[kept]])
-                likeness[start + kept], flaws[start + kept] = judged(torch.from_numpy(both))
-    same = likeness >= _needed(count, pairs, likeness)
-    return pairs[same], flaws[same]
+                for field, each in zip(found, judged(torch.from_numpy(both)), strict=True):
+                    field[start + kept] = each.numpy()
+        return found
+
+    def _pixels(self, number: int) -> np.ndarray | None:
+        with suppress(InputError):
+            if not self.unread[number]:
+                return to_compare(self._find(number))
+        self.unread[number] = True
+        return None
+
+    def compare_likeliest(self, pairs: np.ndarray, frames: np.ndarray) -> None:
+        failed = np.zeros(len(self.unread), int)
+        for start in range(0, len(pairs), BATCH):
+            part = np.arange(start, min(start + BATCH, len(pairs)))
+            part = part[(failed[pairs[part]] < MOST_FAILED).any(axis=1)]
+            self._compare(pairs[part], frames[part])
+            np.add.at(failed, pairs[part][self.results(pairs[part])[:, 1] == 0], 1)
+
+    def agree(self, pairs: np.ndarray) -> np.ndarray:
+        pairs = np.sort(pairs, axis=1)
+        new = pairs[[each not in self._known for each in _tuples(pairs)]]
+        frames, agreement = self.glanced(new)[2:]
+        self._compare(new[agreement > 0], frames[agreement > 0])
+        return self.results(pairs)[:, 1] == 1
+
+    def results(self, pairs: np.ndarray) -> np.ndarray:
+        """The fields of each `Comparison`, (pairs, 2)."""
+        return np.reshape([self._known.get(e, Comparison()) for e in _tuples(pairs)], (-1, 2))
+
+    def _compare(self, pairs: np.ndarray, frames: np.ndarray) -> None:
+        def one(pair: Pair, own: np.ndarray) -> Comparison:
+            with suppress(InputError):
+                return compared(self._opened(pair[0]), self._opened(pair[1]), own)
+            return Comparison()
+
+        for start in range(0, len(pairs), BATCH):
+            interruption_point()
+            part = list(_tuples(pairs[start : start + BATCH]))
+            self._known.update(zip(part, self._pool.map(one, part, frames[start:]), strict=True))
+
+
+def _tuples(pairs: np.ndarray) -> Iterable[Pair]:
+    return ((first, second) for first, second in pairs.tolist())
+
+
+def _same(count: int, pairs: np.ndarray, results: np.ndarray) -> np.ndarray:
+    """A residual that the files' quality does not explain passes only where no third picture is near."""
+    excess, agrees = results[:, 0], results[:, 1] == 1
+    sets = joined(count, pairs[sure := agrees & (excess < 1)])
+    ends = sets[pairs]
+    near = np.unique(
+        np.sort(ends[(excess < NEAR_MISS) & (ends[:, 0] != ends[:, 1])], axis=1), axis=0
+    )
+    return sure | (agrees & (np.bincount(near.ravel(), minlength=count)[ends] <= 1).all(axis=1))
+
+
+def _best(linked: np.ndarray, ranks: np.ndarray, tests: _Tests) -> np.ndarray:
+    """Each is compared with the best of its set itself. A crop of two pictures does not join them."""
+    best, left = np.arange(len(linked)), np.argsort(ranks)
+    while len(left):
+        _, first, own = np.unique(linked[left], return_index=True, return_inverse=True)
+        pairs = np.column_stack([left[first][own], left])[first[own] != np.arange(len(left))]
+        agree = tests.agree(pairs)
+        best[pairs[agree, 1]], left = pairs[agree, 0], pairs[~agree, 1]
+    return best
 
 
 def _needed(count: int, pairs: np.ndarray, likeness: np.ndarray) -> np.ndarray:
-    """Where pictures differ in small things on purpose, it takes more to be a copy.
+    """Where pictures differ in small things on purpose, it takes more to be one picture.
 
     Among several colours of one design, what seems a stamp may be one more variant.
     """

@@ -1,8 +1,8 @@
-"""Whether two pictures are copies of one, by their pixels once they lie over each other.
+"""Whether two pictures are one at a glance, by their pixels at a small size once they lie over each other.
 
-Copies agree in their fine detail, and in their colours after one tone curve for all three channels.
-They may differ in a small part that has other edges, as under a stamp. A part that has the same edges
-in another colour makes them two pictures.
+Those agree in their detail, and in their colours after one tone curve for all three channels. They may
+differ in a small part that has other edges, as under a stamp. A part that has the same edges in another
+colour makes them two pictures. Only `same_picture` looks closely enough to call one of them spare.
 """
 
 from collections.abc import Callable
@@ -42,7 +42,7 @@ class Likeness(IntEnum):
     # No copies, but nearly, as two photos of one card.
     LOOK_ALIKE = 1
     OTHER_COLOUR = 2
-    # From here on they are copies.
+    # From here on they are copies at a glance.
     STAMPED = 3
     COPIES = 4
     SURE = 5
@@ -52,10 +52,14 @@ class Verdicts(NamedTuple):
     """
     Attributes:
         flaws: In how many ways each is worse than the other: cropped, brightened, stamped, (pairs, 2).
+        frames: What both show, as a frame in each, (pairs, 2, 4).
+        agreement: The correlation of the detail in those.
     """
 
     likeness: Tensor
     flaws: Tensor
+    frames: Tensor
+    agreement: Tensor
 
 
 def judged(pairs: Tensor) -> Verdicts:
@@ -66,7 +70,9 @@ def judged(pairs: Tensor) -> Verdicts:
     if (kept := agreement > WORTH_A_LOOK).any():
         found, flaws[kept] = _compared(pairs[kept], frames[kept])
         likeness[kept] = likeness[kept].maximum(found)
-    return Verdicts(likeness.masked_fill(_all_but_equal(pairs), Likeness.SURE), flaws)
+    equal = _all_but_equal(pairs)
+    frames[equal], agreement[equal] = overlay.whole(2), 1
+    return Verdicts(likeness.masked_fill(equal, Likeness.SURE), flaws, frames, agreement)
 
 
 def _all_but_equal(pairs: Tensor) -> Tensor:

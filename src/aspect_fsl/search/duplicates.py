@@ -1,10 +1,9 @@
 """The sets of copies in an index. Its embeddings say which pairs are worth comparing pixel by pixel."""
 
-import os
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,104 +12,106 @@ from torch.nn import functional as F
 
 from aspect_fsl.aspects.scan import Measure
 from aspect_fsl.data import copies
+from aspect_fsl.data.copy_candidates import close_pairs
 from aspect_fsl.data.listing import some
+from aspect_fsl.data.same_picture import WHOLE, Box
+from aspect_fsl.ingest.changes import named_picture
 from aspect_fsl.ingest.thumbnails import original
 from aspect_fsl.model.aspect import Parts
 from aspect_fsl.model.basis import Basis
 from aspect_fsl.model.blocks import Features, joined, principal_axes
 from aspect_fsl.model.errors import InputError
-from aspect_fsl.model.images import check_header
 from aspect_fsl.search.bulk import measured, names_and_hashes
 from aspect_fsl.search.snapshot import Snapshot
 
 AXES, SHRINKAGE = 128, 0.003
-# Of the usual gap: for a pair to be compared, and to count as copies if it cannot be.
-WORTH_COMPARING, SURE = 0.8, 0.1
+# Of the usual gap, for a pair to be compared.
+WORTH_COMPARING = 0.8
 
 
-class Sets(NamedTuple):
-    """
+class Duplicates(list[str]):
+    """The file names of one set, the best first.
+
     Attributes:
-        numbers: One for each picture, which its copies share.
-        flaws: In how many ways each is worse than a copy of it, on average.
+        spare: Those that are copies of an earlier one, and show nothing that it does not.
+        differences: For each of the others but the first, the boxes in which it differs from the first.
     """
 
-    numbers: np.ndarray
-    flaws: np.ndarray
-    names: np.ndarray
+    def __init__(
+        self, names: list[str], spare: list[str], differences: dict[str, list[Box]]
+    ) -> None:
+        super().__init__(names)
+        self.spare, self.differences = spare, differences
 
 
-def duplicates(now: Snapshot) -> list[list[str]]:
+def duplicates(now: Snapshot, edited: bool = False) -> list[Duplicates]:
     """The largest set first."""
-    numbers, flaws, names = every_set(now)
+    sets, names = every_set(now)
 
-    def ranked() -> list[list[str]]:
-        ids, places = now.view.select(), np.flatnonzero(np.bincount(numbers)[numbers] > 1)
-        places = places[numbers[places].argsort(kind="stable")]
-
-        def rank(place: int) -> tuple[float, ...]:
-            # Of two equal files, "a.jpg" is likelier the first than "a (copy).jpg".
-            return flaws[place], *(-each for each in sizes(now, ids[place])), len(names[place])
-
+    def ranked() -> list[Duplicates]:
+        numbers = sets.edited if edited else sets.best
+        places = np.flatnonzero(np.bincount(numbers)[numbers] > 1)
+        # Of two equal files, "a.jpg" is likelier the first than "a (copy).jpg".
+        lengths = [len(each) for each in names[places]]
+        places = places[np.lexsort([lengths, sets.rank[places], numbers[places]])]
         groups = np.split(places, np.flatnonzero(np.diff(numbers[places])) + 1)
-        found = [names[sorted(each, key=rank)].tolist() for each in groups if len(each)]
+        found = [_described(now, names[each], sets.best[each]) for each in groups if len(each)]
         return sorted(found, key=lambda each: (-len(each), each[0]))
 
-    return list(map(list, now.memory.get("duplicates", now.view.version, ranked)))
+    kept = now.memory.get(("duplicates", edited), now.view.version, ranked)
+    return [Duplicates(each, [*each.spare], {**each.differences}) for each in kept]
 
 
-def every_set(now: Snapshot) -> Sets:
-    """Of all pictures, in the order of their names."""
-    found, unread = now.memory.get(
+def _described(now: Snapshot, names: np.ndarray, best: np.ndarray) -> Duplicates:
+    def boxes(name: str) -> list[Box]:
+        with suppress(InputError):
+            both = (original(now.view, named_picture(now.view, each)) for each in (names[0], name))
+            return copies.where_they_differ(*both)
+        return [WHOLE]
+
+    is_first = np.diff(best, prepend=-1) != 0
+    edited = {name: boxes(name) for name in names[is_first][1:].tolist()}
+    return Duplicates(names.tolist(), names[~is_first].tolist(), edited)
+
+
+def every_set(now: Snapshot) -> tuple[copies.Sets, np.ndarray]:
+    """Of all pictures in the order of their names, and those names."""
+    found = now.memory.get(
         "sets of copies", now.view.version, lambda: _sets(now, now.view.select())
     )
-    _warn_of(unread)
+    _warn_of_unread(*found)
     return found
 
 
-def copy_sets(now: Snapshot, ids: np.ndarray) -> Sets:
-    found, unread = _sets(now, ids)
-    _warn_of(unread)
-    return found
+def copy_sets(now: Snapshot, ids: np.ndarray) -> copies.Sets:
+    _warn_of_unread(*(found := _sets(now, ids)))
+    return found[0]
 
 
-def _warn_of(unread: list[str]) -> None:
-    if unread:
+def _warn_of_unread(sets: copies.Sets, names: np.ndarray) -> None:
+    if sets.unread.any():
         warnings.warn(
-            f"Some files have changed or are gone ({some(sorted(unread))}), so only their embeddings "
-            "were compared, which miss crops and mistake other colours for copies; bring them back, or "
-            "index again.",
+            f"Some files have changed or are gone ({some(sorted(names[sets.unread]))}), so their copies "
+            "were not sought; bring them back, or index again.",
             stacklevel=2,
         )
 
 
-def _sets(now: Snapshot, ids: np.ndarray) -> tuple[Sets, list[str]]:
-    """And the names of the files that it could not read."""
+def _sets(now: Snapshot, ids: np.ndarray) -> tuple[copies.Sets, np.ndarray]:
     names, hashes = names_and_hashes(now, ids)
     _, first, file = np.unique(hashes, return_index=True, return_inverse=True)
     # In the store's order, which is far quicker to read.
     first, file = np.sort(first), first.argsort().argsort()[file]
-    if len(first) < 2:
-        return Sets(file, np.zeros(len(ids)), names), []
-    missing = np.zeros(len(first), bool)
+    pairs = np.zeros((0, 2), int)
+    if len(first) > 1:
+        telling = now.once("to tell copies", lambda: _telling(now.basis))
+        pairs = _close(torch.from_numpy(measured(now, ids[first], telling)))
+    sets = copies.sets_among(len(first), pairs, lambda place: _source(now, ids[first[place]]))
+    return copies.Sets(*(each[file] for each in sets)), names
 
-    def read(place: int) -> np.ndarray | None:
-        with suppress(InputError):
-            if not missing[place]:
-                return copies.to_compare(_source(now, ids[first[place]]))
-        missing[place] = True
-        return None
 
-    telling = now.once("to tell copies", lambda: _telling(now.basis))
-    points = torch.from_numpy(measured(now, ids[first], telling))
-    (pairs, gaps), _ = copies.close_pairs(points, points, WORTH_COMPARING)
-    del points
-    same, own = copies.tested(len(first), pairs, read)
-    flaws, counts = (np.bincount(same.ravel(), e, len(first)) for e in (own.ravel(), None))
-    flaws = np.where(missing, np.inf, flaws / counts.clip(min=1))
-    same = np.concatenate([same, pairs[missing[pairs].any(axis=1) & (gaps < SURE)]])
-    numbers = copies.joined(len(first), same)[file]
-    return Sets(numbers, flaws[file].round(), names), names[first[missing]].tolist()
+def _close(points: Tensor) -> np.ndarray:
+    return close_pairs(points, points, WORTH_COMPARING)[0]
 
 
 def _telling(basis: Basis) -> Measure:
@@ -143,9 +144,4 @@ def _source(now: Snapshot, id: int) -> Path | bytes:
 
 def sizes(now: Snapshot, id: int) -> tuple[int, int]:
     """In pixels and in bytes."""
-    with suppress(InputError, OSError):
-        source = _source(now, id)
-        return check_header(source), len(source) if isinstance(source, bytes) else os.stat(
-            source
-        ).st_size
-    return 0, 0
+    return copies.sizes(partial(_source, now), id)

@@ -19,7 +19,7 @@ from aspect_fsl.model.spelling import fold
 from aspect_fsl.search.asking import Query, Where
 from aspect_fsl.search.collection import Collection
 from aspect_fsl.search.definitions import Teaching, check_ways, defined
-from aspect_fsl.search.duplicates import duplicates
+from aspect_fsl.search.duplicates import Duplicates, duplicates
 from aspect_fsl.search.export import export, short_vectors
 from aspect_fsl.search.files_out import copy_files
 from aspect_fsl.search.filters import as_filter, page
@@ -166,13 +166,17 @@ class Index:
         with self._collection.now() as now:
             return neighbours(now, asked)
 
-    def duplicates(self, edited: bool = False) -> list[list[str]]:
+    def duplicates(self, edited: bool = False) -> list[Duplicates]:
         """The file names of each set of copies, the best copy first. Nothing is deleted.
 
-        A copy may be resized, recompressed, cropped, mirrored, brightened or stamped.
+        A copy is the same picture, resized, recompressed, cropped, mirrored or brightened.
+
+        Args:
+            edited: Add pictures that differ in a part, such as a stamp. Each set's `differences` say
+                where, and only its `spare` pictures are copies.
         """
         with self._collection.now() as now:
-            return duplicates(now)
+            return duplicates(now, edited)
 
     def copy_files(
         self,

@@ -100,7 +100,7 @@ def _numbers(now: Snapshot, one_per: str | None, ids: np.ndarray, hashes: np.nda
     if not one_per:
         return files
     if not (column := repeated_column(now, one_per)):
-        return every_set(now).numbers.astype(np.int64)
+        return every_set(now)[0].best.astype(np.int64)
     cells = (shown(row.get(column, "")) for some in bulk.chunks(ids) for row in now.view.rows(some))
     known = {"": 0}
     codes = np.fromiter((known.setdefault(each, len(known)) for each in cells), np.int64, len(ids))

@@ -74,7 +74,7 @@ class Sieve:
             seen = self._cells
             keys = [shown(row.get(self._column, "")) or None for row in self._now.view.rows(ids)]
         else:
-            sets = copy_sets(self._now, np.array(self._taken + ids)).numbers.tolist()
+            sets = copy_sets(self._now, np.array(self._taken + ids)).best.tolist()
             seen, keys = set(sets[: len(self._taken)]), sets[len(self._taken) :]
         self._taken += ids
         found = []

@@ -1,0 +1,139 @@
+"""Whether two files that look alike hold the very same picture, and else where they differ."""
+
+import io
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from aspect_fsl.data.alignment import Aligned, aligned
+from aspect_fsl.data.residuals import residual
+from aspect_fsl.model.images import count_pages, pages, read_scaled, shown_page
+
+# The longest side at which pictures are compared. Most that differ already do so at the first.
+SIDES = (320, 1280)
+# The rounding step of a file that keeps every pixel, and of a lossy one that states none.
+FINE_STEP, UNKNOWN_STEP = 2.0, 10.0
+LOSSY = ("WEBP", "AVIF", "HEIF", "GIF", "JPEG2000")
+# Of a side: what a crop may show beyond its source, and by how much it may be stretched.
+BEYOND, STRETCHED = 0.01, 0.02
+# Deep pictures are stretched one by one. Their ranges may differ by this share.
+OTHER_RANGE = 0.03
+# The excess up to which an earlier, coarser saving that left no trace could explain a residual.
+PLAUSIBLE = 2.3
+MOST_PAGES, MOST_BOXES = 500, 8
+
+Box = tuple[float, float, float, float]
+WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
+
+
+class Opened(NamedTuple):
+    """
+    Attributes:
+        views: The picture at each of the `SIDES` that it is larger than, and at the last.
+        step: How coarsely its file rounds low frequencies.
+        hides_bands: Whether the file has bands that are not shown.
+    """
+
+    source: Path | bytes
+    views: tuple[Image.Image, Image.Image]
+    step: float
+    pages: int
+    hides_bands: bool
+
+
+class Comparison(NamedTuple):
+    """
+    Attributes:
+        excess: As in a `Residual`.
+        agrees: Whether nothing else speaks against their being copies.
+    """
+
+    excess: float = np.inf
+    agrees: bool = False
+
+
+def opened(source: Path | bytes) -> Opened:
+    small = (large := read_scaled(source, SIDES[1])).copy()
+    small.thumbnail((SIDES[0],) * 2)
+    with shown_page(source) as page:
+        return Opened(source, (small, large), _step(source), count_pages(source), bool(page.bands))
+
+
+def _step(source: Path | bytes) -> float:
+    file = io.BytesIO(source) if isinstance(source, bytes) else source
+    formats = [each for each in ("JPEG", *LOSSY) if each in Image.OPEN]
+    with (
+        suppress(OSError, Image.DecompressionBombError),
+        Image.open(file, formats=formats) as lossy,
+    ):
+        luma = getattr(lossy, "quantization", {}).get(0)
+        return max(FINE_STEP, (luma[0] + luma[1] + luma[8]) / 3) if luma else UNKNOWN_STEP
+    return FINE_STEP
+
+
+def compared(first: Opened, second: Opened, frames: np.ndarray) -> Comparison:
+    """What cannot be compared whole, such as a band that is not shown, does not agree."""
+    if first.pages != second.pages or first.pages > MOST_PAGES:
+        return Comparison()
+    if first.hides_bands or second.hides_bands:
+        return Comparison()
+    found, step = Comparison(0, True), max(first.step, second.step)
+    is_large = any(e.views[0].size != e.views[1].size for e in (first, second))
+    views = islice(zip(first.views, second.views, strict=True), 1 + is_large)
+    every_page = zip(*(pages(e.source, SIDES[1]) for e in (first, second)), strict=True)
+    for own, other in (views, every_page)[first.pages > 1]:
+        excess, agrees = _compared(own, other, frames, step)
+        found = Comparison(max(excess, found.excess), agrees)
+        if not agrees:
+            break
+    return found
+
+
+def _compared(
+    first: Image.Image, second: Image.Image, frames: np.ndarray, step: float
+) -> Comparison:
+    pair = aligned(first, second, frames) if _same_range(first, second) else None
+    if pair is None:
+        return Comparison()
+    excess, odd, shares_grain = residual(pair, step)
+    is_crop = _is_crop(pair, np.array([first.size, second.size]))
+    return Comparison(excess, excess < PLAUSIBLE and is_crop and shares_grain and not odd.any())
+
+
+def _same_range(first: Image.Image, second: Image.Image) -> bool:
+    own, other = (np.ravel(each.info.get("range", ())) for each in (first, second))
+    if not (own.size and other.size):
+        return True
+    return own.size == other.size and abs(own - other).max() <= OTHER_RANGE * np.ptp(own)
+
+
+def _is_crop(pair: Aligned, sizes: np.ndarray) -> bool:
+    """Or all of the other. If each shows what the other lacks, neither is spare."""
+    shares = abs(pair.boxes[:, 2:] - pair.boxes[:, :2])
+    is_whole = (1 - shares - 1 / sizes < BEYOND).all(axis=1)
+    across, down = np.divide(*(shares * sizes))
+    return bool(is_whole.all() or (is_whole.any() and abs(np.log(across / down)) < STRETCHED))
+
+
+def differences(first: Opened, second: Opened, frames: np.ndarray) -> list[Box]:
+    """The parts of the second that stand out, the largest first. If none does, it differs as a whole."""
+    if (pair := aligned(first.views[1], second.views[1], frames)) is None:
+        return [WHOLE]
+    odd = residual(pair, max(first.step, second.step)).odd
+    parts = ndimage.label(ndimage.maximum_filter(odd, max(odd.shape) // 25 + 1))[0]
+    spans = [[(e.start, e.stop) for e in each[::-1]] for each in ndimage.find_objects(parts)]
+    if not spans:
+        return [WHOLE]
+    # (parts, start and end, across and down), as shares of what both show.
+    corners = np.transpose(spans, (0, 2, 1)) / odd.shape[::-1]
+    corners = corners[np.argsort(-np.diff(corners, axis=1).prod(axis=(1, 2)), kind="stable")]
+    if len(rest := corners[MOST_BOXES - 1 :]) > 1:
+        corners = np.array([*corners[: MOST_BOXES - 1], [rest[:, 0].min(0), rest[:, 1].max(0)]])
+    start, end = pair.boxes[1].reshape(2, 2)
+    boxes = np.sort(start + corners * (end - start), axis=1).clip(0, 1).round(3)
+    return [(left, top, right, bottom) for (left, top), (right, bottom) in boxes.tolist()]

@@ -4,6 +4,7 @@ With `--save` it also goes into results/, from where tables.py renders the manua
 """
 
 import json
+import os
 import platform
 import re
 import resource
@@ -22,8 +23,11 @@ from PIL import Image
 
 import aspect_fsl
 from aspect_fsl.data.splits import split_images
+from aspect_fsl.encoding.cache import cache_folder
 from aspect_fsl.encoding.devices import resolve_precision
 
+# The real data folder stays untouched, and no index of the user's is moved out of the cache.
+os.environ["ASPECT_FSL_DATA"] = str(cache_folder())
 SEEDS = (0, 1, 2)
 SAVE = "--save" in sys.argv
 sys.argv = [word for word in sys.argv if word != "--save"]

@@ -343,6 +343,17 @@ def test_version_5_keeps_a_taught_model_and_its_saved_aspects(published, tmp_pat
             )
 
 
+def test_version_6_keeps_its_index_and_study_with_their_checksums(tmp_path, encoded):
+    """They are an index of version 4 and a study of version 3."""
+    copy = shutil.copytree(STORED.with_name("v6"), tmp_path / "copy")
+    expected = json.loads((copy / "expected.json").read_text())
+    assert_as_expected(index := Index(copy / "index"), "v6")
+    assert (index.rows(), contents(copy)) == (expected["rows"], contents(STORED.with_name("v6")))
+    again = build_index(copy / "gallery", copy / "index", overwrite=True)
+    assert (again.rows(), encoded) == (expected["rows"], [])
+    assert AnswerStore(copy / "answers.sqlite").answers() == expected["answers"]
+
+
 def test_version_3_of_a_feed_keeps_its_names_thumbnails_and_tags(tmp_path, monkeypatch):
     copy = shutil.copytree(STORED.with_name("v3-feed"), tmp_path / "copy")
     expected = json.loads((copy / "expected.json").read_text())

@@ -4,11 +4,12 @@ import torch
 from matplotlib.colors import to_rgb
 from toys import QUICK, QUICK_FLAGS
 
-from aspect_fsl import AspectCTMModel, InputError, default_model, evaluate_model, train
+from aspect_fsl import AspectCTMModel, InputError, evaluate_model, train
 from aspect_fsl.data.folders import read_folder
 from aspect_fsl.generator import values
 from aspect_fsl.generator.collections import changed, generated
 from aspect_fsl.generator.layout import ASPECTS, IMAGES, LINE
+from aspect_fsl.model.default import light_model
 from aspect_fsl.shapes.attributes import NOVEL_ATTRIBUTES
 
 
@@ -77,12 +78,10 @@ def test_self_supervision_needs_no_table_and_learns_the_folders_aspects(toys, tm
 
 
 @pytest.mark.slow
-def test_self_supervision_starts_from_the_default_model(
-    random_backbone, toys, tmp_path, monkeypatch
-):
+def test_self_supervision_starts_from_the_light_model(random_backbone, toys, tmp_path, monkeypatch):
     monkeypatch.setattr("aspect_fsl.generator.collections.HELD_COLLECTIONS", 2)
     model = train(toys, output_dir=tmp_path, self_supervised=True, collections=2, max_steps=2)
-    default = default_model()
+    default = light_model()
     assert model.config.provenance["training"]["learning_rate"] == 2e-4
     torch.testing.assert_close(
         model.head.mlp.state_dict(), default.head.mlp.state_dict(), atol=1e-3, rtol=0

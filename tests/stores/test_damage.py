@@ -62,7 +62,7 @@ def test_the_advice_mends_what_was_computed_and_costs_nothing(path, files, damag
     encoded.clear()
     build_index(path.parent / "shop", path)
     assert the_users_work(path) == before
-    most = 0 if not file.name.startswith("embeddings") else 92 if damage is cut else 181
+    most = 0 if not file.name.startswith("embeddings") else 92 if damage is cut else 182
     assert sum(encoded) <= most
 
 

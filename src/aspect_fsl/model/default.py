@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import suppress
 from typing import Any
 
 from safetensors.torch import load_file, save_file
@@ -12,7 +13,14 @@ from .bundled import CONFIG, HEAD, REVISION, TOWER, default_reader
 from .configuration_aspect_ctm import AspectCTMConfig
 from .errors import InputError
 from .evidence import EVIDENCE
-from .fetching import cached_weights, cause_of, cure_for, fetch_weights
+from .fetching import (
+    TOKENIZER_FILES,
+    NoSuchFile,
+    cached_weights,
+    cause_and_cure,
+    fetch,
+    fetch_weights,
+)
 from .modeling_aspect_ctm import AspectCTMModel
 from .towers import describe, tower_weights
 
@@ -30,6 +38,9 @@ def default_model() -> AspectCTMModel:
             print(
                 f"Downloading {TOWER} (1.5 GB), once. --model light does without.", file=sys.stderr
             )
+            for file in TOKENIZER_FILES:
+                with suppress(NoSuchFile):
+                    fetch(TOWER, file, REVISION)
         fetch_weights(TOWER, REVISION)
         weights = tower_weights(tower)
     except (InputError, OSError) as error:
@@ -94,8 +105,7 @@ def _bundled(config: dict[str, Any], weights: dict[str, Tensor]) -> AspectCTMMod
         backbone = pretrained_weights(name, config["image_size"])
     except InputError as error:
         raise InputError(
-            f"The light model needs the backbone {name}, which cannot be fetched "
-            f"({cause_of(error.__cause__ or error)}); {cure_for(error.__cause__ or error)}."
+            f"The light model needs the backbone {name}, which cannot be fetched {cause_and_cure(error)}"
         ) from error
     weights = weights | load_file(HEAD) | _under("backbone", backbone)
     model = AspectCTMModel.from_weights(AspectCTMConfig.from_dict(config), weights)

@@ -45,27 +45,19 @@ def fetch(name: str, file: str, revision: str | None = None) -> str:
     except RemoteEntryNotFoundError:
         raise lacking from None
     except Exception as error:
-        raise InputError(
-            f"Cannot fetch {file} of {name} ({cause_of(error)}); {cure_for(error)}."
-        ) from error
+        raise InputError(f"Cannot fetch {file} of {name} {cause_and_cure(error)}") from error
 
 
-def cause_of(error: BaseException) -> str:
+def cause_and_cure(error: BaseException) -> str:
     """In one line. The Hub's client wraps the cause in general advice, and a URL may be signed."""
-    while error.__cause__ and not _is_local(error):
+    while error.__cause__:
         error = error.__cause__
-    text = re.sub(r"(https?://[^\s?]*)\?[^\s']*", r"\1", str(error).strip().partition("\n")[0])
-    return f"{type(error).__name__}: {text[:200].rstrip('.')}" if text else type(error).__name__
-
-
-def _is_local(error: BaseException) -> bool:
-    return any(each in str(error) for each in map(os.strerror, LOCAL_FAULTS))
-
-
-def cure_for(error: BaseException) -> str:
-    if _is_local(error) or (error.__cause__ and _is_local(error.__cause__)):
-        return f"check the room in {constants.HF_HUB_CACHE} and your rights there, or set HF_HOME"
-    return "check the name and the connection"
+    text = re.sub(r"\?[^\s']+", "", str(error).strip().partition("\n")[0])[:300].rstrip(".")
+    cure = "check the name and the connection"
+    # A download in native code gives only the text.
+    if any(os.strerror(each) in text for each in LOCAL_FAULTS):
+        cure = f"check the room in {constants.HF_HUB_CACHE} and your rights there, or set HF_HOME"
+    return f"({type(error).__name__}: {text}); {cure}."
 
 
 def cached_weights(name: str, revision: str | None) -> str | None:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .backbones import pretrained_weights, repository_of
 from .errors import InputError
-from .fetching import WEIGHTS, cached, cached_weights
+from .fetching import WEIGHTS, cached, cached_weights, cause_and_cure
 from .packing import fits_half
 
 Sources = dict[str, dict[str, str]]
@@ -44,7 +44,7 @@ def published_weights(sources: Sources, image_size: int, whose: str) -> dict[str
         except InputError as error:
             raise InputError(
                 f"{whose} needs {source['id']} at revision {source['revision']}, which cannot be "
-                "fetched; connect to the Hugging Face Hub once."
+                f"fetched {cause_and_cure(error)}"
             ) from error
         found |= {f"{part}.{key}": each for key, each in weights.items()}
     return found

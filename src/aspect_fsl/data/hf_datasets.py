@@ -1,5 +1,6 @@
 """Read a `datasets.Dataset` or `DatasetDict` into a catalog."""
 
+import re
 from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -100,4 +101,11 @@ class _ImageColumn(Sequence[Path | bytes]):
             raise InputError(
                 f"{self.name}, row {row}: the image is a path, which is not followed; embed it."
             )
-        return unzipped(found) if (found := ZIPPED.fullmatch(cell)) else Path(cell)
+        if found := ZIPPED.fullmatch(cell):
+            return unzipped(found)
+        if re.match(r"\w\w+://", cell):
+            # It is not repeated, since it may be signed.
+            raise InputError(
+                f"{self.name}, row {row}: the image is a URL, which is not opened; embed it."
+            )
+        return Path(cell)

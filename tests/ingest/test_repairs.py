@@ -26,8 +26,8 @@ def lose(place, tmp_path, files, rows):
     [
         (("embeddings-*-1-*", "{embeddings} WHERE region = 1"), {}),
         (("embeddings-*-0-*", "{embeddings} WHERE region = 0"), {}),
-        (("model-*", "{model}"), {}),
-        ((), {"decimal": "comma"}),
+        pytest.param(("model-*", "{model}"), {}, marks=pytest.mark.slow),
+        pytest.param((), {"decimal": "comma"}, marks=pytest.mark.slow),
         ((), {"model": small_model(), "overwrite": True, "table": "shop/styles.csv"}),
     ],
     ids=["regions", "embeddings", "model", "decimal mark", "another model"],

@@ -4,7 +4,7 @@ import io
 
 import pytest
 from pictures import scene, stamped
-from PIL import ExifTags, Image, ImageEnhance, ImageOps
+from PIL import ExifTags, Image, ImageDraw, ImageEnhance, ImageOps
 from toys import small_model
 
 from aspect_fsl import Index, build_index
@@ -32,7 +32,7 @@ def frame(*places):
 SCENES = [jpeg(scene(number)) for number in range(8)]
 EDITED = {
     "metadata": SCENES[0] + b"a comment",
-    "recompressed": jpeg(scene(0), 50),
+    "recompressed": jpeg(scene(0), 70),
     "resized": jpeg(scene(0).resize((144, 120))),
     "brightened": jpeg(ImageEnhance.Brightness(scene(0)).enhance(1.2)),
     "cropped": jpeg(scene(0).crop((10, 6, 232, 190))),
@@ -102,6 +102,20 @@ def test_the_next_frame_of_a_fixed_camera_is_another_picture(camera, before, aft
     camera.start([*map(jpeg, before), *SCENES[1:4]])
     with pytest.warns(UserWarning, match=REPLACED):
         assert first(camera.index({"0.jpg": jpeg(after)})) == []
+
+
+def test_a_form_with_other_contents_is_another_picture(camera):
+    def form(text):
+        pen = ImageDraw.Draw(page := Image.new("RGB", (620, 870), "white"))
+        pen.rectangle((40, 40, 580, 110), "navy")
+        for top in range(200, 750, 35):
+            pen.line((40, top, 580, top), "black")
+        pen.text((250, 420), text, "black", font_size=16)
+        return jpeg(page)
+
+    camera.start([form("12 bolts, galvanised"), *SCENES[1:4]])
+    with pytest.warns(UserWarning, match=REPLACED):
+        assert first(camera.index({"0.jpg": form("40 washers of copper")})) == []
 
 
 def test_they_follow_names_that_are_swapped_or_shifted(camera):

@@ -16,20 +16,21 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from aspect_fsl.data.copies import to_compare
-from aspect_fsl.data.copy_test import Likeness, judged
+from aspect_fsl.data.copy_test import Likeness, Verdicts, judged
 from aspect_fsl.data.listing import some
+from aspect_fsl.data.same_picture import Box, Opened, compared, differences, opened
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.stores.base import View
 from aspect_fsl.stores.batch import Picture
 
-# At this side, two pictures look the same if no pixel differs by more than this, of 1.
-COARSE, SAME_WITHIN = 24, 0.025
-# A turn counts if it leaves no more than this share of the difference.
-TURNED = 0.25
-# Under a stamp, pixels differ by more than this, in at most this share of the picture.
-STAMPED_BY, LARGEST_STAMP = 0.15, 0.1
-# The middle's share of each side. What changes there is the subject.
-MIDDLE = 0.5
+# The side at which turns are tried. One counts if it leaves no more than this share of the difference.
+COARSE, TURNED = 24, 0.25
+# The agreement at a glance from which two pictures are compared closely.
+LEAST_AGREEMENT = 0.5
+# The rounding step that is allowed for, since a thumbnail does not tell its file's.
+STEP = 10.0
+# A stamp's box takes at most this share of the picture, and lies within this share of a side from an edge.
+LARGEST_STAMP, MARGIN = 0.1, 0.25
 # A picture's series is sought among so many of its closest, of the sample and of the adjacent ids.
 CLOSEST, ADJACENT = 4, 8
 # The squared distance of two embeddings of length 1: at most, and as a share of that to any other.
@@ -62,15 +63,26 @@ class Edits:
     def _by_pixels(self, old: Picture, before: bytes, new: bytes) -> bool:
         if before == new:
             return True
-        pixels, changed = to_compare(before), to_compare(new)
-        if not (likeness := _likeness(pixels, changed, strict=True)):
+        pixels = to_compare(before)
+        turns, verdict = _glance(pixels, to_compare(new))
+        # A mirror turns a left hand into a right one.
+        if (
+            turns >= 4
+            or verdict.likeness == Likeness.OTHER_COLOUR
+            or verdict.agreement < LEAST_AGREEMENT
+        ):
             return False
-        if likeness > Likeness.STAMPED and _look_the_same(pixels, changed):
+        pair = _opened(before, 0), _opened(new, turns), verdict.frames[0].numpy()
+        is_same = compared(*pair).agrees
+        if is_same and not (turns or verdict.flaws.any()):
             return True
+        if not (
+            is_same or (verdict.likeness >= Likeness.STAMPED and _is_stamp(differences(*pair)))
+        ):
+            return False
         # Among a camera's frames, or arrows in four directions, such a change makes another picture.
-        others = (each for each in self._closest_pixels(old) if not _look_the_same(pixels, each))
-        least = Likeness.NONE + 1 if likeness == Likeness.STAMPED else Likeness.STAMPED
-        return all(_likeness(pixels, each, strict=False) < least for each in others)
+        least = Likeness.STAMPED if is_same else Likeness.LOOK_ALIKE
+        return all(_glance(pixels, each)[1].likeness < least for each in self._closest_pixels(old))
 
     def _by_embeddings(self, old: Picture, new: np.ndarray) -> bool:
         own, others = self._embedding(old), self._others(old)[1]
@@ -127,42 +139,25 @@ def _flat(rows: np.ndarray) -> Tensor:
     return torch.from_numpy(rows.astype(np.float32)).flatten(1)
 
 
-def _coarse(*pictures: np.ndarray) -> Tensor:
-    pixels = torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2) / 255
-    return F.adaptive_avg_pool2d(pixels, COARSE)
-
-
-def _look_the_same(first: np.ndarray, second: np.ndarray) -> bool:
-    return bool(_coarse(first, second).diff(dim=0).abs().max() < SAME_WITHIN)
-
-
-def _likeness(old: np.ndarray, new: np.ndarray, strict: bool) -> int:
-    """As the copy test has it, once the new one is turned as the old.
-
-    Args:
-        strict: Give none to what no light edit makes.
-    """
-    turns = [np.rot90(each, turn) for each in (new, new[:, ::-1]) for turn in range(4)]
-    greys = _coarse(old, *turns).mean(dim=1).flatten(1)
+def _glance(old: np.ndarray, new: np.ndarray) -> tuple[int, Verdicts]:
+    """The quarter turns that lay the new one over the old, from 4 on after mirroring, and the test then."""
+    turned = [np.rot90(each, turns) for each in (new, new[:, ::-1]) for turns in range(4)]
+    every = torch.from_numpy(np.stack([old, *turned]))
+    greys = F.adaptive_avg_pool2d(every.float().mean(dim=3), COARSE).flatten(1)
     greys = F.normalize(greys - greys.mean(dim=1, keepdim=True))
     gaps = (greys[1:] - greys[0]).square().sum(dim=1)
     best = int(gaps.argmin()) if gaps.min() < TURNED * gaps[0] else 0
-    likeness = int(judged(torch.from_numpy(np.stack([old, turns[best]]))[None]).likeness)
-    # A mirror turns a left hand into a right one.
-    is_light = best < 4 and (
-        likeness > Likeness.STAMPED
-        or (likeness == Likeness.STAMPED and _is_stamp(old, turns[best]))
-    )
-    return likeness if is_light or not strict else Likeness.NONE
+    return best, judged(every[[0, best + 1]][None])
 
 
-def _is_stamp(old: np.ndarray, new: np.ndarray) -> bool:
-    """Whether they differ in one small place, off the middle. Something that has moved makes two."""
-    from scipy import ndimage
+def _opened(thumbnail: bytes, turns: int) -> Opened:
+    own = opened(thumbnail)
+    small, large = (each.rotate(90 * turns, expand=True) for each in own.views)
+    return own._replace(views=(small, large), step=STEP)
 
-    differs = np.abs(old / 255 - new / 255).max(axis=2) > STAMPED_BY
-    # The letters of a text are one place.
-    places, count = ndimage.label(ndimage.maximum_filter(differs, len(differs) // 24))
-    if count != 1 or places.mean() > LARGEST_STAMP:
-        return False
-    return bool(np.abs(np.argwhere(places).mean(axis=0) / len(places) - 0.5).max() > MIDDLE / 2)
+
+def _is_stamp(boxes: Sequence[Box]) -> bool:
+    """One small place, near an edge. Something that has moved makes two."""
+    start, end = np.reshape(boxes[0], (2, 2))
+    is_aside = min(*end, *(1 - start)) <= MARGIN
+    return bool(len(boxes) == 1 and np.prod(end - start) <= LARGEST_STAMP and is_aside)

@@ -1,7 +1,7 @@
 """The model that a run over a folder encodes with, and whether the index's embeddings are its own."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -23,7 +23,7 @@ from aspect_fsl.encoding.model_copy import (
 from aspect_fsl.encoding.runtime import Runtime
 from aspect_fsl.ingest.backbone import Named
 from aspect_fsl.ingest.upgrade import advice
-from aspect_fsl.model.bundled import DEFAULT
+from aspect_fsl.model.bundled import DEFAULT, is_bundled
 from aspect_fsl.model.default import is_default, padded_default
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.model.modeling_aspect_ctm import AspectCTMModel
@@ -170,8 +170,10 @@ def _model_is_damaged(view: View) -> bool:
 
 
 def _from_source(view: View, device: str | None) -> Iterator[AspectCTMModel]:
-    with suppress(InputError):
-        if source := source_of(view.settings.model):
+    source = source_of(view.settings.model)
+    # If a bundled model cannot be fetched, that is the cause to name.
+    with nullcontext() if is_bundled(source) else suppress(InputError):
+        if source:
             yield placed_model(source, device)
         if source == DEFAULT:
             yield place(padded_default(), device)

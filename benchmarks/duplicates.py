@@ -1,4 +1,4 @@
-"""Copies among photos: what `duplicates` and the splits find, beside stock SigLIP and a perceptual hash."""
+"""Planted copies: what `duplicates` and the splits find, beside stock SigLIP and a perceptual hash."""
 
 import shutil
 import tempfile
@@ -10,16 +10,17 @@ import numpy as np
 import pandas as pd
 from bare import bare
 from common import finish, rounded, timed
-from edits import EDITS, brightened, recoloured, write_copy
-from photos import arguments, is_test
+from edits import COPIES, EDITS, brightened, recoloured, write_copy
+from photos import PHOTOS, arguments, is_test
 from PIL import Image
+from specialists import specialists_in
 
 from aspect_fsl import build_index
 from aspect_fsl.data.folders import read_folder
 from aspect_fsl.evaluation.stock import Stock
 from aspect_fsl.model.bundled import REVISION, TOWER
 
-COPIES_BY_EDIT, RECOLOURED, SHIRTS = 25, 25, 60
+COPIES_BY_EDIT, AMONG_SPECIALISTS, RECOLOURED, SHIRTS = 20, 7, 20, 60
 OTHER_COLOUR, ALSO_BRIGHTENED = "another colour", "another colour, brightened"
 
 
@@ -32,11 +33,12 @@ def with_copies(data, name, work):
         rng, made = np.random.default_rng(0), []
         if name == "fashion":
             rows, edits = rows[rows.subCategory == "Topwear"], [OTHER_COLOUR] * SHIRTS
+        elif name in PHOTOS:
+            edits = list(EDITS) * COPIES_BY_EDIT + [OTHER_COLOUR, ALSO_BRIGHTENED] * RECOLOURED
         else:
-            edits = list(EDITS) * COPIES_BY_EDIT + [OTHER_COLOUR] * RECOLOURED
+            edits = list(EDITS) * AMONG_SPECIALISTS
         # Some pictures get several copies.
         sources = rng.choice(rows.file_name[is_test(name, rows)], 50 * len(edits))
-        edits += [ALSO_BRIGHTENED] * RECOLOURED * (name != "fashion")
         for source in sources:
             edit, target = edits[len(made)], folder / f"pictures/made/{len(made):03}.jpg"
             if edit in EDITS:
@@ -55,15 +57,30 @@ def with_copies(data, name, work):
     return build_index(folder / "pictures", folder / "index"), pd.read_csv(folder / "made.csv")
 
 
-def scores(found, right, made, places):
+def counts(found, right, made, places):
     """Over all pairs of pictures. `found` and `right` are square."""
     upper = np.triu(np.ones_like(right), 1)
-    both, given, wanted = ((each & upper).sum() for each in (found & right, found, right))
+    both, given, wanted = (int((each & upper).sum()) for each in (found & right, found, right))
     joined = found[places[made.file_name], places[made.source]]
-    by_edit = {edit: 100 * joined[made.edit == edit].mean() for edit in made.edit.unique()}
-    shares = {"precision": both / max(given, 1), "recall": both / max(wanted, 1)}
-    shares["f1"] = 2 * both / max(given + wanted, 1)
-    return {"pairs": given, "by_edit": by_edit} | {key: 100 * e for key, e in shares.items()}
+    by_edit = {
+        edit: [int(joined[made.edit == edit].sum()), int((made.edit == edit).sum())]
+        for edit in sorted(made.edit.unique())
+    }
+    return {"right": both, "given": given, "wanted": wanted, "by_edit": by_edit}
+
+
+def as_square(sets, places):
+    found = np.zeros((len(places),) * 2, bool)
+    for first, second in (pair for each in sets for pair in combinations(places[each], 2)):
+        found[first, second] = found[second, first] = True
+    return found
+
+
+def one_picture(made, edits, places, hashes):
+    """Which pairs go back to one file by these edits."""
+    copies, numbers = made[made.edit.isin(edits)], hashes.copy()
+    numbers[places[copies.file_name]] = numbers[places[copies.source]]
+    return numbers[:, None] == numbers
 
 
 def best_threshold(likeness, right):
@@ -78,20 +95,20 @@ def measure(data, name, work, stock, thresholds):
     index, made = with_copies(data, name, work)
     catalog = read_folder(index.folder)
     places = pd.Series(range(len(catalog)), catalog.file_names)
-    copies, numbers = made[made.edit.isin(EDITS)], catalog.hashes.copy()
-    numbers[places[copies.file_name]] = numbers[places[copies.source]]
-    right, ours = numbers[:, None] == numbers, np.zeros((len(places),) * 2, bool)
+    same, edited = (one_picture(made, e, places, catalog.hashes) for e in (COPIES, EDITS))
     sets, for_ours = timed(index.duplicates)
     splits, for_splits = timed(lambda: catalog.contents[:, None] == catalog.contents)
-    for first, second in (pair for each in sets for pair in combinations(places[each], 2)):
-        ours[first, second] = ours[second, first] = True
     vectors = stock.pictures(catalog.sources)
     bits = np.array([imagehash.phash(Image.open(e)).hash.ravel() for e in catalog.sources]) * 2 - 1
-    found = {"ours": ours, "splits": splits}
+    found = {"ours": (as_square(sets, places), same)}
     for method, likeness in {"stock": vectors @ vectors.T, "hash": bits @ bits.T}.items():
-        if len(copies):
-            thresholds[method] = best_threshold(likeness, right)
-        found[method] = likeness >= thresholds[method]
+        if made.edit.isin(COPIES).any():
+            # A stamp is neither held against them nor asked of them.
+            thresholds[method] = best_threshold(np.where(edited & ~same, -np.inf, likeness), same)
+        found[method] = (likeness >= thresholds[method]) & ~(edited & ~same), same
+    found["edited"] = as_square(index.duplicates(edited=True), places), edited
+    found["splits"] = splits, edited
+    copies = made[made.edit.isin(COPIES)]
     # Nothing tells which way round a mirrored picture was.
     telling = set(copies.source) - set(
         copies.source[copies.edit.isin(["mirrored", "two of those"])]
@@ -99,7 +116,7 @@ def measure(data, name, work, stock, thresholds):
     firsts = [each[0] in telling for each in sets if telling & set(each)]
     return {
         "pictures": len(places),
-        "methods": {method: scores(each, right, made, places) for method, each in found.items()},
+        "methods": {method: counts(*each, made, places) for method, each in found.items()},
         "original_first": [sum(firsts), len(firsts)],
         "seconds": {"ours": for_ours, "splits": for_splits},
     }
@@ -108,16 +125,21 @@ def measure(data, name, work, stock, thresholds):
 def among_variants(data, name):
     """These collections have no copies."""
     catalog = read_folder(data / name)
-    return {"pictures": len(catalog), "spare": len(catalog) - len(set(catalog.contents))}
+    return {"pictures": len(catalog), "spare": len(catalog) - len(set(catalog.copies))}
 
 
 if __name__ == "__main__":
     args, stock, thresholds = arguments(__doc__), Stock(TOWER, REVISION), {}
     with tempfile.TemporaryDirectory() as folder:
         # The shirts have no copies, so the baselines keep the thresholds of the collection before.
+        work, specialists = args.keep or Path(folder), args.data / "specialists"
         found = {
-            name: measure(args.data, name, args.keep or Path(folder), stock, thresholds)
+            name: measure(args.data, name, work, stock, thresholds)
             for name in ("pacs", "actions", "fashion")
+        }
+        found |= {
+            name: measure(specialists, name, work, stock, thresholds)
+            for name in specialists_in(specialists)
         }
     variants = {name: among_variants(args.data, name) for name in ("people-emoji", "set-cards")}
     finish(rounded({"collections": found, "variants": variants}))

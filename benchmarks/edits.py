@@ -16,6 +16,10 @@ def cropped(picture, rng):
     return picture.crop(np.round(np.append(start, start + kept) * (picture.size * 2)).tolist())
 
 
+def mirrored(picture, _):
+    return ImageOps.mirror(picture)
+
+
 def brightened(picture, rng):
     return ImageEnhance.Brightness(picture).enhance(rng.uniform(1.15, 1.5))
 
@@ -35,20 +39,27 @@ def stamped(picture, rng):
 
 
 def two_edits(picture, rng):
-    for place in rng.permutation(5)[:2]:
-        picture = (resized, cropped, EDITS["mirrored"], brightened, stamped)[place](picture, rng)
+    for place in rng.permutation(4)[:2]:
+        picture = (resized, cropped, mirrored, brightened)[place](picture, rng)
     return picture
 
 
-EDITS = {
+def stamped_and_edited(picture, rng):
+    edits = [stamped, (resized, cropped, mirrored, brightened)[rng.integers(4)]]
+    for place in rng.permutation(2):
+        picture = edits[place](picture, rng)
+    return picture
+
+
+COPIES = {
     "resized": resized,
     "recompressed": lambda picture, _: picture,
     "cropped": cropped,
-    "mirrored": lambda picture, _: ImageOps.mirror(picture),
+    "mirrored": mirrored,
     "brightened": brightened,
-    "stamped": stamped,
     "two of those": two_edits,
 }
+EDITS = COPIES | {"stamped": stamped, "stamped, and one of those": stamped_and_edited}
 
 
 def write_copy(source, edit, target, rng):

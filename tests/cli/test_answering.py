@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from pictures import write_copies
 
-from aspect_fsl import Index
+from aspect_fsl import Index, build_index
 from aspect_fsl_cli.main import app, run
 
 QUERY = "images/blue-large-left-0-0.png"
@@ -54,7 +54,7 @@ def test_neighbours_writes_a_table_but_not_over_the_shops(place, command, refusa
 
 
 def test_duplicates_lists_or_writes_the_sets(worded, command, tmp_path):
-    (pair,) = write_copies(tmp_path / "photos", 2, 1, ["stamped"])
+    (pair,) = write_copies(tmp_path / "photos", 2, 1, ["cropped"])
     command(
         "index", tmp_path / "photos", "--model", worded, "--output", place := tmp_path / "index"
     )
@@ -63,3 +63,14 @@ def test_duplicates_lists_or_writes_the_sets(worded, command, tmp_path):
     assert json.loads(printed) == {"file_names": pair}
     rows = pd.read_csv(tmp_path / "sets.csv").to_numpy().tolist()
     assert rows == [[1, pair[0], True], [1, pair[1], False]]
+
+
+def test_a_stamped_picture_is_listed_only_on_request_and_never_as_spare(worded, command, tmp_path):
+    (pair,) = write_copies(tmp_path / "photos", 2, 1, ["stamped"])
+    build_index(tmp_path / "photos", place := tmp_path / "index", model=worded)
+    assert command("duplicates", place) == ""
+    assert command("duplicates", place, "--edited").split()[:4] == [*pair, "(differs", "at"]
+    printed = command("duplicates", place, "--edited", "--json", "--output", tmp_path / "sets.csv")
+    found, rows = json.loads(printed), pd.read_csv(tmp_path / "sets.csv")
+    assert (found["file_names"], found["spare"], rows.best.tolist()) == (pair, [], [True, True])
+    assert found["differences"] == {pair[1]: [list(map(float, rows.differs[1].split(",")))]}

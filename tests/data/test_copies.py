@@ -15,7 +15,7 @@ from aspect_fsl.sources import open_catalog
 
 
 def verdict(*pictures):
-    likeness, flaws = judged(torch.from_numpy(np.array([list(map(to_compare, pictures))])))
+    likeness, flaws, *_ = judged(torch.from_numpy(np.array([list(map(to_compare, pictures))])))
     return likeness.item(), flaws[0].tolist()
 
 

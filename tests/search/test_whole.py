@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from pictures import write_copies
+from PIL import Image
 
 from aspect_fsl import Index, InputError, build_index
 
@@ -90,6 +91,27 @@ def test_a_file_that_is_gone_is_named(copied):
     (copied.folder / "scene1.jpg").unlink()
     with pytest.warns(UserWarning, match=r"gone \(scene1.jpg\)"):
         assert PAIR in copied.duplicates()
+
+
+@pytest.mark.parametrize("copied", ["folder"], indirect=True)
+def test_embeddings_alone_make_no_copies(copied):
+    shutil.rmtree(copied.folder)
+    with pytest.warns(UserWarning, match="gone"):
+        assert copied.duplicates(edited=True) == [["blue1.jpg", "blue1 (copy).jpg"]]
+
+
+def test_an_edited_picture_joins_its_source_with_its_own_copies_and_says_where(worded, tmp_path):
+    write_copies(folder := tmp_path / "photos", 20, 0, ["stamped"])
+    for name in ("scene0", "stamped"):
+        Image.open(folder / f"{name}.jpg").reduce(2).save(folder / f"small-{name}.png")
+    index = build_index(folder, tmp_path / "index", model=worded)
+    sets = [["scene0.jpg", "small-scene0.png"], ["stamped.jpg", "small-stamped.png"]]
+    assert index.duplicates() == sets
+    (found,) = index.duplicates(edited=True)
+    assert (found, found.spare) == (sets[0] + sets[1], [sets[0][1], sets[1][1]])
+    assert found.differences == {"stamped.jpg": [pytest.approx((0.54, 0.85, 0.93, 0.95), abs=0.04)]}
+    hits = index.search("scene0.jpg", one_per="copies", top_k=30)
+    assert len(hits) == 21
 
 
 @pytest.mark.slow

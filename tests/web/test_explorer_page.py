@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from explorers import QUERY, Explorer, check_ranking, names, running
+from pictures import write_copies
 from PIL import Image
 from playwright.sync_api import expect
 from towers import side_by_side
@@ -280,6 +281,21 @@ def test_duplicates_lie_side_by_side(explore, gallery, worded, fits):
     app.page.get_by_role("button", name="spare cop").click()
     assert selected(app) == [name for each in sets for name in each[1:]]
     assert f"copy of {QUERY}" in selected(app)
+
+
+def test_a_stamped_picture_is_shown_on_request_with_its_box_and_is_not_spare(
+    explore, worded, fits, tmp_path
+):
+    copy, stamp = write_copies(tmp_path / "photos", 3, 0, ["resized", "stamped"])
+    build_index(tmp_path / "photos", tmp_path / "index", model=worded)
+    app = explore(tmp_path / "index")
+    app.follow("Duplicates")
+    expect(app.page.locator(".sets > section")).to_have_count(1)
+    app.page.get_by_label("differ in a part").check()
+    expect(app.region(f"Copies of {stamp[0]}").locator(".box")).to_have_count(1)
+    fits(app.page, "duplicates-edited")
+    app.page.get_by_role("button", name="spare cop").click()
+    assert selected(app) == copy[1:]
 
 
 def test_without_a_clipboard_the_paths_are_shown(explore, gallery, worded):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageFilter, ImageOps, ImageStat
 
 # The longest side at which each step of the fit is taken, before the tone is matched and after.
 ROUGH, FINE = (48, 96, 224), (224,)
@@ -13,6 +13,8 @@ MARGIN = 0.04
 ODD = 12
 # From here on a channel may have been clipped.
 HIGHLIGHT = 243
+# A lift that is strong, of 1.
+STRONG = 0.1
 LEVELS = np.arange(256) / 255
 
 
@@ -28,6 +30,15 @@ class Aligned(NamedTuple):
     pictures: tuple[Image.Image, Image.Image]
     boxes: np.ndarray
     lift: float
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Of the width and the height of each, (2, 2)."""
+        return abs(self.boxes[:, 2:] - self.boxes[:, :2])
+
+    @property
+    def is_mirrored(self) -> bool:
+        return bool((self.boxes[:, 0] > self.boxes[:, 2]).any())
 
 
 def aligned(first: Image.Image, second: Image.Image, frames: np.ndarray) -> Aligned | None:
@@ -47,19 +58,35 @@ def _onto(fine: Image.Image, coarse: Image.Image, frames: np.ndarray) -> Aligned
     if is_mirrored := scale[0] < 0:
         fine, scale[0], shift[0] = ImageOps.mirror(fine), -scale[0], 1 - shift[0]
     pictures = [fine, coarse]
-    scale, shift = _fitted(pictures, scale, shift, ROUGH)
-    if (boxes := _shared(scale, shift, coarse.size, 0)) is None:
+    found = _toned(pictures, *_fitted(pictures, scale, shift, ROUGH), FINE)
+    # Strong brightening eats into outlines, which the fit takes for a change of scale.
+    if found and abs(found.lift) > STRONG and fine.size == coarse.size:
+        unmoved = _toned(pictures, np.ones(2), np.zeros(2), ())
+        found = min(found, unmoved or found, key=_mean_gap)
+    if found and is_mirrored:
+        found.boxes[0, ::2] = 1 - found.boxes[0, ::2]
+    return found
+
+
+def _toned(
+    pictures: list[Image.Image], scale: np.ndarray, shift: np.ndarray, sides: tuple[int, ...]
+) -> Aligned | None:
+    """In one tone, and then fitted again at these sides."""
+    pictures, size = [*pictures], pictures[1].size
+    if (boxes := _shared(scale, shift, size, 0)) is None:
         return None
-    darker, curve = _tone(*_cut(pictures, boxes, FINE[-1]))
+    darker, curve = _tone(*_cut(pictures, boxes, ROUGH[-1]))
     # Before it is resampled, since highlights clip pixel by pixel.
     pictures[darker] = pictures[darker].point(np.tile(np.round(255 * curve), 3).tolist())
-    if (boxes := _shared(*_fitted(pictures, scale, shift, FINE), coarse.size, 0)) is None:
+    if (boxes := _shared(*_fitted(pictures, scale, shift, sides), size, 0)) is None:
         return None
-    first, second = _cut(pictures, boxes, max(coarse.size))
-    if is_mirrored:
-        boxes[0, :, 0] = 1 - boxes[0, :, 0]
+    first, second = _cut(pictures, boxes, max(size))
     lift = float((curve - LEVELS).max()) * (-1 if darker else 1)
     return Aligned((first, second), boxes.reshape(2, 4), lift)
+
+
+def _mean_gap(pair: Aligned) -> float:
+    return sum(ImageStat.Stat(ImageChops.difference(*pair.pictures)).mean)
 
 
 def _fitted(
@@ -112,7 +139,12 @@ def _tone(first: Image.Image, second: Image.Image) -> tuple[int, np.ndarray]:
     """Which is the darker, and one curve from its levels to the other's. It cannot make black grey."""
     both = np.array([first, second], np.int32).reshape(2, -1)
     darker = int((both[0] - both[1]).clip(-ODD, ODD).sum() > 0)
-    counts = np.bincount(256 * both[darker] + both[1 - darker], minlength=256**2).reshape(256, 256)
+    # Resampling and compression mix the levels at edges.
+    edges = np.maximum(
+        *(np.asarray(e.filter(ImageFilter.FIND_EDGES)) for e in (first, ImageOps.invert(first)))
+    )
+    weights = np.repeat(1 / (1 + (edges.max(axis=2) / np.float32(ODD)) ** 2), 3)
+    counts = np.bincount(256 * both[darker] + both[1 - darker], weights, 256**2).reshape(256, 256)
     totals = counts.sum(axis=1)
     # For each level of the darker, the median of the other.
     light = (2 * counts.cumsum(axis=1) < totals[:, None]).sum(axis=1)

@@ -27,8 +27,10 @@ MOST_ALIKE = 1
 WORTH_COMPARING = 0.75
 # A picture's pairs are compared, the likeliest first, until so many have failed.
 MOST_FAILED = 2
-# Up to this excess, a pair that is no copy shows that the collection has second shots of it.
-NEAR_MISS = 2 * PLAUSIBLE
+# The excess that a copy may have beside second shots, which can pass for copies in all else.
+BESIDE_SECOND_SHOTS = 0.7
+# If more than this share and this number of the pictures have a second shot, any of them may.
+MANY_SECOND_SHOTS = 0.15, 10
 BATCH = 32
 
 
@@ -83,21 +85,25 @@ def sets_among(count: int, pairs: np.ndarray, find: Find) -> Sets:
         is_worth |= likeness >= Likeness.STAMPED
         order = np.flatnonzero(is_worth)[np.argsort(-agreement[is_worth], kind="stable")]
         tests.compare_likeliest(pairs[order], frames[order])
-        same = _same(count, pairs, tests.results(pairs))
+        limits = _limits(count, pairs, tests.results(pairs))
+        same = tests.passed(pairs, limits)
         alike = same | (likeness >= _needed(count, pairs, likeness))
         linked, edited = joined(count, pairs[same]), joined(count, pairs[alike])
         shared = np.flatnonzero(np.bincount(edited)[edited] > 1)
         size = np.zeros((count, 2))
         size[shared] = np.reshape([sizes(find, each) for each in shared.tolist()], (-1, 2))
+        (pixels, nbytes), own = size.T, _mean_flaws(count, pairs[same], flaws[same])
+        stamped = _mean_flaws(count, pairs[alike], flaws[alike])
+        # A crop that leaves out a stamp is a copy of the clean picture, and not of the stamped one.
+        among_copies = np.lexsort([-nbytes, stamped, -pixels, own.round()]).argsort()
+        best = _best(linked, among_copies, tests, limits)
+    among_edited = np.lexsort([-nbytes, -pixels, stamped.round()]).argsort()
+    return Sets(best, edited, among_edited[best] * count + among_copies, tests.unread)
 
-        def ranks(chosen: np.ndarray) -> np.ndarray:
-            own, counts = (
-                np.bincount(pairs[chosen].ravel(), e, count) for e in (flaws[chosen].ravel(), None)
-            )
-            return np.lexsort([*-size.T[::-1], (own / counts.clip(min=1)).round()]).argsort()
 
-        best = _best(linked, among_copies := ranks(same), tests)
-    return Sets(best, edited, ranks(alike)[best] * count + among_copies, tests.unread)
+def _mean_flaws(count: int, pairs: np.ndarray, flaws: np.ndarray) -> np.ndarray:
+    sums, counts = (np.bincount(pairs.ravel(), each, count) for each in (flaws.ravel(), None))
+    return sums / counts.clip(min=1)
 
 
 class _Tests:
@@ -137,16 +143,19 @@ class _Tests:
             self._compare(pairs[part], frames[part])
             np.add.at(failed, pairs[part][self.results(pairs[part])[:, 1] == 0], 1)
 
-    def agree(self, pairs: np.ndarray) -> np.ndarray:
+    def passed(self, pairs: np.ndarray, limits: np.ndarray) -> np.ndarray:
+        excess, agrees, _ = self.results(np.sort(pairs, axis=1)).T
+        return (agrees == 1) & (excess < limits[pairs].min(axis=1))
+
+    def compare(self, pairs: np.ndarray) -> None:
         pairs = np.sort(pairs, axis=1)
         new = pairs[[each not in self._known for each in _tuples(pairs)]]
         frames, agreement = self.glanced(new)[2:]
         self._compare(new[agreement > 0], frames[agreement > 0])
-        return self.results(pairs)[:, 1] == 1
 
     def results(self, pairs: np.ndarray) -> np.ndarray:
-        """The fields of each `Comparison`, (pairs, 2)."""
-        return np.reshape([self._known.get(e, Comparison()) for e in _tuples(pairs)], (-1, 2))
+        """The fields of each `Comparison`, (pairs, 3)."""
+        return np.reshape([self._known.get(e, Comparison()) for e in _tuples(pairs)], (-1, 3))
 
     def _compare(self, pairs: np.ndarray, frames: np.ndarray) -> None:
         def one(pair: Pair, own: np.ndarray) -> Comparison:
@@ -164,24 +173,24 @@ def _tuples(pairs: np.ndarray) -> Iterable[Pair]:
     return ((first, second) for first, second in pairs.tolist())
 
 
-def _same(count: int, pairs: np.ndarray, results: np.ndarray) -> np.ndarray:
-    """A residual that the files' quality does not explain passes only where no third picture is near."""
-    excess, agrees = results[:, 0], results[:, 1] == 1
-    sets = joined(count, pairs[sure := agrees & (excess < 1)])
-    ends = sets[pairs]
-    near = np.unique(
-        np.sort(ends[(excess < NEAR_MISS) & (ends[:, 0] != ends[:, 1])], axis=1), axis=0
-    )
-    return sure | (agrees & (np.bincount(near.ravel(), minlength=count)[ends] <= 1).all(axis=1))
+def _limits(count: int, pairs: np.ndarray, results: np.ndarray) -> np.ndarray:
+    """The excess that each picture's copies may have."""
+    _, agrees, is_second_shot = results.T == 1
+    sets = joined(count, pairs[agrees])
+    ends = sets[pairs[is_second_shot]]
+    crowded = np.isin(sets, ends[ends[:, 0] != ends[:, 1]])
+    crowded |= crowded.sum() > max(MANY_SECOND_SHOTS[0] * count, MANY_SECOND_SHOTS[1])
+    return np.where(crowded, BESIDE_SECOND_SHOTS, PLAUSIBLE)
 
 
-def _best(linked: np.ndarray, ranks: np.ndarray, tests: _Tests) -> np.ndarray:
+def _best(linked: np.ndarray, ranks: np.ndarray, tests: _Tests, limits: np.ndarray) -> np.ndarray:
     """Each is compared with the best of its set itself. A crop of two pictures does not join them."""
     best, left = np.arange(len(linked)), np.argsort(ranks)
     while len(left):
         _, first, own = np.unique(linked[left], return_index=True, return_inverse=True)
         pairs = np.column_stack([left[first][own], left])[first[own] != np.arange(len(left))]
-        agree = tests.agree(pairs)
+        tests.compare(pairs)
+        agree = tests.passed(pairs, limits)
         best[pairs[agree, 1]], left = pairs[agree, 0], pairs[~agree, 1]
     return best
 

@@ -14,11 +14,15 @@ LEAST_USUAL = 0.02
 CELLS = 32
 
 
-def close_pairs(queries: Tensor, points: Tensor, most: float) -> tuple[np.ndarray, Tensor]:
+def close_pairs(
+    queries: Tensor, points: Tensor, most: float, least: int = 0
+) -> tuple[np.ndarray, Tensor]:
     """Pictures that are much closer to each other than to the rest, (pairs, 2), and each one's usual gap.
 
     Args:
         points: The queries, perhaps followed by other forms of them in the same order.
+        most: The widest gap, as a share of the usual.
+        least: So many of the closest pairs count, however wide their gaps.
     """
     count = len(queries)
     keys = Keys(torch.arange(count), torch.arange(len(points)) % count)
@@ -35,6 +39,7 @@ def close_pairs(queries: Tensor, points: Tensor, most: float) -> tuple[np.ndarra
     gaps /= (usual[:, None] * usual[others]).sqrt()
     # So few pictures do not say what is usual, and are soon tested.
     few = 1 if count > NEIGHBOURS else 1e9
-    first, rank = (gaps < most * few).nonzero().T
+    is_among_closest = (gaps.flatten().argsort().argsort() < least).view_as(gaps) & gaps.isfinite()
+    first, rank = ((gaps < most * few) | is_among_closest).nonzero().T
     places = torch.stack([first, others[first, rank]], dim=1)
     return places.numpy(), usual * few

@@ -16,8 +16,10 @@ from aspect_fsl.model.images import count_pages, pages, read_scaled, shown_page
 
 # The longest side at which pictures are compared. Most that differ already do so at the first.
 SIDES = (320, 1280)
-# The rounding step of a file that keeps every pixel, and of a lossy one that states none.
-FINE_STEP, UNKNOWN_STEP = 2.0, 10.0
+# The rounding step of a lossy file that states none.
+UNKNOWN_STEP = 10.0
+# Programs resize with different filters. From this change of scale on, that counts as such a step.
+RESIZED, RESIZING_STEP = 0.15, 6.0
 LOSSY = ("WEBP", "AVIF", "HEIF", "GIF", "JPEG2000")
 # Of a side: what a crop may show beyond its source, and by how much it may be stretched.
 BEYOND, STRETCHED = 0.01, 0.02
@@ -25,6 +27,8 @@ BEYOND, STRETCHED = 0.01, 0.02
 OTHER_RANGE = 0.03
 # The excess up to which an earlier, coarser saving that left no trace could explain a residual.
 PLAUSIBLE = 2.3
+# Levels this close are one tone. A symbol's ink is so much of what is not its ground, and both of the whole.
+ONE_TONE, SOLID, TWO_TONED = 6, 0.6, 0.85
 MOST_PAGES, MOST_BOXES = 500, 8
 
 Box = tuple[float, float, float, float]
@@ -35,7 +39,7 @@ class Opened(NamedTuple):
     """
     Attributes:
         views: The picture at each of the `SIDES` that it is larger than, and at the last.
-        step: How coarsely its file rounds low frequencies.
+        step: How coarsely its file rounds low frequencies, or 0 if it keeps every pixel.
         hides_bands: Whether the file has bands that are not shown.
     """
 
@@ -51,10 +55,12 @@ class Comparison(NamedTuple):
     Attributes:
         excess: As in a `Residual`.
         agrees: Whether nothing else speaks against their being copies.
+        is_second_shot: Whether they are no copies, though no part differs.
     """
 
     excess: float = np.inf
     agrees: bool = False
+    is_second_shot: bool = False
 
 
 def opened(source: Path | bytes) -> Opened:
@@ -72,8 +78,8 @@ def _step(source: Path | bytes) -> float:
         Image.open(file, formats=formats) as lossy,
     ):
         luma = getattr(lossy, "quantization", {}).get(0)
-        return max(FINE_STEP, (luma[0] + luma[1] + luma[8]) / 3) if luma else UNKNOWN_STEP
-    return FINE_STEP
+        return (luma[0] + luma[1] + luma[8]) / 3 if luma else UNKNOWN_STEP
+    return 0
 
 
 def compared(first: Opened, second: Opened, frames: np.ndarray) -> Comparison:
@@ -87,9 +93,9 @@ def compared(first: Opened, second: Opened, frames: np.ndarray) -> Comparison:
     views = islice(zip(first.views, second.views, strict=True), 1 + is_large)
     every_page = zip(*(pages(e.source, SIDES[1]) for e in (first, second)), strict=True)
     for own, other in (views, every_page)[first.pages > 1]:
-        excess, agrees = _compared(own, other, frames, step)
-        found = Comparison(max(excess, found.excess), agrees)
-        if not agrees:
+        last = _compared(own, other, frames, step)
+        found = last._replace(excess=max(last.excess, found.excess))
+        if not found.agrees:
             break
     return found
 
@@ -100,9 +106,22 @@ def _compared(
     pair = aligned(first, second, frames) if _same_range(first, second) else None
     if pair is None:
         return Comparison()
-    excess, odd, shares_grain = residual(pair, step)
-    is_crop = _is_crop(pair, np.array([first.size, second.size]))
-    return Comparison(excess, excess < PLAUSIBLE and is_crop and shares_grain and not odd.any())
+    sizes = np.array([first.size, second.size])
+    is_resized = abs(np.log(_scales(pair, sizes))).max() > RESIZED
+    excess, odd, shares_grain = residual(pair, max(step, RESIZING_STEP * is_resized))
+    if odd.any() or (pair.is_mirrored and _is_symbol(first)):
+        return Comparison(excess)
+    agrees = excess < PLAUSIBLE and _is_crop(pair, sizes) and shares_grain
+    return Comparison(excess, agrees, not agrees and excess < 2 * PLAUSIBLE)
+
+
+def _is_symbol(picture: Image.Image) -> bool:
+    """One ink on one ground. An arrow's mirror image is another arrow."""
+    levels = np.array(picture.convert("L").histogram())
+    counts = np.convolve(levels, np.ones(2 * ONE_TONE + 1), "same")
+    ink = abs(np.arange(256) - counts.argmax()) > 4 * ONE_TONE
+    ground, solid = counts.max(), counts[ink].max()
+    return bool(solid > SOLID * levels[ink].sum() and ground + solid > TWO_TONED * levels.sum())
 
 
 def _same_range(first: Image.Image, second: Image.Image) -> bool:
@@ -112,11 +131,15 @@ def _same_range(first: Image.Image, second: Image.Image) -> bool:
     return own.size == other.size and abs(own - other).max() <= OTHER_RANGE * np.ptp(own)
 
 
+def _scales(pair: Aligned, sizes: np.ndarray) -> np.ndarray:
+    """Across and down."""
+    return np.divide(*(pair.shares * sizes))
+
+
 def _is_crop(pair: Aligned, sizes: np.ndarray) -> bool:
     """Or all of the other. If each shows what the other lacks, neither is spare."""
-    shares = abs(pair.boxes[:, 2:] - pair.boxes[:, :2])
-    is_whole = (1 - shares - 1 / sizes < BEYOND).all(axis=1)
-    across, down = np.divide(*(shares * sizes))
+    is_whole = (1 - pair.shares - 1 / sizes < BEYOND).all(axis=1)
+    across, down = _scales(pair, sizes)
     return bool(is_whole.all() or (is_whole.any() and abs(np.log(across / down)) < STRETCHED))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from aspect_fsl.ingest.changes import named_picture, named_pictures
-from aspect_fsl.search.duplicates import duplicates, sizes
+from aspect_fsl.search.duplicates import Duplicates, duplicates, sizes
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores.batch import ADDED
 
@@ -19,16 +19,17 @@ def paths(now: Snapshot, file_names: Sequence[str]) -> list[str]:
     ]
 
 
-def sets_of_copies(now: Snapshot, most: int) -> dict[str, Any]:
-    """The first sets with each file's size, and of all sets the `spare` copies beside the best."""
+def sets_of_copies(now: Snapshot, most: int, edited: bool) -> dict[str, Any]:
+    """The first sets with each file's size and where it differs, and of all sets the `spare` copies."""
 
-    def described(name: str) -> dict[str, Any]:
+    def described(own: Duplicates, name: str) -> dict[str, Any]:
         pixels, size = sizes(now, named_picture(now.view, name).id)
-        return {"file_name": name, "pixels": pixels, "bytes": size}
+        boxes = own.differences.get(name, [])
+        return {"file_name": name, "pixels": pixels, "bytes": size, "differs": boxes}
 
-    found = duplicates(now)
+    found = duplicates(now, edited)
     return {
         "total": len(found),
-        "spare": [name for each in found for name in each[1:]],
-        "sets": [list(map(described, each)) for each in found[:most]],
+        "spare": [name for each in found for name in each.spare],
+        "sets": [[described(each, name) for name in each] for each in found[:most]],
     }

@@ -27,6 +27,8 @@ from aspect_fsl.search.snapshot import Snapshot
 AXES, SHRINKAGE = 128, 0.003
 # Of the usual gap, for a pair to be compared.
 WORTH_COMPARING = 0.8
+# So many pairs take a moment. A small sample cannot say what gap is usual.
+ALWAYS_COMPARED = 1500
 
 
 class Duplicates(list[str]):
@@ -52,7 +54,7 @@ def duplicates(now: Snapshot, edited: bool = False) -> list[Duplicates]:
         numbers = sets.edited if edited else sets.best
         places = np.flatnonzero(np.bincount(numbers)[numbers] > 1)
         # Of two equal files, "a.jpg" is likelier the first than "a (copy).jpg".
-        lengths = [len(each) for each in names[places]]
+        lengths = np.array([len(each) for each in names[places]])
         places = places[np.lexsort([lengths, sets.rank[places], numbers[places]])]
         groups = np.split(places, np.flatnonzero(np.diff(numbers[places])) + 1)
         found = [_described(now, names[each], sets.best[each]) for each in groups if len(each)]
@@ -77,7 +79,7 @@ def _described(now: Snapshot, names: np.ndarray, best: np.ndarray) -> Duplicates
 def every_set(now: Snapshot) -> tuple[copies.Sets, np.ndarray]:
     """Of all pictures in the order of their names, and those names."""
     found = now.memory.get(
-        "sets of copies", now.view.version, lambda: _sets(now, now.view.select())
+        "sets of copies", now.view.version, lambda: _sets(now, now.view.select(), ALWAYS_COMPARED)
     )
     _warn_of_unread(*found)
     return found
@@ -97,7 +99,7 @@ def _warn_of_unread(sets: copies.Sets, names: np.ndarray) -> None:
         )
 
 
-def _sets(now: Snapshot, ids: np.ndarray) -> tuple[copies.Sets, np.ndarray]:
+def _sets(now: Snapshot, ids: np.ndarray, least: int = 0) -> tuple[copies.Sets, np.ndarray]:
     names, hashes = names_and_hashes(now, ids)
     _, first, file = np.unique(hashes, return_index=True, return_inverse=True)
     # In the store's order, which is far quicker to read.
@@ -105,13 +107,13 @@ def _sets(now: Snapshot, ids: np.ndarray) -> tuple[copies.Sets, np.ndarray]:
     pairs = np.zeros((0, 2), int)
     if len(first) > 1:
         telling = now.once("to tell copies", lambda: _telling(now.basis))
-        pairs = _close(torch.from_numpy(measured(now, ids[first], telling)))
+        pairs = _close(torch.from_numpy(measured(now, ids[first], telling)), least)
     sets = copies.sets_among(len(first), pairs, lambda place: _source(now, ids[first[place]]))
     return copies.Sets(*(each[file] for each in sets)), names
 
 
-def _close(points: Tensor) -> np.ndarray:
-    return close_pairs(points, points, WORTH_COMPARING)[0]
+def _close(points: Tensor, least: int) -> np.ndarray:
+    return close_pairs(points, points, WORTH_COMPARING, least)[0]
 
 
 def _telling(basis: Basis) -> Measure:

@@ -327,7 +327,10 @@ class Index:
     def add(
         self, file_name: str, picture: ImageSource, row: Mapping[str, Any] | None = None
     ) -> None:
-        """Add a picture, or replace the one of that name. It is on disk when this returns."""
+        """Add a picture, or replace the one of that name. It is on disk when this returns.
+
+        Labels pass to the new picture only if it is a light edit of the old one.
+        """
         hash = changes.checked_hash(changes.checked_name(file_name), picture)
         with self._collection.now() as now:
             encoded = now.settings.encoder, now.encode([picture])

@@ -146,8 +146,12 @@ def _add_overview(
         return await _read(opening, lane, lambda now: facets.grid(now, **asked))
 
     @routes.get("/duplicates")
-    async def duplicates(most: Annotated[int, Query(ge=1, le=bodies.MAX_OFFSET)] = 20) -> Answer:
-        return await _read(opening, lanes.whole, lambda now: files.sets_of_copies(now, most))
+    async def duplicates(
+        most: Annotated[int, Query(ge=1, le=bodies.MAX_OFFSET)] = 20, edited: bool = False
+    ) -> Answer:
+        return await _read(
+            opening, lanes.whole, lambda now: files.sets_of_copies(now, most, edited)
+        )
 
     @routes.post("/paths")
     async def paths(request: Request) -> Answer:

@@ -162,7 +162,12 @@ def _add_whole(app: FastAPI, index: Callable[[], ServedIndex], lanes: Lanes) -> 
 
         def job() -> dict[str, Any]:
             found = index().duplicates(edited=edited)
-            return {"total": len(found), "duplicates": found[offset : offset + limit]}
+            page = found[offset : offset + limit]
+            parts = {
+                "spare": [name for each in page for name in each.spare],
+                "differences": {name: e for each in page for name, e in each.differences.items()},
+            }
+            return {"total": len(found), "duplicates": page} | (parts if edited else {})
 
         return Answer(await lanes.whole.noting(job))
 

@@ -48,11 +48,16 @@ function outline([left, top, right, bottom]) {
 /**
  * An element of just the picture's shape, so that a box lies where it should.
  * @param {Picture} picture
- * @param {{box?: Box | null, size?: "small" | "large"}} options
+ * @param {{box?: Box | null, boxes?: Box[], size?: "small" | "large"}} options
  * @param {Attributes} attributes
  */
-export const framed = (picture, { box, size } = {}, attributes = {}) =>
-  h("span.frame", { key: keyOf(picture), ...attributes }, image(picture, size), box && outline(box));
+export const framed = (picture, { box, boxes = box ? [box] : [], size } = {}, attributes = {}) =>
+  h(
+    "span.frame",
+    { key: keyOf(picture), ...attributes },
+    image(picture, size),
+    boxes.map((each) => outline(each)),
+  );
 
 /** @type {(picture: Picture, remove: () => void, ...below: Children) => HTMLElement} */
 export const removable = (picture, remove, ...below) =>

@@ -107,10 +107,10 @@ export function tabStop(list, place) {
  * @param {List} list
  * @param {number} place
  * @param {string} name
- * @param {{box?: Box, link?: Attributes, style?: object}} options The `link` is by default to what is like it.
+ * @param {{box?: Box, boxes?: Box[], link?: Attributes, style?: object}} options The `link` is by default to what is like it.
  * @param {Children} below
  */
-export function tile(list, place, name, { box, link, style } = {}, ...below) {
+export function tile(list, place, name, { box, boxes, link, style } = {}, ...below) {
   const isChosen = chosen().includes(name);
   const opens = link ?? linkTo(...opening(name));
   /** @param {MouseEvent} event */
@@ -136,7 +136,7 @@ export function tile(list, place, name, { box, link, style } = {}, ...below) {
   return h(
     "div.tile",
     attributes,
-    h("a.picture", picture, framed(name, { box })),
+    h("a.picture", picture, framed(name, { box, boxes })),
     h("input.check", { type: "checkbox", checked: isChosen, "aria-label": label, tabindex: -1, onclick: check }),
     below,
   );

@@ -7,7 +7,7 @@ import pytest
 from pictures import disc
 from toys import QUICK
 
-from aspect_fsl import evaluate_model, train
+from aspect_fsl import InputError, evaluate_model, train
 
 pytestmark = pytest.mark.slow
 
@@ -40,3 +40,15 @@ def test_every_frame_of_a_fixed_camera_is_trained_or_tested_on(tmp_path, monkeyp
     record = model.config.provenance
     assert record["images"] == {"train": 24, "validation": 6, "test": 6}
     assert record["results"]["images"] == evaluate_model(tmp_path / "run")["images"] == 6
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_run_does_not_go_on_with_other_splits_of_the_same_size(toys, tmp_path, monkeypatch):
+    options = {"label": "colour", "max_steps": 4, "eval_steps": 2, **QUICK}
+    train(toys, output_dir=tmp_path / "whole", **options)
+    shutil.copytree(tmp_path / "whole/checkpoint-4", tmp_path / "broken/checkpoint-4")
+    monkeypatch.setattr(
+        "aspect_fsl.data.splits._unseen_first", lambda groups, *_: np.unique(groups)
+    )
+    with pytest.raises(InputError, match="trained on other pictures"):
+        train(toys, output_dir=tmp_path / "broken", resume=True, **options)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors import safe_open
 from transformers import TrainerCallback, TrainingArguments, set_seed
 
 from aspect_fsl.data.bins import bin_edges, binned
@@ -235,4 +236,10 @@ def _check_same_run(checkpoint: Path, model: AspectCTMModel) -> None:
             raise InputError(
                 f"{checkpoint} was trained with {name} {before[name]}, not {value}; resume with the "
                 "same data and flags, or start anew with --overwrite."
+            )
+    with safe_open(checkpoint / "model.safetensors", "pt") as weights:
+        if not torch.equal(weights.get_tensor("seen_images"), model.seen_images.cpu()):
+            raise InputError(
+                f"{checkpoint} was trained on other pictures than this run's splits give; resume with the "
+                "same data, or start anew with --overwrite."
             )

@@ -14,11 +14,11 @@ from edits import COPIES, EDITS, brightened, recoloured, write_copy
 from photos import PHOTOS, arguments, is_test
 from PIL import Image
 from specialists import specialists_in
+from torch.nn.functional import normalize
 
 from aspect_fsl import build_index
 from aspect_fsl.data.folders import read_folder
-from aspect_fsl.evaluation.stock import Stock
-from aspect_fsl.model.bundled import REVISION, TOWER
+from aspect_fsl.ingest.changes import named_picture
 
 COPIES_BY_EDIT, AMONG_SPECIALISTS, RECOLOURED, SHIRTS = 20, 7, 20, 60
 OTHER_COLOUR, ALSO_BRIGHTENED = "another colour", "another colour, brightened"
@@ -30,7 +30,7 @@ def with_copies(data, name, work):
     if not (folder / "made.csv").exists():
         shutil.copytree(index.folder.parent, folder)
         (folder / "pictures/made").mkdir()
-        rng, made = np.random.default_rng(0), []
+        rng, made = np.random.default_rng(list(name.encode())), []
         if name == "fashion":
             rows, edits = rows[rows.subCategory == "Topwear"], [OTHER_COLOUR] * SHIRTS
         elif name in PHOTOS:
@@ -91,14 +91,21 @@ def best_threshold(likeness, right):
     return -steps[(both / (given + both[-1])).argmax()]
 
 
-def measure(data, name, work, stock, thresholds):
+def stock_vectors(index, file_names):
+    """An embedding ends in SigLIP's own vector, which saves encoding every picture again."""
+    with index._collection.now() as now:
+        ids = np.array([named_picture(now.view, each).id for each in file_names])
+        return normalize(now.stored_parts(ids, False).meaning[0], dim=1).numpy()
+
+
+def measure(data, name, work, thresholds):
     index, made = with_copies(data, name, work)
     catalog = read_folder(index.folder)
     places = pd.Series(range(len(catalog)), catalog.file_names)
     same, edited = (one_picture(made, e, places, catalog.hashes) for e in (COPIES, EDITS))
     sets, for_ours = timed(index.duplicates)
     splits, for_splits = timed(lambda: catalog.contents[:, None] == catalog.contents)
-    vectors = stock.pictures(catalog.sources)
+    vectors = stock_vectors(index, catalog.file_names)
     bits = np.array([imagehash.phash(Image.open(e)).hash.ravel() for e in catalog.sources]) * 2 - 1
     found = {"ours": (as_square(sets, places), same)}
     for method, likeness in {"stock": vectors @ vectors.T, "hash": bits @ bits.T}.items():
@@ -129,16 +136,16 @@ def among_variants(data, name):
 
 
 if __name__ == "__main__":
-    args, stock, thresholds = arguments(__doc__), Stock(TOWER, REVISION), {}
+    args, thresholds = arguments(__doc__), {}
     with tempfile.TemporaryDirectory() as folder:
         # The shirts have no copies, so the baselines keep the thresholds of the collection before.
         work, specialists = args.keep or Path(folder), args.data / "specialists"
         found = {
-            name: measure(args.data, name, work, stock, thresholds)
+            name: measure(args.data, name, work, thresholds)
             for name in ("pacs", "actions", "fashion")
         }
         found |= {
-            name: measure(specialists, name, work, stock, thresholds)
+            name: measure(specialists, name, work, thresholds)
             for name in specialists_in(specialists)
         }
     variants = {name: among_variants(args.data, name) for name in ("people-emoji", "set-cards")}

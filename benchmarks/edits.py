@@ -35,7 +35,10 @@ def stamped(picture, rng):
         box = np.add(pen.textbbox(corner.tolist(), words, font), [-4, -4, 4, 4])
         pen.rectangle(box.tolist(), (*ground, alpha))
     pen.text(corner.tolist(), words, (*ink, alpha), font)
-    return Image.alpha_composite(picture.convert("RGBA"), layer).convert("RGB")
+    found = Image.alpha_composite(picture.convert("RGBA"), layer).convert("RGB")
+    # Black words on a black sky are no stamp.
+    shows = (abs(np.asarray(found, int) - picture).max(axis=2) > 20).sum() >= 4
+    return found if shows else stamped(picture, rng)
 
 
 def two_edits(picture, rng):
@@ -46,7 +49,8 @@ def two_edits(picture, rng):
 
 def stamped_and_edited(picture, rng):
     edits = [stamped, (resized, cropped, mirrored, brightened)[rng.integers(4)]]
-    for place in rng.permutation(2):
+    # A crop could cut the stamp off.
+    for place in (1, 0) if edits[1] is cropped else rng.permutation(2):
         picture = edits[place](picture, rng)
     return picture
 

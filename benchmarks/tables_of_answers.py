@@ -2,7 +2,9 @@
 
 from statistics import mean
 
-from tabulating import cell, saved, table
+import numpy as np
+from edits import COPIES, EDITS
+from tabulating import TEST_ONLY, cell, saved, table
 
 BOTH_WAYS = ["fashion baseColour", "fashion articleType", "pacs object", "pacs style"]
 CHANGES = {
@@ -76,48 +78,62 @@ def nothing_fits():
     return table(["texts: ours / stock", *found["absent"], "all"], rows)
 
 
-def copies():
+def copy_counts(method, names):
+    """Pairs and planted pictures, summed over these collections."""
     found = saved("duplicates")["figures"]["collections"]
-    both = [found[name]["methods"] for name in ("pacs", "actions")]
+    own = [found[name]["methods"][method] for name in names]
+    right, given, wanted = (sum(each[key] for each in own) for key in ("right", "given", "wanted"))
+    by_edit = {
+        edit: 100 * np.divide(*np.sum([each["by_edit"][edit] for each in own], axis=0))
+        for edit in own[0]["by_edit"]
+    }
+    shares = {"precision": right / max(given, 1), "recall": right / max(wanted, 1)}
+    shares["F1"] = 2 * right / max(given + wanted, 1)
+    return {key: 100 * each for key, each in shares.items()} | by_edit | {"false": given - right}
+
+
+def copies():
+    photos = ["pacs", "actions"]
+    specialists = saved("duplicates")["figures"]["collections"].keys() - {*photos, "fashion"}
     titles = {
         "ours": "`duplicates`",
-        "splits": "the splits",
         "stock": "stock SigLIP",
         "hash": "pHash",
+        "edited": "`--edited`",
+        "splits": "the splits",
     }
+    groups = photos, sorted(specialists), TEST_ONLY
+    counts = [[copy_counts(method, names) for names in groups] for method in titles]
 
-    def row(title, of):
-        return [title, *(" / ".join(f"{of(e[method]):.0f}" for e in both) for method in titles)]
+    def row(title, key, form=".0f"):
+        cells = (" / ".join(f"{e[key]:{form}}" for e in own if key in e) for own in counts)
+        return [title, *cells]
 
-    rows = [
-        ["F1", *(cell([each[method]["f1"] for each in both]) for method in titles)],
-        *(row(key, lambda each, key=key: each[key]) for key in ("precision", "recall")),
-    ]
-    rows += [
-        row(f"joined to its source: {edit}", lambda each, edit=edit: each["by_edit"][edit])
-        for edit in both[0]["ours"]["by_edit"]
-    ]
-    shirts = found["fashion"]["methods"]
-    wrong = (f"{shirts[method]['by_edit']['another colour']:.0f}" for method in titles)
-    rows.append(["joined to its source: fashion's tops in another colour", *wrong])
-    pairs = (f"{shirts[method]['pairs']:,}" for method in titles)
-    rows.append(["all pairs found there, in a sample with no copies", *pairs])
-    firsts = (found[name]["original_first"] for name in ("pacs", "actions"))
-    first = " / ".join(f"{100 * right / count:.0f}" for right, count in firsts)
-    rows.append(["sets that put the source first", first, "", "", ""])
-    return table(["`pacs` / `actions`", *titles.values()], rows, "duplicates")
+    rows = [row(key, key, ".1f") for key in ("precision", "recall", "F1")]
+    rows.append(row("false pairs", "false", ","))
+    edits = [*COPIES, *(each for each in EDITS if each not in COPIES)]
+    edits += [each for each in counts[0][0] if each.startswith("another")]
+    rows += [row(f"joined to its source: {edit}", edit) for edit in edits]
+    shirts = [copy_counts(method, ["fashion"]) for method in titles]
+    rows.append(["false pairs in `fashion`", *(f"{each['false']:,}" for each in shirts)])
+    header = ["photos / specialists / the six untouched", *titles.values()]
+    return table(header, rows, "duplicates")
 
 
 def copies_among_variants():
     found = saved("duplicates")["figures"]["variants"]
     rows = [[name, f"{each['pictures']:,}", each["spare"]] for name, each in found.items()]
-    return table(["", "pictures", "that the splits take for spare copies"], rows)
+    return table(["", "pictures", "taken for spare copies"], rows)
 
 
 def copies_speed():
+    found = saved("duplicates")["figures"]["collections"]
     rows = [
-        [f"{name}, {each['pictures']:,} pictures", *map(cell, each["seconds"].values())]
-        for name, each in saved("duplicates")["figures"]["collections"].items()
+        [
+            f"{name}, {found[name]['pictures']:,} pictures",
+            *map(cell, found[name]["seconds"].values()),
+        ]
+        for name in ("pacs", "actions", "fashion", "magnetic-tiles")
     ]
     return table(["seconds", "`duplicates`", "the splits' test"], rows, "duplicates")
 

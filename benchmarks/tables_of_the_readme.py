@@ -2,7 +2,7 @@
 
 from statistics import mean
 
-from tables_of_answers import BOTH_WAYS
+from tables_of_answers import BOTH_WAYS, copy_counts
 from tables_of_photos import PHOTOS, means, scores_of
 from tables_of_specialists import RIVAL, SHOTS, aspects_of, label_means, specialist_groups
 from tables_of_speed import CPUS, SIZES, install_cells
@@ -54,11 +54,9 @@ def _discovery():
 
 
 def _copies():
-    found = saved("duplicates")["figures"]["collections"]
-
     def best(*methods):
-        both = (found[name]["methods"] for name in ("pacs", "actions"))
-        return mean(max(each[method]["f1"] for method in methods) for each in both)
+        both = (["pacs"], ["actions"])
+        return mean(max(copy_counts(e, names)["F1"] for e in methods) for names in both)
 
     return "finding duplicates (F1)", 0, best("stock"), best("stock", "hash"), best("ours")
 

@@ -85,7 +85,7 @@ def sets_among(count: int, pairs: np.ndarray, find: Find) -> Sets:
         is_worth |= likeness >= Likeness.STAMPED
         order = np.flatnonzero(is_worth)[np.argsort(-agreement[is_worth], kind="stable")]
         tests.compare_likeliest(pairs[order], frames[order])
-        limits = _limits(count, pairs, tests.results(pairs))
+        limits = _limits(count, pairs, results := tests.results(pairs))
         same = tests.passed(pairs, limits)
         alike = same | (likeness >= _needed(count, pairs, likeness))
         linked, edited = joined(count, pairs[same]), joined(count, pairs[alike])
@@ -93,6 +93,8 @@ def sets_among(count: int, pairs: np.ndarray, find: Find) -> Sets:
         size = np.zeros((count, 2))
         size[shared] = np.reshape([sizes(find, each) for each in shared.tolist()], (-1, 2))
         (pixels, nbytes), own = size.T, _mean_flaws(count, pairs[same], flaws[same])
+        # A glance misses a small stamp.
+        flaws = np.maximum(flaws, results[:, 3:] * [-1, 1])
         stamped = _mean_flaws(count, pairs[alike], flaws[alike])
         # A crop that leaves out a stamp is a copy of the clean picture, and not of the stamped one.
         among_copies = np.lexsort([-nbytes, stamped, -pixels, own.round()]).argsort()
@@ -144,7 +146,7 @@ class _Tests:
             np.add.at(failed, pairs[part][self.results(pairs[part])[:, 1] == 0], 1)
 
     def passed(self, pairs: np.ndarray, limits: np.ndarray) -> np.ndarray:
-        excess, agrees, _ = self.results(np.sort(pairs, axis=1)).T
+        excess, agrees, *_ = self.results(np.sort(pairs, axis=1)).T
         return (agrees == 1) & (excess < limits[pairs].min(axis=1))
 
     def compare(self, pairs: np.ndarray) -> None:
@@ -154,8 +156,8 @@ class _Tests:
         self._compare(new[agreement > 0], frames[agreement > 0])
 
     def results(self, pairs: np.ndarray) -> np.ndarray:
-        """The fields of each `Comparison`, (pairs, 3)."""
-        return np.reshape([self._known.get(e, Comparison()) for e in _tuples(pairs)], (-1, 3))
+        """The fields of each `Comparison`, (pairs, 4)."""
+        return np.reshape([self._known.get(e, Comparison()) for e in _tuples(pairs)], (-1, 4))
 
     def _compare(self, pairs: np.ndarray, frames: np.ndarray) -> None:
         def one(pair: Pair, own: np.ndarray) -> Comparison:
@@ -175,7 +177,7 @@ def _tuples(pairs: np.ndarray) -> Iterable[Pair]:
 
 def _limits(count: int, pairs: np.ndarray, results: np.ndarray) -> np.ndarray:
     """The excess that each picture's copies may have."""
-    _, agrees, is_second_shot = results.T == 1
+    _, agrees, is_second_shot, _ = results.T == 1
     sets = joined(count, pairs[agrees])
     ends = sets[pairs[is_second_shot]]
     crowded = np.isin(sets, ends[ends[:, 0] != ends[:, 1]])

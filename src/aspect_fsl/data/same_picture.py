@@ -53,7 +53,7 @@ class Opened(NamedTuple):
 class Comparison(NamedTuple):
     """
     Attributes:
-        excess: As in a `Residual`.
+        excess, busier: As in a `Residual`.
         agrees: Whether nothing else speaks against their being copies.
         is_second_shot: Whether they are no copies, though no part differs.
     """
@@ -61,6 +61,7 @@ class Comparison(NamedTuple):
     excess: float = np.inf
     agrees: bool = False
     is_second_shot: bool = False
+    busier: int = 0
 
 
 def opened(source: Path | bytes) -> Opened:
@@ -108,9 +109,9 @@ def _compared(
         return Comparison()
     sizes = np.array([first.size, second.size])
     is_resized = abs(np.log(_scales(pair, sizes))).max() > RESIZED
-    excess, odd, shares_grain = residual(pair, max(step, RESIZING_STEP * is_resized))
+    excess, odd, shares_grain, busier = residual(pair, max(step, RESIZING_STEP * is_resized))
     if odd.any() or (pair.is_mirrored and _is_symbol(first)):
-        return Comparison(excess)
+        return Comparison(excess, busier=busier)
     agrees = excess < PLAUSIBLE and _is_crop(pair, sizes) and shares_grain
     return Comparison(excess, agrees, not agrees and excess < 2 * PLAUSIBLE)
 

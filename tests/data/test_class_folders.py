@@ -40,6 +40,9 @@ def read(*folders):
         ("{}/train", "{}/test"),
         ("pets/{}/train", "pets/{}/testing"),
         ("{}_train", "{}_test"),
+        ("train/train_{}", "test/{}_test"),
+        ("train/{}", "test/second visit/{}"),
+        ("train/pets/{}", "test/{}"),
     ],
 )
 @pytest.mark.parametrize("stray", [None, "", "docs/figures"])
@@ -71,6 +74,10 @@ def test_the_splits_are_found_in_any_layout_and_beside_strays(train, test, stray
         ("red red/day2 blue", "red red blue"),
         ("red/red blue/blue", "red blue"),
         ("day1 day2", "day1 day2"),
+        ("grade1_train grade2_train grade3_train grade1_test", "grade1 grade2 grade3 grade1"),
+        ("TrainOak TrainB-12 TestOak TestB-12", "Oak B-12 Oak B-12"),
+        ("1_cat_train 2_dog_train 3_cat_test 4_dog_test", "cat dog cat dog"),
+        ("train/0_train train/1_train test/0_test test/1_test", "0 1 0 1"),
     ],
 )
 def test_a_class_is_its_folder_less_wrappers_and_batches(folders, labels):
@@ -83,6 +90,9 @@ def test_a_class_is_its_folder_less_wrappers_and_batches(folders, labels):
         ("ill/p01 ill/p02 well/p03", "ill ill well"),
         ("red red/more red/old blue", "red red red blue"),
         ("day1/red day1/blue day2/red", "red blue red"),
+        ("patient1/0 patient1/1 patient2/0", "0 1 0"),
+        ("exp1/control exp1/treated exp2/control", "control treated control"),
+        ("red/red_1 red/red_2 blue/blue_1", "red red blue"),
         ("red/day1 red/day2 blue/day1 blue/retakes", "red red blue blue"),
     ],
 )
@@ -109,6 +119,11 @@ def test_a_lone_training_folder_is_a_split_beside_other_pictures():
 )
 def test_classes_beside_a_lone_test_folder_are_the_training_split(test, label):
     assert read("cat", "dog", test)[:2] == (["cat", "dog", label], ["train", "train", "test"])
+
+
+@pytest.mark.parametrize(("taught", "label"), [("dog", ""), ("unknown", "unknown")])
+def test_a_folder_that_only_holds_the_test_is_no_class(taught, label):
+    assert read("train/cat", f"train/{taught}", "test/unknown")[0] == ["cat", taught, label]
 
 
 def put(folder, colours):

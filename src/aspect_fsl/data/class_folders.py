@@ -15,6 +15,7 @@ from aspect_fsl.data.split_names import (
     SPLITS,
     TEST,
     TRAIN,
+    beside_split,
     split_and_rest,
     split_named,
     words_of,
@@ -28,14 +29,17 @@ Folder = tuple[str, ...]
 LABEL = "label"
 # A folder that only holds pictures, whatever they show.
 HOLDER = re.compile(rf"{FILLER}|jpe?g|png|tiff?|unlabell?ed")
+# Loaders that insist on class folders make people put a test's pictures into one.
+NO_CLASS = re.compile("unknown|unsorted|unclassified|all|dummy")
 MONTH = (
     "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
     "|nov(ember)?|dec(ember)?"
 )
 DAY = "(mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|morning|afternoon|evening"
-# A folder that says when or in which lot its pictures were taken.
+# A folder that says when or in which lot, or of whom, its pictures were taken.
 BATCH = re.compile(
-    r"(day|week|month|batch|lot|session|shoot|shift|run|round|take|part|set|fold|plate|site|cam(era)?)"
+    r"(day|week|month|batch|lot|session|shoot|shift|run|round|take|part|set|fold|plate|site|cam(era)?"
+    r"|exp(eriment)?|rep(licate)?|trial|patient|slide)"
     r"([ _-]*\d.*|[ _-]+[a-z])"
     r"|.*(?<!\d)(19|20)\d\d[ _.-]?[01]\d([ _.-]?[0-3]\d)?(?!\d).*|\d\d?[_.-]\d\d?[_.-]\d+|(19|20)\d\d"
     rf"|[\d _.-]*({MONTH}|{DAY})[\d _.-]*"
@@ -119,12 +123,21 @@ def _parted(counts: Mapping[Folder, int]) -> tuple[dict[Folder, str], dict[Folde
 def _splits_at(depth: int, counts: Mapping[Folder, int]) -> dict[Folder, tuple[int, Folder]]:
     """The folders whose name at this level is a split, each with that and with the rest of its path."""
     named = {each: split_and_rest(each[depth]) for each in counts if len(each) > depth}
-    kinds = defaultdict(set)
-    for split, rest in named.values():
+    written = {e: beside_split(e[depth]) for e, (split, _) in named.items() if split != NONE}
+    kinds, spellings = defaultdict(set), defaultdict(set)
+    for each, (split, rest) in named.items():
         kinds[rest].add(split)
+        spellings[rest, written.get(each)].add(split)
+    # Case and digits count where the splits agree on them, as in grade1_train and grade1_test.
+    exact = {rest for (rest, _), splits in spellings.items() if rest and len(splits) > 1}
+
+    def path(folder: Folder, rest: str) -> Folder:
+        own = written[folder] if rest in exact else rest
+        return (*folder[:depth], *filter(None, [own]), *folder[depth + 1 :])
+
     # seg_train is a split only beside a seg_test, and what else it says may be its class.
     found = {
-        each: (split, (*each[:depth], *filter(None, [rest]), *each[depth + 1 :]))
+        each: (split, path(each, rest))
         for each, (split, rest) in named.items()
         if split != NONE and (not rest or len(kinds[rest] - {NONE}) > 1)
     }
@@ -138,7 +151,7 @@ def _splits_at(depth: int, counts: Mapping[Folder, int]) -> dict[Folder, tuple[i
     is_most = held > sum(map(counts.__getitem__, others))
     below = {e[depth + 1] for e in found if len(e) > depth + 1 and not _is_batch(e[depth + 1])}
     if len(present) > 1:
-        return found if is_most or any(path for _, path in found.values()) else {}
+        return found if is_most or any(rest for _, rest in found.values()) else {}
     # One such name is a class, such as train among vehicles, unless classes lie below it.
     is_shared = any(below & set(each[depth:]) for each in others)
     return found if is_shared or (is_most and len(below) > 1) else {}
@@ -150,13 +163,20 @@ def _unwrapped(paths: dict[Folder, Folder], splits: Mapping[Folder, str]) -> dic
     paths = {each: path[wrapper:] for each, path in paths.items()}
     for split in set(splits.values()):
         own = [each for each in paths if splits.get(each) == split and paths[each]]
+        elsewhere = {paths[each][:1] for each in splits if splits[each] != split} - {()}
         while len(tops := {paths[each][:1] for each in own} - {()}) == 1:
             (top,) = tops.pop()
-            if not (
-                HOLDER.fullmatch(words_of(top)) or split_and_rest(top)[0] == split_named(split)
-            ):
+            is_wrapper = (top,) not in elsewhere and (
+                NO_CLASS.fullmatch(fold(top)) or elsewhere & {paths[e][1:2] for e in own}
+            )
+            is_split = split_and_rest(top)[0] == split_named(split)
+            if not (HOLDER.fullmatch(words_of(top)) or is_split or is_wrapper):
                 break
             paths |= {each: paths[each][1:] for each in own}
+        # All class folders may repeat their split's name, as test/cat_test does.
+        own = [each for each in own if paths[each]]
+        if all(split_and_rest(paths[each][0])[0] == split_named(split) for each in own):
+            paths |= {e: (beside_split(paths[e][0]) or paths[e][0], *paths[e][1:]) for e in own}
     # test/Cat is train/cat, but two folders of one split are two classes.
     taught = {paths[each] for each in splits if split_named(splits[each]) == TRAIN}
     spellings = {fold("/".join(path)): path for path in taught}
@@ -178,6 +198,11 @@ def _is_batch(name: str) -> bool:
     return bool(BATCH.fullmatch(fold(name)) or HOLDER.fullmatch(fold(name)))
 
 
+def _repeats(name: str, parent: str) -> bool:
+    """As cat and cat_2 do within cat."""
+    return name.startswith(parent) and not words_of(name.removeprefix(parent))
+
+
 def _labels(counts: Mapping[Folder, int]) -> dict[Folder, str]:
     """A class is its folder's path, less the levels that only part it into batches."""
     kept: list[int] = []
@@ -186,7 +211,7 @@ def _labels(counts: Mapping[Folder, int]) -> dict[Folder, str]:
         batched = sum(counts[each] for each in deep if _is_batch(each[depth]))
         stems = {words_of(each[depth]) for each in deep}
         is_numbered = len(stems) == 1 and not NUMBERED_CLASS.fullmatch(stems.pop())
-        only_parts = kept and (is_numbered or all(e[depth] == e[kept[-1]] for e in deep))
+        only_parts = kept and (is_numbered or all(_repeats(e[depth], e[kept[-1]]) for e in deep))
         if 2 * batched <= sum(counts[each] for each in deep) and not only_parts:
             kept.append(depth)
     classes = {e: tuple(e[depth] for depth in kept or [0] if depth < len(e)) for e in counts}

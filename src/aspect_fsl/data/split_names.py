@@ -32,6 +32,13 @@ def split_and_rest(name: str) -> tuple[int, str]:
     return SPLIT_WORDS[found[2]], " ".join(rest.split())
 
 
+def beside_split(name: str) -> str:
+    """What else a name with a split says, as it is written: `Grade 2` of `Grade 2_train_images`."""
+    parts = re.split(r"([\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\d)(?=\D)|(?<=\D)(?=\d))", name)
+    kept = [e for e in parts if split_named(e) == NONE and not re.fullmatch(FILLER, fold(e))]
+    return re.sub(r"([ _.-])[ _.-]+", r"\1", "".join(kept)).strip(" _.-")
+
+
 @lru_cache(maxsize=1024)
 def split_named(name: str) -> int:
     """`NONE` unless the name says nothing else: a test tube is no split."""

@@ -35,6 +35,7 @@ RECORDINGS = {
     "counts": lambda levels: (levels * 1000 + 3e9).astype("u4"),
     "degrees": lambda levels: (levels / 50 + 20).astype("f4"),
     "reflectance": lambda levels: (levels / 5000 + 0.3).astype("f4"),
+    "albedo": lambda levels: (levels / 1700 + 0.4).astype("f4"),
     "amperes": lambda levels: (levels * 1e-12 + 1e-9).astype("f8"),
 }
 
@@ -50,7 +51,9 @@ def faults(dtype):
     yield "hot columns", abs(x - 50) < 2, rng.uniform(top * 0.9, top, y.shape)
     yield "hot blob", np.hypot(y - 80, x - 90) < 12, rng.uniform(top * 0.9, top, y.shape)
     yield "saturated half", x > y + 20, 65535 if dtype.kind == "f" else top
+    yield "clipped patch", x < 30, top - 1234
     if dtype.kind != "u":
+        yield "three fills", x < 90, -9999 + 1111 * (x // 30)
         yield "fill", x < 100, -9999
         yield "two fills", abs(x - 120) > 90, np.where(x < 120, -9999, 32767)
     if dtype.kind == "f":

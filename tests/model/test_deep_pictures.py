@@ -31,6 +31,8 @@ from aspect_fsl.model.images import (
     pages,
     part_used,
     read_image,
+    read_pixels,
+    read_scaled,
 )
 from aspect_fsl.web.bodies import checked_upload
 
@@ -168,6 +170,14 @@ LAYOUTS = {
         tiff(GREY * np.uint16(16), colormap=np.pad(RAMP, ((0, 0), (0, 61440))), photometric=3),
         GREY,
     ),
+    "palette of 8 bits": lambda: (
+        tiff(GREY, colormap=np.tile(np.arange(256, dtype="u2"), (3, 1)), photometric=3),
+        GREY,
+    ),
+    "many bands as tifffile writes them": lambda: (
+        written(np.tile(TWELVE, (2, 2, 7))),
+        np.tile(COLOUR, (2, 2, 1)),
+    ),
     "CMYK": lambda: (
         tiff(np.dstack([~COLOUR, 0 * GREY]) * np.uint16(257), photometric=5),
         COLOUR,
@@ -217,6 +227,16 @@ def test_an_ordinary_tiff_has_exactly_the_pixels_that_pillow_gives(mode, compres
     image.save(file := io.BytesIO(), "tiff", compression=compression)
     assert read_image(file.getvalue()) == read_image(Image.open(file).copy())
     assert not was_misread(file.getvalue(), WHITE, 3)
+
+
+@pytest.mark.parametrize("size", [16, 56, 100])
+def test_a_grey_picture_has_exactly_the_pixels_of_its_rgb_self(size):
+    def read(values):
+        squares = (read_image(values), read_image(values, size, (9, 99, 199)), *pages(values, size))
+        return [*squares, read_scaled(values, size), read_pixels(values, size, (9, 99, 199), True)]
+
+    for grey in (GREY, GREY[:, :56]):
+        assert all(map(np.array_equal, read(grey), read(np.dstack([grey] * 3))))
 
 
 HOLE = np.indices(GREY.shape)[0] < 15

@@ -195,7 +195,8 @@ def test_tiles_give_the_pixels_of_the_whole_picture(mode, tmp_path, monkeypatch)
     monkeypatch.setattr(images, "TILE", 16)
     monkeypatch.setattr(images, "to_rgb", lambda e, to: sizes.extend(e.size) or to_rgb(e, to))
     assert read_image(file) == whole
-    assert max(sizes) == 16
+    # Grey is scaled before it becomes RGB.
+    assert max(sizes, default=None) == (None if kind else 16)
 
 
 def test_a_very_long_picture_is_refused_however_thin():

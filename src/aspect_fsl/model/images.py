@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from PIL import ExifTags, Image, ImageFile, PngImagePlugin
 
-from .colours import backdrop, to_rgb
+from .colours import backdrop, profile_transform, to_rgb
 from .errors import InputError
 from .interrupts import holding, interruption_point
 from .pages import (
@@ -93,7 +93,7 @@ def read_image(
     """
     shown, behind = _decoded(source, size, background, name)
     shown.info = {}
-    return _fit(shown, size, behind) if size else shown
+    return _fit(shown, size, behind) if size else _in_rgb(shown)
 
 
 def read_pixels(
@@ -110,7 +110,7 @@ def read_pixels(
     """
     shown, behind = _decoded(source, size, background, name)
     squares = [_fit(shown, size, behind)]
-    squares += [shown.resize((size, size), Image.Resampling.BILINEAR)] if squeezed else []
+    squares += [_in_rgb(shown.resize((size, size), Image.Resampling.BILINEAR))] if squeezed else []
     return np.dstack(list(map(np.asarray, squares)))
 
 
@@ -121,7 +121,7 @@ def read_scaled(source: ImageSource, size: int) -> Image.Image:
     """
     shown, _ = _decoded(source, size, WHITE, None)
     shown.thumbnail((size, size))
-    return shown
+    return _in_rgb(shown)
 
 
 def pages(source: ImageSource, size: int) -> Iterator[Image.Image]:
@@ -130,7 +130,7 @@ def pages(source: ImageSource, size: int) -> Iterator[Image.Image]:
         for number in range(len(found)):
             shown, _ = _rendered(found.page(number), WHITE)
             shown.thumbnail((size, size))
-            yield shown
+            yield _in_rgb(shown)
 
 
 def count_pages(source: ImageSource) -> int:
@@ -206,15 +206,23 @@ def _decoded(
 def _rendered(
     page: Page, background: Sequence[int], keep: bool = True
 ) -> tuple[Image.Image, tuple[int, ...]]:
+    """Plain grey stays in one band, which is scaled three times as fast."""
     with _room_for(page):
         interruption_point()
         image = page.decode()
         behind = backdrop(image, background)
-        shown, turn = _to_rgb_by_tiles(image, behind), _turn(image)
+        is_grey = image.mode == "L" and not (
+            image.has_transparency_data or profile_transform(image)
+        )
+        shown, turn = image.copy() if is_grey else _to_rgb_by_tiles(image, behind), _turn(image)
         shown.info = {key: each for key, each in image.info.items() if key == "range"}
         if not keep:
             image.close()
         return shown if turn is None else shown.transpose(turn), behind
+
+
+def _in_rgb(image: Image.Image) -> Image.Image:
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _to_rgb_by_tiles(image: Image.Image, behind: tuple[int, ...]) -> Image.Image:
@@ -359,9 +367,9 @@ def _as_array(source: object) -> np.ndarray:
 
 def _fit(image: Image.Image, size: int, background: Sequence[int]) -> Image.Image:
     if image.size == (size, size):
-        return image
+        return _in_rgb(image)
     width, height = (max(1, round(side * size / max(image.size))) for side in image.size)
     square = Image.new("RGB", (size, size), tuple(background))
     scaled = image.resize((width, height), Image.Resampling.BICUBIC)
-    square.paste(scaled, ((size - width) // 2, (size - height) // 2))
+    square.paste(_in_rgb(scaled), ((size - width) // 2, (size - height) // 2))
     return square

@@ -101,8 +101,8 @@ class Raster:
         gain = 255 / np.where(high > low, high - low, 1)
         values -= (high if self.white_is_zero else low).astype(values.dtype)
         values *= (-gain if self.white_is_zero else gain).astype(values.dtype)
-        # Unlike `clip`, `fmax` makes NaN black.
-        return np.fmin(np.fmax(values, 0, out=values), 255, out=values).round(out=values)
+        values[np.isnan(values)] = 0
+        return values.clip(0, 255, out=values).round(out=values)
 
     def _opacity(self) -> np.ndarray | None:
         if (alpha := self.alpha) is None:

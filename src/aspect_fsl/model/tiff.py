@@ -90,7 +90,7 @@ class TiffPages:
         if not self._stack or self._stack.axes != "QYX":
             return False
         height, width, bands = self._stack.shape
-        return bands <= 16 and 2 * bands < min(height, width)
+        return (2 if bands <= 16 else 4) * bands < min(height, width)
 
     @property
     def shown(self) -> int:
@@ -193,10 +193,16 @@ def _is_ordinary(directory: Any) -> bool:
     return (
         directory.dtype in (np.uint8, bool)
         and directory.compression in IN_PILLOW
+        and not _has_shallow_palette(directory)
         and not (directory.is_subifd or directory.imagedepth > 1)
         and not (is_planar and directory.compression == UNCOMPRESSED)
         and _bands_of(directory)[0] <= COLOURS[directory.photometric]
     )
+
+
+def _has_shallow_palette(directory: Any) -> bool:
+    """Some writers fill a palette's 16 bits with colours of 8."""
+    return directory.photometric == PALETTE and 0 < np.max(directory.colormap) < 256
 
 
 def _values(directory: Any) -> np.ndarray:
@@ -250,7 +256,8 @@ def _decoded(channels: Sequence[Any], mask: Any) -> Image.Image:
         info=info,
     )
     if first.photometric == PALETTE:
-        colours = (first.colormap.T >> 8).astype(np.uint8)[values[..., 0].astype(np.uint16)]
+        palette = first.colormap.T >> (0 if _has_shallow_palette(first) else 8)
+        colours = palette.astype(np.uint8)[values[..., 0].astype(np.uint16)]
         return Raster(colours, raster.alpha, info=info).image()
     if first.photometric == LAB or (first.photometric == YCBCR and first.compression not in JPEG):
         mode = "LAB" if first.photometric == LAB else "YCbCr"
@@ -264,5 +271,7 @@ def _decoded(channels: Sequence[Any], mask: Any) -> Image.Image:
 def _nodata(directory: Any) -> float | None:
     """tifffile's own is 0 where a file declares none. Ordinary pictures are shown as they are."""
     with suppress(TypeError, ValueError):
-        return None if directory.dtype == np.uint8 else float(directory.tags.valueof(GDAL_NODATA))
+        # It is text, which some write with a decimal comma.
+        declared = float(str(directory.tags.valueof(GDAL_NODATA)).replace(",", "."))
+        return None if directory.dtype == np.uint8 else declared
     return None

@@ -39,6 +39,12 @@ def install():
     return table(["", "stock SigLIP", "ours"], rows, "install")
 
 
+def deep_pictures():
+    found = saved("deep_pictures")["figures"]["milliseconds"]
+    rows = [[name, cell(each["ours"]), cell(each["stock"])] for name, each in found.items()]
+    return table(["file", "ours", "tifffile and NumPy"], rows, "deep_pictures")
+
+
 KINDS = {
     "saved": "a saved aspect",
     "plain": "plain",

@@ -154,7 +154,9 @@ def test_an_index_replaces_no_other_index_json(toys, trained, tmp_path):
         build_index(toys, tmp_path, model=trained, overwrite=True)
 
 
-def test_an_output_is_replaced_unless_it_is_an_input(toys, trained, tmp_path, command, refusal):
+def test_an_output_is_replaced_unless_it_is_an_input_or_the_users_own(
+    toys, trained, tmp_path, command, refusal
+):
     folder, query = shutil.copytree(toys, tmp_path / "toys"), shutil.copy(toy(toys), tmp_path)
     build_index(folder, tmp_path / "index", model=trained)
     (tmp_path / "link.png").symlink_to(toy(folder))
@@ -167,6 +169,9 @@ def test_an_output_is_replaced_unless_it_is_an_input(toys, trained, tmp_path, co
         [*study, folder / "metadata.csv"],
     ):
         assert "would be lost" in refusal(*words)
-    (folder / "answers.csv").write_text("old")
-    command(*study, folder / "answers.csv")
+    (folder / "answers.csv").write_text("my own")
+    assert "would be lost" in refusal(*study, folder / "answers.csv")
+    (folder / "answers.csv").unlink()
+    for _ in range(2):
+        command(*study, folder / "answers.csv")
     assert "participant" in (folder / "answers.csv").read_text("utf-8")

@@ -20,6 +20,7 @@ from toys import COLOURS, SIZES, small_model, toy
 
 import aspect_fsl
 from aspect_fsl import AspectCTMConfig, AspectCTMModel, InputError
+from aspect_fsl.data.outputs import staged_output
 from aspect_fsl.hub.onnx_export import export_onnx
 from aspect_fsl.hub.onnx_resizing import prepend_resizing
 from aspect_fsl.hub.onnx_weights import quantise, stored_bytes
@@ -163,7 +164,8 @@ def test_a_model_that_was_not_taught_gives_plain_vectors_also_in_8_bits(toys, tm
 
 
 def test_what_cannot_be_exported_is_refused_and_the_old_file_stays(exported, tmp_path, monkeypatch):
-    (file := tmp_path / "old.onnx").write_text("old")
+    with staged_output(file := tmp_path / "old.onnx") as earlier:
+        earlier.write_text("old")
     model, aspect = small_model(backbone="cnn4", pooling="none"), exported[0].taught_aspect()
     with pytest.raises(InputError, match="is a folder; name a file"):
         export_onnx(model, tmp_path)

@@ -14,6 +14,7 @@ from PIL import Image
 from toys import COLOURS, about, toy
 
 from aspect_fsl import Index
+from aspect_fsl.search.duplicates import Duplicates
 from aspect_fsl.web.guard import MAX_BODY
 
 
@@ -247,9 +248,15 @@ def test_the_whole_collection_goes_over_http_in_pages(client, place):
 
 
 def test_edited_copies_are_given_only_when_they_are_asked_for(reader, monkeypatch):
-    monkeypatch.setattr(Index, "duplicates", lambda _, edited: [["a", "b"]] * edited)
-    totals = [reader.get(f"/duplicates{each}").json()["total"] for each in ("", "?edited=true")]
-    assert totals == [0, 1]
+    found = Duplicates(["a", "b", "c"], ["b"], {"c": [(0.1, 0.2, 0.3, 0.4)]})
+    monkeypatch.setattr(Index, "duplicates", lambda _, edited: [found] * edited)
+    assert reader.get("/duplicates").json() == {"total": 0, "duplicates": []}
+    assert reader.get("/duplicates?edited=true").json() == {
+        "total": 1,
+        "duplicates": [["a", "b", "c"]],
+        "spare": ["b"],
+        "differences": {"c": [[0.1, 0.2, 0.3, 0.4]]},
+    }
 
 
 def test_the_files_come_as_a_zip_to_those_who_may_write(client, toys):

@@ -15,7 +15,7 @@ from aspect_fsl.data.alignment import Aligned
 # For each scale: the channels of YCbCr, and the side of the blur.
 SCALES = ((slice(0, 1), 3), (slice(0, 1), 7), (slice(1, 3), 7))
 # A pixel's limit at each scale: levels of 255, and times the usual residual.
-LIMITS = ((1.0, 11), (0.8, 13), (2.5, 9))
+LIMITS = ((0.8, 8), (0.6, 9), (1.2, 4.5))
 # Compression adds so many levels for each of its steps, and so many more within a block of an edge.
 ROUNDING, RINGING = 0.2, 0.6
 # Clipping adds so many for the lift.

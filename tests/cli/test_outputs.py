@@ -1,11 +1,13 @@
 """An output replaces an earlier output, and nothing that the user made."""
 
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 from toys import small_model
 
+from aspect_fsl import Index
 from aspect_fsl.hub.onnx_export import export_onnx
 from aspect_fsl_cli.main import app, run
 
@@ -37,6 +39,22 @@ def test_it_runs_again_over_its_own_output_until_the_user_edits_that(name, comma
         assert run(app, [*COMMANDS[name], name]) == 1
         assert f"{name} would be lost" in capsys.readouterr().err
         assert Path(name).read_bytes() == own
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "labels.jsonl", "labels.parquet"])
+def test_a_table_that_is_not_on_record_is_kept_if_it_differs(name, command, monkeypatch):
+    def on_another_machine(*words):
+        monkeypatch.setenv("ASPECT_FSL_DATA", tempfile.mkdtemp(dir="."))
+        return run(app, [*words, name])
+
+    assert [on_another_machine(*COMMANDS["labels.csv"]) for _ in range(2)] == [0, 0]
+    assert not list(Path().glob("*before*"))
+    before = Path(name).read_bytes()
+    # Its columns are not those of this command.
+    assert (on_another_machine(*COMMANDS["hits.parquet"]), Path(name).read_bytes()) == (1, before)
+    Index("index").remove(QUERY)
+    assert on_another_machine(*COMMANDS["labels.csv"]) == 0
+    assert Path(name).with_stem("labels-before-1").read_bytes() == before != Path(name).read_bytes()
 
 
 def test_an_empty_file_may_be_filled(command):

@@ -185,6 +185,20 @@ def test_version_3_is_read_as_it_is_and_gets_checksums_at_its_first_write(tmp_pa
         Index(file.parent)
 
 
+def test_version_3_is_saved_though_it_cannot_be_verified(tmp_path):
+    file = shutil.copytree(STORED / "v3", tmp_path / "copy") / "index/given.sqlite"
+    before, content = everything(file), file.read_bytes()
+    # The pages of the schema, of the settings, and of the aspects' names.
+    for page, lost in [(0, "nothing."), (2, "its list of contents"), (4, "nothing.")]:
+        file.write_bytes(content[: 4096 * page] + bytes(4096) + content[4096 * (page + 1) :])
+        assert f"Lost: {lost}" in salvage(file, before[3])
+        assert everything(file)[:3] == before[:3]
+    for damaged in damages(content, 12):
+        file.write_bytes(damaged)
+        report = salvage(file, before[3])
+        assert everything(file)[:3] == before[:3] or "more may be missing" in report
+
+
 def test_damage_to_version_3_gives_no_traceback(tmp_path):
     file = shutil.copytree(STORED / "v3/index", tmp_path / "index") / "given.sqlite"
     for content in damages(file.read_bytes(), 100):

@@ -50,7 +50,7 @@ class GivenIsLost(Unavailable):
             f"{file}, which holds the index's labels, aspects and added pictures, is damaged "
             f"({' '.join(str(cause).split())[:160]}); restore it from a backup. If you have none, run "
             f"aspect-fsl index PICTURES --output {shlex.quote(str(file.parent))} --overwrite, which "
-            "saves all that can be verified and keeps the damaged file."
+            "saves what it can and keeps the damaged file."
         )
 
 

@@ -1,26 +1,37 @@
-"""A new `given.sqlite` from the rows of a damaged one that still match their checksums."""
+"""A new `given.sqlite` from the rows of a damaged one that still match their checksums.
 
+Version 3 has none, so there every row counts that has the right form, and the user is told so.
+"""
+
+import json
 import os
 import shutil
 import sqlite3
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from aspect_fsl.data.listing import some
 from aspect_fsl.data.sqlite_files import connect, is_damage, unusable
+from aspect_fsl.migrations import given_3
+from aspect_fsl.model.packing import unpack
 from aspect_fsl.storage import staged, sync
 from aspect_fsl.stores.batch import ADDED, Batch, Picture
 from aspect_fsl.stores.folder.definitions import definition_checksum, definition_of
 from aspect_fsl.stores.folder.given import Given, picture_of
-from aspect_fsl.stores.folder.schema import KEYS, PAGE, Row, State, is_sound
+from aspect_fsl.stores.folder.schema import KEYS, PAGE, SCHEMA, Row, State, is_sound, sealed
 from aspect_fsl.stores.settings import Settings
 
 # The bytes of SQLite's header that count the pages. With zeros, it goes by the file's size.
 PAGE_COUNT = slice(28, 32)
+UNVERIFIED = (
+    " It was written before indexes had checksums, so what was saved may have errors, and more may be "
+    "missing; look over your labels and cells."
+)
 
 
 class NoSettings(Exception):
@@ -39,7 +50,12 @@ def salvage(file: Path, known: Settings | None) -> str:
         with staged(file) as path:
             (new := Given(path)).create()
             with _readable(file, path) as connection:
-                report = _save(connection, new, known, file.parent)
+                if any(map(is_sound, _rows(connection, "pictures", ()))):
+                    report = _save(connection, new, known, file.parent)
+                else:
+                    with _sealed_from_version_3(file, path.with_name("older"), known) as older:
+                        report = _save(older or connection, new, known, file.parent)
+                    report += UNVERIFIED * bool(older)
             _set_aside(file, prefix)
     except NoSettings:
         _set_aside(file, prefix)
@@ -59,7 +75,7 @@ def _set_aside(file: Path, prefix: str) -> None:
 @contextmanager
 def _readable(file: Path, empty: Path) -> Iterator[sqlite3.Connection]:
     """A copy with a sound first page. That has the header and the schema, which all files share."""
-    first, copy = bytearray(empty.read_bytes()[:PAGE]), empty.with_name("copy")
+    first, copy = bytearray(empty.read_bytes()[:PAGE]), empty.with_suffix(".copy")
     first[PAGE_COUNT] = bytes(4)
     shutil.copyfile(file, copy) if file.exists() else copy.touch()
     with copy.open("r+b") as stream:
@@ -71,6 +87,51 @@ def _readable(file: Path, empty: Path) -> Iterator[sqlite3.Connection]:
             yield connection
         except sqlite3.Error as error:
             raise unusable(file, error) from error
+
+
+@contextmanager
+def _sealed_from_version_3(
+    file: Path, scratch: Path, known: Settings | None
+) -> Iterator[sqlite3.Connection | None]:
+    """Its well-formed rows in today's tables. None if it has no such rows."""
+    with closing(sqlite3.connect(scratch)) as empty:
+        empty.executescript(given_3.TABLES)
+    # With no name, it is a temporary file.
+    with _readable(file, scratch) as old, closing(sqlite3.connect("")) as new:
+        new.executescript(SCHEMA)
+        for table, row in _version_3_rows(old, known):
+            new.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+        yield new if new.total_changes else None
+
+
+def _version_3_rows(old: sqlite3.Connection, known: Settings | None) -> Iterator[tuple[str, Row]]:
+    state, count = None, 0
+    for text, table_file in _rows(old, "state", ()):
+        with suppress(ValueError, TypeError, KeyError, AttributeError):
+            settings = Settings.from_json(json.loads(text))
+            if _agrees(settings, known) and isinstance(table_file, str | None):
+                state, count = State(0, "", settings.to_json(), table_file), settings.next_id
+    rows = set(filter(given_3.is_picture, _rows(old, "pictures", range(count))))
+    # Of two rows with one id, either could be the damaged one, and would get the other's labels.
+    claims = Counter(row[0] for row in rows)
+    rows = {row for row in rows if claims[row[0]] == 1 and 0 <= row[0] < (count or 2 * len(claims))}
+    yield from (("pictures", sealed(*row[:6])) for row in rows)
+    added = {row[2] for row in rows if row[3] == ADDED}
+    for hash, jpeg in _rows(old, "copies", added):
+        if hash in added and isinstance(jpeg, bytes):
+            yield "copies", sealed(hash, jpeg)
+    names = [e for (e,) in _answers(old, "SELECT name FROM aspects") if isinstance(e, str)]
+    for name, _, content in _rows(old, "aspects", names.copy()):
+        names.append(str(name))
+        with suppress(ValueError, TypeError, KeyError, RuntimeError):
+            unpack(content, "")
+            yield "aspects", sealed(str(name), 0, count, None, content)
+    if state:
+        yield "state", replace(state, aspects=dict.fromkeys(names, 0)).to_row()
+
+
+def _agrees(settings: Settings, known: Settings | None) -> bool:
+    return known is None or (settings.encoder, settings.model) == (known.encoder, known.model)
 
 
 def _answers(connection: sqlite3.Connection, text: str, *values: object) -> Iterator[Row]:

@@ -110,6 +110,16 @@ def test_a_lost_model_that_is_nowhere_else_is_asked_for(toys, tmp_path, encoded)
     assert (len(build_index(toys, tmp_path, model=small_model())), encoded) == (181, [])
 
 
+def test_a_model_in_16_bits_is_indexed_and_a_failure_to_load_it_again_is_named(toys, tmp_path):
+    (model := small_model().half()).save_pretrained(run := tmp_path / "run")
+    for each in (model, run):
+        build_index(toys, path := tmp_path / "index", model=each)
+    shutil.rmtree(*path.glob("model-*"))
+    (run / "model.safetensors").write_bytes(b"")
+    with pytest.raises(InputError, match=r"lost its model.*Cannot load the checkpoint .*run \("):
+        build_index(toys, path)
+
+
 def test_an_aspect_that_was_stored_damaged_spoils_only_itself(path):
     """As by an upgrade from a version with no checksums."""
     store_at(path).append(lambda e: Batch(e.settings, aspects={"hue": e.aspects["hue"][:100]}))

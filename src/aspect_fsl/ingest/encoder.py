@@ -1,7 +1,8 @@
 """The model that a run over a folder encodes with, and whether the index's embeddings are its own."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -108,7 +109,7 @@ def chosen_encoder(
 ) -> Encoder:
     """The index's own, unless another is named. One that differs only in its reader counts as its own."""
     if old is None:
-        return new_encoder(placed_model(named, device), precision)
+        return new_encoder(_in_32_bits(named, device), precision)
     settings, mends = old.settings, _model_is_damaged(old)
 
     @cache
@@ -128,7 +129,7 @@ def chosen_encoder(
             )
         )
 
-    given = None if named is None else placed_model(named, device)
+    given = None if named is None else _in_32_bits(named, device)
     if given and not overwrite and is_default(given) and is_padded_default(old):
         # That is what the default model was when the index was built.
         given = named = None
@@ -161,6 +162,12 @@ def chosen_encoder(
     return replace(new, stored=replace(new.stored, source=source), mends=mends)
 
 
+def _in_32_bits(named: Named, device: str | None) -> AspectCTMModel:
+    """An index has a precision of its own. The caller's model stays as it is."""
+    model = placed_model(named, device)
+    return model if model.dtype == torch.float32 else deepcopy(model).float()
+
+
 def _model_is_damaged(view: View) -> bool:
     with suppress(Damaged):
         for name in view.settings.model.files:
@@ -171,9 +178,15 @@ def _model_is_damaged(view: View) -> bool:
 
 def _from_source(view: View, device: str | None) -> Iterator[AspectCTMModel]:
     source = source_of(view.settings.model)
-    # If a bundled model cannot be fetched, that is the cause to name.
-    with nullcontext() if is_bundled(source) else suppress(InputError):
+    try:
         if source:
             yield placed_model(source, device)
         if source == DEFAULT:
             yield place(padded_default(), device)
+    except InputError as error:
+        if is_bundled(source):
+            raise
+        raise InputError(
+            f"The index {view.title} has lost its model, and cannot load it from where it came. "
+            f"{error} If it has moved, name it with --model."
+        ) from error

@@ -79,7 +79,8 @@ def load_model(name: str | os.PathLike[str] | None) -> AspectCTMModel:
         stored, _ = PreTrainedConfig.get_config_dict(name)
         if stored.get("model_type") != AspectCTMConfig.model_type:
             raise InputError(f"{name} is no aspect-fsl checkpoint; {cure}.")
-        return AspectCTMModel.from_pretrained(name)
+        # Its weights may be stored in 16 bits.
+        return AspectCTMModel.from_pretrained(name, dtype=torch.float32)
     except (OSError, SafetensorError, RuntimeError) as error:
         cause = str(error).strip().splitlines()[0].rstrip(".")
         raise InputError(f"Cannot load the checkpoint {name} ({cause}); {cure}.") from error

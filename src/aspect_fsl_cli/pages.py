@@ -2,6 +2,7 @@
 
 import secrets
 import sys
+import threading
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
@@ -116,6 +117,7 @@ def app(
     from aspect_fsl.ingest.build import Build
     from aspect_fsl.ingest.folder import listed
     from aspect_fsl.ingest.moved import adopt_index
+    from aspect_fsl.ingest.users_work import keep_older_thumbnails
     from aspect_fsl.model.default import is_default
     from aspect_fsl.search.served import ServedIndex
     from aspect_fsl.vocabulary.entries import read_entries
@@ -146,6 +148,8 @@ def app(
         # Before the browser opens, which would otherwise show an empty page meanwhile.
         with opening.index.collection.now() as now:
             outline(now)
+        store = opening.index.collection.store
+        threading.Thread(target=keep_older_thumbnails, args=[store], daemon=True).start()
     route_warnings()
     if not index:
         pictures = folder or cache_folder() / "sample-badges"

@@ -54,6 +54,8 @@ def test_a_repair_brings_back_nothing_even_if_all_files_were_removed(tmp_path):
     index.remove("a.png")
     lose("index", tmp_path, "embeddings-*", "")
     assert build_index(folder, tmp_path / "index").rows()[0]["file_name"] == "upload.png"
+    with pytest.warns(UserWarning, match=r"1 pictures that you removed are back \(a\.png\)"):
+        assert len(build_index(folder, tmp_path / "index")) == 2
 
 
 def test_fetching_lost_thumbnails_undoes_nothing(host, tmp_path):

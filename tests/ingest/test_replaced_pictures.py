@@ -1,6 +1,8 @@
 """A label never lands on another picture, and a light edit keeps it."""
 
 import io
+import shutil
+from pathlib import Path
 
 import pytest
 from pictures import scene, stamped
@@ -8,6 +10,7 @@ from PIL import ExifTags, Image, ImageDraw, ImageEnhance, ImageOps
 from toys import small_model
 
 from aspect_fsl import Index, build_index
+from aspect_fsl.stores import store_at
 
 MODEL = small_model()
 pytestmark = pytest.mark.filterwarnings("ignore:.* pictures are gone", "error:.* another picture")
@@ -149,6 +152,17 @@ def test_an_older_index_and_another_encoder_tell_them_apart(tmp_path, model, has
     with pytest.warns(UserWarning, match=REPLACED):
         index = camera.index(files, model=model, overwrite=True)
     assert index.label("kind").query("given").file_name.tolist() == ["0.jpg"]
+
+
+def test_the_first_write_keeps_thumbnails_of_what_an_older_release_labelled(tmp_path):
+    place = shutil.copytree(Path(__file__).parents[1] / "stored/v3", tmp_path / "copy") / "index"
+    index = Index(place)
+    labelled = index.label("fitted").query("given").file_name
+    index.add("new.jpg", SCENES[0])
+    with store_at(place).view() as view:
+        hashes = view.hashes()[view.find_all(labelled.tolist())].tolist()
+        assert hashes
+        assert all(map(view.copy_of, hashes))
 
 
 def test_an_upload_inherits_only_as_an_edit(camera):

@@ -295,6 +295,13 @@ def _warn_of_losses(
         )
 
     warn_of_replaced(list({each.name for each in known.values() if is_replaced(each)}))
+    removed = (each for each in known.values() if each.is_removed)
+    if back := [e.name for e in removed if (new := pictures[e.id]).present and new.hash == e.hash]:
+        warnings.warn(
+            f"{len(back):,} pictures that you removed are back ({some(sorted(back))}), since their "
+            "source still has them.",
+            stacklevel=2,
+        )
     before = [(old, pictures[old.id]) for old in known.values() if old.present]
     gone = [
         old.name

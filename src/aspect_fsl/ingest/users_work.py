@@ -1,6 +1,6 @@
 """Which pictures the user has worked on, and the thumbnails by which those are recognised later."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from aspect_fsl.ingest.thumbnails import SMALL, as_jpeg
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.stores.base import VOCABULARY, Store, View
 from aspect_fsl.stores.batch import ADDED, Batch, File, Picture, parts_of
+from aspect_fsl.stores.settings import READING
 
 # One write reads no more files than this. The next run of `index` reads the rest.
 MOST_AT_A_WRITE = 1000
@@ -71,14 +72,32 @@ def lacking_thumbnails(
 
 
 def keep_thumbnails_after(store: Store, written: Batch) -> None:
-    """Of the pictures that a write has labelled. Only a local folder's index lacks any."""
-    if written.settings.fetched or not store.path:
+    """Of the pictures that a write has labelled."""
+    with_cells = {each.id for each in written.pictures if each.given}
+    _keep_thumbnails(store, lambda view: _ids_in(view, written.aspects.items()) | with_cells)
+
+
+def keep_older_thumbnails(store: Store) -> None:
+    """Of the pictures that were labelled with a release that kept none, unless `index` has run since."""
+
+    def ids_in(view: View) -> set[int]:
+        if view.settings.reading >= READING:
+            return set()
+        work = UsersWork(view)
+        return {each.id for part in view.in_parts() for each in part if each in work}
+
+    _keep_thumbnails(store, ids_in)
+
+
+def _keep_thumbnails(store: Store, ids_in: Callable[[View], set[int]]) -> None:
+    """Only a local folder's index lacks any. If this fails, the next run of `index` makes them."""
+    if not store.path:
         return
-    # The write counts already, and the next run of `index` makes what is missing.
     with suppress(InputError, OSError), store.view() as view:
-        ids = _ids_in(view, written.aspects.items()) | {e.id for e in written.pictures if e.given}
+        if view.settings.fetched or not (ids := ids_in(view)):
+            return
         hashes = view.hashes()[own := np.array(sorted(ids), np.int64)]
-        lacking = own[view.present()[own] & ~np.isin(hashes, store.thumbnails())] if ids else own
+        lacking = own[view.present()[own] & ~np.isin(hashes, store.thumbnails())]
         pictures = (each for each in view.pictures(lacking) if each.stamp != ADDED)
         if files := [File(*each[1:4]) for each in pictures][:MOST_AT_A_WRITE]:
             for part in lacking_thumbnails(store, view.folder, files):

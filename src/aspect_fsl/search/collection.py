@@ -9,7 +9,7 @@ import torch
 
 from aspect_fsl.encoding.devices import in_turn
 from aspect_fsl.encoding.explorer_indexes import index_of
-from aspect_fsl.ingest.users_work import keep_thumbnails_after
+from aspect_fsl.ingest.users_work import keep_older_thumbnails, keep_thumbnails_after
 from aspect_fsl.memory import Memory
 from aspect_fsl.search.snapshot import Snapshot
 from aspect_fsl.stores import is_url, store_at
@@ -25,6 +25,7 @@ def is_index(place: str) -> bool:
 class Collection:
     def __init__(self, store: Store, device: str | None) -> None:
         self.store, self.memory, self.device = store, Memory(), device
+        self._has_written = False
 
     @classmethod
     def at(cls, place: str | os.PathLike[str], device: str | None) -> "Collection":
@@ -50,3 +51,6 @@ class Collection:
 
         self.store.append(made)
         keep_thumbnails_after(self.store, batches[-1])
+        if not self._has_written:
+            self._has_written = True
+            keep_older_thumbnails(self.store)

@@ -19,8 +19,6 @@ from pathlib import Path
 from aspect_fsl.model.errors import InputError
 from aspect_fsl.storage import data_folder, staged
 
-TABLES = (".csv", ".jsonl", ".parquet")
-
 
 def _record_of_content(file: Path) -> Path:
     with file.open("rb") as stream:
@@ -44,8 +42,7 @@ def _would_be_lost(target: Path) -> InputError:
 
 def check_replaceable(target: Path) -> None:
     """As far as that can be told before the output is made."""
-    may_be_older = target.suffix.lower() in TABLES and not _record_of_path(target).exists()
-    if not may_be_older and _is_unknown(target):
+    if _is_unknown(target) and (_record_of_path(target).exists() or not _columns(target)):
         raise _would_be_lost(target)
 
 
@@ -56,7 +53,7 @@ def staged_output(target: Path) -> Iterator[Path]:
     with staged(target) as new:
         yield new
         if _is_unknown(target) and not filecmp.cmp(target, new, shallow=False):
-            if not (columns := _columns(new)) or columns != _columns(target):
+            if not (columns := _columns(target)) or columns != _columns(new):
                 raise _would_be_lost(target)
             _keep_aside(target)
         # Without a record the output is only kept too well.
@@ -67,6 +64,7 @@ def staged_output(target: Path) -> Iterator[Path]:
 
 
 def _columns(file: Path) -> list[str] | None:
+    """None unless it is a table as we write them, which is with a byte order mark if it is CSV."""
     import pyarrow.parquet as pq
 
     with suppress(ValueError, TypeError, OSError):
@@ -74,7 +72,10 @@ def _columns(file: Path) -> list[str] | None:
             return pq.read_schema(file).names
         with file.open(encoding="utf-8") as stream:
             line = stream.readline(2**20)
-        return list(json.loads(line)) if suffix == ".jsonl" else line.split(",")
+        if suffix == ".jsonl":
+            return list(json.loads(line))
+        if line.startswith("\ufeff"):
+            return line.split(",")
     return None
 
 

@@ -13,8 +13,8 @@ MARGIN = 0.04
 ODD = 12
 # From here on a channel may have been clipped.
 HIGHLIGHT = 243
-# A lift that is strong, of 1.
-STRONG = 0.1
+# Up to this drift, or from this lift on, a move must bring the gap down to this share.
+DRIFT, STRONG, CLEARLY = 0.03, 0.1, 0.85
 LEVELS = np.arange(256) / 255
 
 
@@ -59,13 +59,20 @@ def _onto(fine: Image.Image, coarse: Image.Image, frames: np.ndarray) -> Aligned
         fine, scale[0], shift[0] = ImageOps.mirror(fine), -scale[0], 1 - shift[0]
     pictures = [fine, coarse]
     found = _toned(pictures, *_fitted(pictures, scale, shift, ROUGH), FINE)
-    # Strong brightening eats into outlines, which the fit takes for a change of scale.
-    if found and abs(found.lift) > STRONG and fine.size == coarse.size:
-        unmoved = _toned(pictures, np.ones(2), np.zeros(2), ())
-        found = min(found, unmoved or found, key=_mean_gap)
+    if found and _may_be_unmoved(found, pictures):
+        unmoved = _toned(pictures, np.ones(2), np.zeros(2), ()) or found
+        found = found if _mean_gap(found) < CLEARLY * _mean_gap(unmoved) else unmoved
     if found and is_mirrored:
         found.boxes[0, ::2] = 1 - found.boxes[0, ::2]
     return found
+
+
+def _may_be_unmoved(found: Aligned, pictures: list[Image.Image]) -> bool:
+    """A fit drifts where there is little detail, and takes outlines that brightening eats for a zoom."""
+    fine, coarse = (np.array(each.size) for each in pictures)
+    moved = abs(found.boxes - [0, 0, 1, 1]).max()
+    same_shape = abs(fine[0] * coarse[1] / fine[1] - coarse[0]) < 1.5
+    return same_shape and moved * coarse.max() > 0.2 and (moved < DRIFT or abs(found.lift) > STRONG)
 
 
 def _toned(
@@ -75,7 +82,7 @@ def _toned(
     pictures, size = [*pictures], pictures[1].size
     if (boxes := _shared(scale, shift, size, 0)) is None:
         return None
-    darker, curve = _tone(*_cut(pictures, boxes, ROUGH[-1]))
+    darker, curve = _tone(*map(_thinned, _cut(pictures, boxes, max(size))))
     # Before it is resampled, since highlights clip pixel by pixel.
     pictures[darker] = pictures[darker].point(np.tile(np.round(255 * curve), 3).tolist())
     if (boxes := _shared(*_fitted(pictures, scale, shift, sides), size, 0)) is None:
@@ -133,6 +140,12 @@ def _step(moving: Image.Image, still: Image.Image) -> np.ndarray:
     found = _regressed(inputs.reshape(len(inputs), -1), (wanted - seen).ravel())
     gain = max(0.5, 1 + found[4] + found[5] * seen.mean() / 128)
     return (found[:4] / gain).clip(-0.05, 0.05).reshape(2, 2)
+
+
+def _thinned(picture: Image.Image) -> Image.Image:
+    """Some of its pixels as they are. Averaged ones would not follow the tone curve."""
+    step = -(-max(picture.size) // ROUGH[-1])
+    return Image.fromarray(np.asarray(picture)[::step, ::step])
 
 
 def _tone(first: Image.Image, second: Image.Image) -> tuple[int, np.ndarray]:

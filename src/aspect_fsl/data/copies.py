@@ -25,8 +25,9 @@ Pair = tuple[int, int]
 MOST_ALIKE = 1
 # The agreement at a glance from which two pictures are compared closely.
 WORTH_COMPARING = 0.75
-# A picture's pairs are compared, the likeliest first, until so many have failed.
-MOST_FAILED = 2
+# A picture's pairs are compared, the likeliest first, until so many have failed. So many of all
+# pairs take a moment, and are compared in any case.
+MOST_FAILED, FEW = 2, 128
 # The excess that a copy may have beside second shots, which can pass for copies in all else.
 BESIDE_SECOND_SHOTS = 0.7
 # If more than this share and this number of the pictures have a second shot, any of them may.
@@ -141,7 +142,7 @@ class _Tests:
         failed = np.zeros(len(self.unread), int)
         for start in range(0, len(pairs), BATCH):
             part = np.arange(start, min(start + BATCH, len(pairs)))
-            part = part[(failed[pairs[part]] < MOST_FAILED).any(axis=1)]
+            part = part[(failed[pairs[part]] < MOST_FAILED).any(axis=1) | (part < FEW)]
             self._compare(pairs[part], frames[part])
             np.add.at(failed, pairs[part][self.results(pairs[part])[:, 1] == 0], 1)
 

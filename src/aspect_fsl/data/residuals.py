@@ -56,7 +56,7 @@ def residual(pair: Aligned, step: float) -> Residual:
     contrasts = each_own.min(axis=0)
     # Colour is saved at half the size, so its edges reach farther.
     in_colour = _around(contrasts[1:].max(axis=0), np.maximum)
-    near_edge = _around(np.maximum(contrasts[0], _around(in_colour, np.maximum)), np.maximum)
+    near_edge = _around(_around(np.maximum(contrasts[0], in_colour), np.maximum), np.maximum)
     contrast, in_colour = contrasts.max(axis=0).astype(np.float32), in_colour.astype(np.float32)
     # A residual is counted in these units, which grow among edges.
     in_light = 1 + contrast.clip(max=60) / 30 + contrast / 100 + in_colour / 30

@@ -2,7 +2,6 @@
 
 import io
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,12 +13,12 @@ from aspect_fsl.data.alignment import Aligned, aligned
 from aspect_fsl.data.residuals import residual
 from aspect_fsl.model.images import count_pages, pages, read_scaled, shown_page
 
-# The longest side at which pictures are compared. Most that differ already do so at the first.
-SIDES = (320, 1280)
+# The longest side at which pictures are compared. Most that differ do so at the first, even with this step.
+SIDES, ROUGH_STEP = (320, 1280), 12.0
 # The rounding step of a lossy file that states none.
 UNKNOWN_STEP = 10.0
 # Programs resize with different filters. From this change of scale on, that counts as such a step.
-RESIZED, RESIZING_STEP = 0.15, 6.0
+RESIZED, RESIZING_STEP = 0.08, 6.0
 LOSSY = ("WEBP", "AVIF", "HEIF", "GIF", "JPEG2000")
 # Of a side: what a crop may show beyond its source, and by how much it may be stretched.
 BEYOND, STRETCHED = 0.01, 0.02
@@ -28,7 +27,7 @@ OTHER_RANGE = 0.03
 # The excess up to which an earlier, coarser saving that left no trace could explain a residual.
 PLAUSIBLE = 2.3
 # Levels this close are one tone. A symbol's ink is so much of what is not its ground, and both of the whole.
-ONE_TONE, SOLID, TWO_TONED = 6, 0.6, 0.85
+ONE_TONE, SOLID, TWO_TONED = 4, 0.6, 0.85
 MOST_PAGES, MOST_BOXES = 500, 8
 
 Box = tuple[float, float, float, float]
@@ -38,7 +37,7 @@ WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
 class Opened(NamedTuple):
     """
     Attributes:
-        views: The picture at each of the `SIDES` that it is larger than, and at the last.
+        views: The picture within each of the `SIDES`.
         step: How coarsely its file rounds low frequencies, or 0 if it keeps every pixel.
         hides_bands: Whether the file has bands that are not shown.
     """
@@ -89,12 +88,15 @@ def compared(first: Opened, second: Opened, frames: np.ndarray) -> Comparison:
         return Comparison()
     if first.hides_bands or second.hides_bands:
         return Comparison()
-    found, step = Comparison(0, True), max(first.step, second.step)
-    is_large = any(e.views[0].size != e.views[1].size for e in (first, second))
-    views = islice(zip(first.views, second.views, strict=True), 1 + is_large)
+    step, (own, other) = max(first.step, second.step), (first.views, second.views)
+    if any(small.size != large.size for small, large in (own, other)):
+        rough = _compared(own[0], other[0], frames, max(step, ROUGH_STEP))
+        if rough.busier or rough.excess > 2 * PLAUSIBLE:
+            return rough
+    found = Comparison(0, True)
     every_page = zip(*(pages(e.source, SIDES[1]) for e in (first, second)), strict=True)
-    for own, other in (views, every_page)[first.pages > 1]:
-        last = _compared(own, other, frames, step)
+    for pair in every_page if first.pages > 1 else [(own[1], other[1])]:
+        last = _compared(pair[0], pair[1], frames, step)
         found = last._replace(excess=max(last.excess, found.excess))
         if not found.agrees:
             break
@@ -120,7 +122,7 @@ def _is_symbol(picture: Image.Image) -> bool:
     """One ink on one ground. An arrow's mirror image is another arrow."""
     levels = np.array(picture.convert("L").histogram())
     counts = np.convolve(levels, np.ones(2 * ONE_TONE + 1), "same")
-    ink = abs(np.arange(256) - counts.argmax()) > 4 * ONE_TONE
+    ink = abs(np.arange(256) - counts.argmax()) > 6 * ONE_TONE
     ground, solid = counts.max(), counts[ink].max()
     return bool(solid > SOLID * levels[ink].sum() and ground + solid > TWO_TONED * levels.sum())
 

@@ -17,7 +17,7 @@ SCALES = ((slice(0, 1), 3), (slice(0, 1), 7), (slice(1, 3), 7))
 # A pixel's limit at each scale: levels of 255, and times the usual residual.
 LIMITS = ((0.8, 8), (0.6, 9), (1.2, 4.5))
 # Compression adds so many levels for each of its steps, and so many more within a block of an edge.
-ROUNDING, RINGING = 0.2, 0.6
+ROUNDING, RINGING = 0.2, 0.9
 # Clipping adds so many for the lift.
 CLIPPING = 6
 # The usual residual is this quantile, in which a pixel counts by the contrast around it.

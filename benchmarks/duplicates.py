@@ -57,16 +57,17 @@ def with_copies(data, name, work):
     return build_index(folder / "pictures", folder / "index"), pd.read_csv(folder / "made.csv")
 
 
-def counts(found, right, made, places):
-    """Over all pairs of pictures. `found` and `right` are square."""
+def counts(found, right, related, made, places):
+    """Over all pairs of pictures. The first three are square; a stamped picture is `related`."""
     upper = np.triu(np.ones_like(right), 1)
     both, given, wanted = (int((each & upper).sum()) for each in (found & right, found, right))
+    stamped = int((found & related & ~right & upper).sum())
     joined = found[places[made.file_name], places[made.source]]
     by_edit = {
         edit: [int(joined[made.edit == edit].sum()), int((made.edit == edit).sum())]
         for edit in sorted(made.edit.unique())
     }
-    return {"right": both, "given": given, "wanted": wanted, "by_edit": by_edit}
+    return {"right": both, "given": given, "wanted": wanted, "stamped": stamped, "by_edit": by_edit}
 
 
 def as_square(sets, places):
@@ -110,9 +111,8 @@ def measure(data, name, work, thresholds):
     found = {"ours": (as_square(sets, places), same)}
     for method, likeness in {"stock": vectors @ vectors.T, "hash": bits @ bits.T}.items():
         if made.edit.isin(COPIES).any():
-            # A stamp is neither held against them nor asked of them.
             thresholds[method] = best_threshold(np.where(edited & ~same, -np.inf, likeness), same)
-        found[method] = (likeness >= thresholds[method]) & ~(edited & ~same), same
+        found[method] = likeness >= thresholds[method], same
     found["edited"] = as_square(index.duplicates(edited=True), places), edited
     found["splits"] = splits, edited
     copies = made[made.edit.isin(COPIES)]
@@ -123,7 +123,7 @@ def measure(data, name, work, thresholds):
     firsts = [each[0] in telling for each in sets if telling & set(each)]
     return {
         "pictures": len(places),
-        "methods": {method: counts(*each, made, places) for method, each in found.items()},
+        "methods": {method: counts(*each, edited, made, places) for method, each in found.items()},
         "original_first": [sum(firsts), len(firsts)],
         "seconds": {"ours": for_ours, "splits": for_splits},
     }

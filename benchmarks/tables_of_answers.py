@@ -82,12 +82,15 @@ def copy_counts(method, names):
     """Pairs and planted pictures, summed over these collections."""
     found = saved("duplicates")["figures"]["collections"]
     own = [found[name]["methods"][method] for name in names]
-    right, given, wanted = (sum(each[key] for each in own) for key in ("right", "given", "wanted"))
+    keys = "right", "given", "wanted", "stamped"
+    right, every, wanted, stamped = (sum(each[key] for each in own) for key in keys)
+    given = every - stamped
     by_edit = {
         edit: 100 * np.divide(*np.sum([each["by_edit"][edit] for each in own], axis=0))
         for edit in own[0]["by_edit"]
     }
     shares = {"precision": right / max(given, 1), "recall": right / max(wanted, 1)}
+    shares["strict precision"] = right / max(every, 1)
     shares["F1"] = 2 * right / max(given + wanted, 1)
     return {key: 100 * each for key, each in shares.items()} | by_edit | {"false": given - right}
 
@@ -109,7 +112,7 @@ def copies():
         cells = (" / ".join(f"{e[key]:{form}}" for e in own if key in e) for own in counts)
         return [title, *cells]
 
-    rows = [row(key, key, ".1f") for key in ("precision", "recall", "F1")]
+    rows = [row(key, key, ".1f") for key in ("precision", "strict precision", "recall", "F1")]
     rows.append(row("false pairs", "false", ","))
     edits = [*COPIES, *(each for each in EDITS if each not in COPIES)]
     edits += [each for each in counts[0][0] if each.startswith("another")]

@@ -145,6 +145,13 @@ def test_version_3_in_postgres_keeps_the_types_of_its_cells(postgres):
         assert [row["file_name"] for row in index.rows(where=each["where"])] == each["pass"]
 
 
+def test_version_4_in_postgres_opens_whole(postgres):
+    restore(postgres, "v6")
+    expected = json.loads((STORED.with_name("v6") / "expected.json").read_text())
+    assert_as_expected(index := Index(f"{postgres.url}#stored_v4"), "v6")
+    assert index.rows() == expected["rows"]
+
+
 @pytest.mark.parametrize(("version", "schema"), [("v2", "stored"), ("v3", "stored_v2")])
 def test_a_collection_in_postgres_keeps_its_model_rows_and_aspects(postgres, version, schema):
     restore(postgres, version)

@@ -217,16 +217,28 @@ def test_a_rarer_layout_gives_the_picture_too(layout):
     assert error(*LAYOUTS[layout]()) <= 1
 
 
-@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "LAB"])
-@pytest.mark.parametrize("compression", [None, "tiff_lzw", "packbits", "jpeg", "zstd", "lzma"])
+@pytest.mark.parametrize(
+    ("mode", "compression"),
+    [
+        (mode, compression)
+        for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "LAB")
+        for compression in (None, "tiff_lzw", "packbits", "jpeg")
+        if compression != "jpeg" or mode in ("L", "RGB")
+    ],
+)
 def test_an_ordinary_tiff_has_exactly_the_pixels_that_pillow_gives(mode, compression):
-    if compression == "jpeg" and mode not in ("L", "RGB"):
-        return
     image = Image.fromarray(np.dstack([COLOUR // 3, photo(1, 1) // 2]))
     image = image.convert("RGB").convert(mode) if mode in ("LAB", "P") else image.convert(mode)
     image.save(file := io.BytesIO(), "tiff", compression=compression)
     assert read_image(file.getvalue()) == read_image(Image.open(file).copy())
     assert not was_misread(file.getvalue(), WHITE, 3)
+
+
+@pytest.mark.parametrize("compression", ["zstd", "lzma"])
+def test_a_compression_that_some_builds_of_pillow_lack_keeps_every_pixel(compression):
+    for values in (COLOUR, COLOUR[..., 0]):
+        tifffile.imwrite(file := io.BytesIO(), values, compression=compression)
+        assert read_image(file.getvalue()) == Image.fromarray(values).convert("RGB")
 
 
 @pytest.mark.parametrize("size", [16, 56, 100])

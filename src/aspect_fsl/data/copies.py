@@ -61,9 +61,8 @@ def sizes(find: Find, number: int) -> tuple[int, int]:
     """In pixels and in bytes."""
     with suppress(InputError, OSError):
         source = find(number)
-        return check_header(source), len(source) if isinstance(
-            source, bytes
-        ) else source.stat().st_size
+        nbytes = len(source) if isinstance(source, bytes) else source.stat().st_size
+        return check_header(source), nbytes
     return 0, 0
 
 

@@ -8,7 +8,6 @@ stands out from the rest of the residual, however small it is.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from aspect_fsl.data.alignment import Aligned
 
@@ -89,6 +88,9 @@ def _shared_grain(greys: np.ndarray) -> float:
 
 
 def _blurred(pixels: np.ndarray, side: int) -> np.ndarray:
+    # Every search imports this file, and SciPy is slow to load.
+    from scipy import ndimage
+
     return ndimage.uniform_filter(pixels, side, axes=(-2, -1))
 
 

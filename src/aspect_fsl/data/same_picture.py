@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
 from aspect_fsl.data.alignment import Aligned, aligned
 from aspect_fsl.data.residuals import residual
@@ -148,6 +147,8 @@ def _is_crop(pair: Aligned, sizes: np.ndarray) -> bool:
 
 def differences(first: Opened, second: Opened, frames: np.ndarray) -> list[Box]:
     """The parts of the second that stand out, the largest first. If none does, it differs as a whole."""
+    from scipy import ndimage
+
     if (pair := aligned(first.views[1], second.views[1], frames)) is None:
         return [WHOLE]
     odd = residual(pair, max(first.step, second.step)).odd

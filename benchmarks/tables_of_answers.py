@@ -141,6 +141,22 @@ def copies_speed():
     return table(["seconds", "`duplicates`", "the splits' test"], rows, "duplicates")
 
 
+def replaced_pictures():
+    found = {e: saved("replaced_pictures_default")["figures"][e] for e in ("tuning", "test")}
+    titles = {"random": "a random other picture", "nearest": "the nearest other picture"}
+    titles["same item"] = "another shot of the same item"
+    kinds = dict.fromkeys(kind for part in found.values() for kind in part["thumbnail"])
+
+    def counts(way, kind):
+        own = (part[way].get(kind) for part in found.values())
+        return " / ".join("{} of {}".format(*each) if each else "none" for each in own)
+
+    ways = "thumbnail", "embedding"
+    rows = [[titles.get(kind, kind), *(counts(way, kind) for way in ways)] for kind in kinds]
+    header = ["inherits the labels: tuning / test", *(f"by its {way}" for way in ways)]
+    return table(header, rows, "replaced_pictures_default")
+
+
 def neighbours():
     found = saved("whole_collection")["figures"]["ways"]
     titles = {
